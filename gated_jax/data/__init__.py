@@ -1,0 +1,21 @@
+"""Generated tasks, public data sets, and readers for users' files. Everything here is NumPy on the host."""
+
+from gated_jax.data.pairs import Pairs, analogy_partners, random_dots, rotated, shift_grid, shifted
+from gated_jax.data.natural import grey, normalise_contrast, patches, photographs, whiten
+from gated_jax.data.public import mnist, stereo_pair
+
+__all__ = [
+    "Pairs",
+    "analogy_partners",
+    "grey",
+    "mnist",
+    "normalise_contrast",
+    "patches",
+    "photographs",
+    "random_dots",
+    "rotated",
+    "shift_grid",
+    "shifted",
+    "stereo_pair",
+    "whiten",
+]

@@ -1,0 +1,67 @@
+"""Public data sets: found under `$GATED_JAX_DATA`, or else downloaded once and checked against their checksums."""
+
+import gzip
+import os
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from gated_jax.errors import InputError
+
+_MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist/"
+_STEREO = "https://gitlab.com/scikit-image/data/-/raw/5c090b56df3988d988ff97928e2ef2d2cbe38e1b/"
+
+# Each file's place in the data folder, the folder that it is downloaded from, and its SHA-256.
+FILES = {
+    "mnist/train-images-idx3-ubyte.gz": (_MNIST, "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609"),
+    "mnist/train-labels-idx1-ubyte.gz": (_MNIST, "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c"),
+    "mnist/t10k-images-idx3-ubyte.gz": (_MNIST, "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6"),
+    "mnist/t10k-labels-idx1-ubyte.gz": (_MNIST, "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"),
+    "stereo/motorcycle_left.png": (_STEREO, "db18e9c4157617403c3537a6ba355dfeafe9a7eabb6b9b94cb33f6525dd49179"),
+    "stereo/motorcycle_right.png": (_STEREO, "5fc913ae870e42a4b662314bc904d1786bcad8e2f0b9b67dba5a229406357797"),
+    "stereo/motorcycle_disp.npz": (_STEREO, "2e49c8cebff3fa20359a0cc6880c82e1c03bbb106da81a177218281bc2f113d7"),
+}
+
+
+def locate(name: str) -> Path:
+    """The path of one of `FILES`, which is downloaded if it is neither in the data folder nor in the cache."""
+    import pooch
+
+    folder = os.environ.get("GATED_JAX_DATA")
+    if folder and (Path(folder) / name).is_file():
+        return Path(folder) / name
+    source, sha256 = FILES[name]
+    cached = pooch.os_cache("gated_jax") / name
+    try:
+        return Path(pooch.retrieve(source + cached.name, f"sha256:{sha256}", cached.name, cached.parent))
+    except (OSError, ValueError) as error:
+        raise InputError(f"could not download {source}{cached.name}: put it at $GATED_JAX_DATA/{name}") from error
+
+
+def mnist(split: Literal["train", "test"]) -> tuple[np.ndarray, np.ndarray]:
+    """LeCun, Cortes and Burges's digits: `(count, 28, 28)` images in [0, 1], and their labels."""
+    if split not in ("train", "test"):
+        raise ValueError(f"`split` must be 'train' or 'test', not {split!r}")
+    prefix = "mnist/train" if split == "train" else "mnist/t10k"
+    images, labels = (_read_idx(locate(f"{prefix}-{part}-ubyte.gz")) for part in ("images-idx3", "labels-idx1"))
+    return images.astype(np.float32) / 255, labels.astype(np.int32)
+
+
+def stereo_pair() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Middlebury 2014's motorcycle (Scharstein et al.): left and right RGB images in [0, 1], and the disparity.
+
+    The left image's pixel `(row, column)` appears at `column - disparity` in the right one. Unknown ones are NaN.
+    """
+    from matplotlib.image import imread
+
+    left, right = (imread(locate(f"stereo/motorcycle_{side}.png")) for side in ("left", "right"))
+    with np.load(locate("stereo/motorcycle_disp.npz")) as archive:
+        disparity = archive["arr_0"]
+    return left, right, np.where(np.isfinite(disparity), disparity, np.nan)
+
+
+def _read_idx(path: Path) -> np.ndarray:
+    raw = gzip.decompress(path.read_bytes())
+    shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
+    return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)

@@ -1,0 +1,141 @@
+"""Cores: ways to hold the tensor that joins a gate's layers.
+
+Every core drives a layer in the three moves of the survey's figure 3b: `project` each other layer onto its factors,
+`contract` these into the missing layer's factors, and `expand` those. Layers are numbered x = 0, y = 1, h = 2.
+
+A tied matrix is stored once, and its partner is `None`.
+"""
+
+import functools
+import operator
+from collections.abc import Mapping
+
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+X, Y, H = 0, 1, 2
+
+
+class Core(struct.PyTreeNode):
+    """What a gate asks of its core."""
+
+    @property
+    def tied(self) -> bool:
+        """Whether one tensor drives every layer, so that the gate has an energy."""
+        raise NotImplementedError
+
+    def project(self, layer: int, state: Array) -> Array:
+        """The factors of `layer` in this state."""
+        return state
+
+    def contract(self, layer: int, factors: Mapping[int, Array]) -> Array:
+        """The factors of `layer`, from those of all the others."""
+        raise NotImplementedError
+
+    def expand(self, layer: int, factors: Array) -> Array:
+        """The drive on `layer`, from its factors."""
+        return factors
+
+    def tensor(self, layer: int = H) -> Array:
+        """The dense tensor, with an axis for each layer, that this core stands for when it drives `layer`."""
+        raise NotImplementedError
+
+
+class Dense(Core):
+    """A weight for every triple of units (eq. 1). An untied layer is driven through a tensor of its own."""
+
+    weights: Array
+    outward: tuple[Array | None, ...]
+
+    @property
+    def tied(self) -> bool:
+        return all(own is None for own in self.outward)
+
+    def contract(self, layer: int, factors: Mapping[int, Array]) -> Array:
+        return _contract_tensor(self.tensor(layer), layer, factors)
+
+    def tensor(self, layer: int = H) -> Array:
+        own = self.outward[layer]
+        return self.weights if own is None else own
+
+
+class Filtered(Core):
+    """A core with a bank of filters, `(units, factors)`, between each layer and the centre.
+
+    Attributes:
+        inward: For each layer, the filters that read it. `None` where y shares those of x.
+        outward: For each layer, the filters that drive it. `None` where they are the inward ones.
+    """
+
+    inward: tuple[Array | None, ...]
+    outward: tuple[Array | None, ...]
+
+    @property
+    def tied(self) -> bool:
+        return all(own is None for own in self.outward)
+
+    def filters(self, layer: int, *, outward: bool = False) -> Array:
+        """The filters that read `layer`, or those that drive it, wherever they are stored."""
+        candidates = (self.outward[layer] if outward else None, self.inward[layer], self.inward[X])
+        return next(bank for bank in candidates if bank is not None)
+
+    def project(self, layer: int, state: Array) -> Array:
+        return state @ self.filters(layer)
+
+    def expand(self, layer: int, factors: Array) -> Array:
+        return factors @ self.filters(layer, outward=True).T
+
+    def _banks(self, driven: int) -> list[Array]:
+        return [self.filters(layer, outward=layer == driven) for layer in range(len(self.inward))]
+
+
+class Tucker(Filtered):
+    """Filters around a small dense tensor (section 2.2.1): `W_ijk = sum_abc centre_abc Wx_ia Wy_jb Wh_kc`."""
+
+    centre: Array
+
+    def contract(self, layer: int, factors: Mapping[int, Array]) -> Array:
+        return _contract_tensor(self.centre, layer, factors)
+
+    def tensor(self, layer: int = H) -> Array:
+        return jnp.einsum("abc,ia,jb,kc->ijk", self.centre, *self._banks(layer))
+
+
+class Factored(Filtered):
+    """Filters whose responses multiply one to one (eq. 2): `W_ijk = sum_f Wx_if Wy_jf Wh_kf`, for any layer count."""
+
+    def contract(self, layer: int, factors: Mapping[int, Array]) -> Array:
+        return functools.reduce(operator.mul, factors.values())
+
+    def tensor(self, layer: int = H) -> Array:
+        return functools.reduce(lambda outer, bank: outer[..., None, :] * bank, self._banks(layer)).sum(-1)
+
+
+class Rotational(Filtered):
+    """Complex filters (Droniou and Sigaud 2013): `W_ijk = Re sum_f Wx_if conj(Wy_jf) Wh_kf`.
+
+    So `f_h = f_y conj(f_x)` measures how far each filter's phase turned from x to y, and `f_y = f_x f_h` turns it.
+    The first half of a bank's columns are real parts and the second half imaginary ones; the paper interleaves them.
+    """
+
+    def contract(self, layer: int, factors: Mapping[int, Array]) -> Array:
+        if layer == Y:
+            return _complex_product(factors[X], factors[H], conjugate=False)
+        return _complex_product(factors[Y], factors[H if layer == X else X], conjugate=True)
+
+    def tensor(self, layer: int = H) -> Array:
+        x, y, h = (real + 1j * imaginary for real, imaginary in (jnp.split(b, 2, -1) for b in self._banks(layer)))
+        return jnp.einsum("if,jf,kf->ijk", x, y.conj(), h).real
+
+
+def _contract_tensor(tensor: Array, layer: int, factors: Mapping[int, Array]) -> Array:
+    (i, first), (j, second) = factors.items()
+    axes = "abc"
+    return jnp.einsum(f"abc,...{axes[i]},...{axes[j]}->...{axes[layer]}", tensor, first, second)
+
+
+def _complex_product(first: Array, second: Array, *, conjugate: bool) -> Array:
+    (a, b), (c, d) = jnp.split(first, 2, -1), jnp.split(second, 2, -1)
+    d = -d if conjugate else d
+    return jnp.concatenate([a * c - b * d, a * d + b * c], -1)

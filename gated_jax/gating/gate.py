@@ -1,0 +1,91 @@
+"""A gate, and its one operation: given all layers but one, yield the missing one."""
+
+from collections.abc import Mapping
+
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+from jaxtyping import ArrayLike, Float, Shaped
+
+from gated_jax._checks import check_width
+from gated_jax.gating.cores import Core
+from gated_jax.units import Units
+
+
+class Gate(struct.PyTreeNode):
+    """A core, with a bias and a unit type for each layer. Build one with `dense`, `tucker`, `factored`, ..."""
+
+    core: Core
+    biases: tuple[Array, ...]
+    units: tuple[Units, ...]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of units in each layer."""
+        return tuple(bias.shape[-1] for bias in self.biases)
+
+    def factors(self, layer: int, state: ArrayLike) -> Array:
+        """The factors of one layer. Compute them once where several drives need them."""
+        check_width("xyh"[layer] if len(self.sizes) == 3 else f"layer {layer}", state, self.sizes[layer])
+        return self.core.project(layer, jnp.asarray(state))
+
+    def drive_from_factors(self, layer: int, factors: Mapping[int, Array]) -> Array:
+        """The drive on `layer`, bias included, from the factors of the other layers."""
+        others = {other: factors[other] for other in range(len(self.sizes)) if other != layer}
+        return self.core.expand(layer, self.core.contract(layer, others)) + self.biases[layer]
+
+
+def drive(gate: Gate, *layers: Shaped[ArrayLike, "..."] | None) -> Float[Array, "*batch units"]:
+    """The input, before its activation function, to the layer given as `None`: `drive(gate, x, None, h)`.
+
+    Leading axes are batch axes, and broadcast against each other.
+    """
+    factors = {layer: gate.factors(layer, state) for layer, state in _given(gate, layers).items()}
+    return gate.drive_from_factors(_missing(layers), factors)
+
+
+def infer(gate: Gate, *layers: Shaped[ArrayLike, "..."] | None) -> Float[Array, "*batch units"]:
+    """The mean activity of the layer given as `None`, for any number of layers: `infer(gate, x, None, h, z)`."""
+    layer_drive = drive(gate, *layers)
+    return gate.units[_missing(layers)].mean(layer_drive)
+
+
+def o(gate: Gate, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y"]) -> Float[Array, "... h"]:
+    """The relation between x and y. For a factored core, `h = s_h(Wh ((Wx'x) * (Wy'y)) + b_h)` (eq. 10)."""
+    return infer(gate, x, y, None)
+
+
+def p(gate: Gate, y: Shaped[ArrayLike, "... y"], h: Shaped[ArrayLike, "... h"]) -> Float[Array, "... x"]:
+    """x from y and the relation. For a factored core, `x = s_x(Wx ((Wy'y) * (Wh'h)) + b_x)` (eq. 11)."""
+    return infer(gate, None, y, h)
+
+
+def q(gate: Gate, x: Shaped[ArrayLike, "... x"], h: Shaped[ArrayLike, "... h"]) -> Float[Array, "... y"]:
+    """y from x and the relation. For a factored core, `y = s_y(Wy ((Wx'x) * (Wh'h)) + b_y)` (eq. 12)."""
+    return infer(gate, x, None, h)
+
+
+def energy(gate: Gate, *layers: Shaped[ArrayLike, "..."]) -> Float[Array, "*batch"]:
+    """`E = -sum_ijk W_ijk x_i y_j h_k + sum_layers (self_energy(s) - b.s)`, for a tied gate.
+
+    Each layer's drive is minus the gradient of `E`, leaving aside that layer's own `self_energy` (which is zero for
+    Bernoulli, spin and softmax units).
+    """
+    if not gate.core.tied:
+        raise ValueError("an untied gate has no energy: build it with tied=True")
+    *others, last = states = [jnp.asarray(state) for state in layers]
+    total = -(drive(gate, *others, None) * last).sum(-1)
+    for state, bias in zip(others, gate.biases, strict=False):
+        total -= (state * bias).sum(-1)
+    return total + sum(units.self_energy(state) for units, state in zip(gate.units, states, strict=True))
+
+
+def _given(gate: Gate, layers: tuple[ArrayLike | None, ...]) -> dict[int, ArrayLike]:
+    given = {layer: state for layer, state in enumerate(layers) if state is not None}
+    if len(layers) != len(gate.sizes) or len(given) != len(layers) - 1:
+        raise ValueError(f"give all {len(gate.sizes)} layers in order, with None for the one to infer")
+    return given
+
+
+def _missing(layers: tuple[ArrayLike | None, ...]) -> int:
+    return [state is None for state in layers].index(True)

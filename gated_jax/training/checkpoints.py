@@ -1,0 +1,176 @@
+"""Checkpoints: `RUN/checkpoints/STEP/`, an Orbax folder of arrays and a JSON spec that says what they are.
+
+The spec's checksum is what tells a whole checkpoint from a damaged one: Orbax reads a lost file as zeros.
+"""
+
+import contextlib
+import logging
+import os
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gated_jax._types import Tree, is_key
+from gated_jax.errors import RunError
+from gated_jax.training.batches import checksum
+from gated_jax.training.structure import describe, first_difference, rebuild
+
+FORMAT = 1
+_KEPT = 3
+
+
+class Checkpoint(NamedTuple):
+    """What was saved at one step.
+
+    Attributes:
+        step: The number of steps taken.
+        spec: JSON. Under `trees` it describes each saved tree, and the rest is what `save` was given.
+        arrays: The leaves of each tree.
+    """
+
+    step: int
+    spec: dict[str, Any]
+    arrays: dict[str, list[np.ndarray]]
+
+    def restore(self, name: str, like: Tree) -> Tree:
+        """A saved tree, which must have the very form of `like`."""
+        if difference := first_difference(self.spec["trees"][name], describe(like), (name,)):
+            raise RunError(f"the saved run has another form: {difference}")
+        leaves, structure = jax.tree.flatten(like)
+        return structure.unflatten(map(_like, leaves, self.arrays[name]))
+
+    def rebuild(self, name: str, kinds: Mapping[str, type]) -> Tree:
+        """A saved tree, from its description alone."""
+        return rebuild(self.spec["trees"][name], map(jnp.asarray, self.arrays[name]), kinds)
+
+
+@contextlib.contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Makes the run's folder and keeps other writers out of it. The holder may enter again."""
+    _checkpoint_folder(directory).parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(directory.resolve() / ".lock", timeout=0, is_singleton=True)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise RunError(f"another process is training in {directory}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def save(directory: Path, step: int, trees: Mapping[str, Tree], spec: Mapping[str, Any]) -> None:
+    """Writes a checkpoint, reads it back, and only then deletes old ones. The caller holds the lock."""
+    import orbax.checkpoint as ocp
+
+    arrays = {name: [_to_host(leaf) for leaf in jax.tree.leaves(tree)] for name, tree in trees.items()}
+    described = {name: describe(tree) for name, tree in trees.items()}
+    layout = {name: [[list(leaf.shape), str(leaf.dtype)] for leaf in leaves] for name, leaves in arrays.items()}
+    full_spec = {"format": FORMAT, **spec, "trees": described, "arrays": layout, "checksum": checksum(arrays)}
+    stored = {f"{name}_{i}": leaf for name, leaves in arrays.items() for i, leaf in enumerate(leaves) if leaf.size}
+    path = _checkpoint_folder(directory) / str(step)
+    try:
+        with _checkpointer() as checkpointer:
+            checkpointer.save(path, ocp.args.Composite(arrays=ocp.args.PyTreeSave(stored), spec=ocp.args.JsonSave(full_spec)))
+        _read(path)
+    except Exception as error:
+        raise RunError(f"could not save step {step} in {directory}; earlier checkpoints are intact: {error}") from error
+    for old in _saved(directory)[_KEPT:]:
+        shutil.rmtree(old)
+
+
+def latest(directory: Path, *, set_damaged_aside: bool = False) -> Checkpoint | None:
+    """The newest whole checkpoint, or `None` where there has never been one.
+
+    With `set_damaged_aside`, for the holder of the lock, newer damaged ones are moved out of the way of new saves.
+    """
+    damaged: dict[Path, Exception] = {}
+    for path in _saved(directory):
+        try:
+            checkpoint = _read(path)
+        except RunError:
+            raise
+        except Exception as error:  # Orbax reports damage through many types
+            damaged[path] = error
+            continue
+        for bad in damaged:
+            warnings.warn(f"checkpoint {bad.name} in {directory} is damaged: going back to {path.name}", stacklevel=2)
+            if set_damaged_aside:
+                bad.rename(Path(tempfile.mkdtemp(prefix="damaged-", dir=bad.parent)) / bad.name)
+        return checkpoint
+    if damaged:
+        newest = next(iter(damaged.values()))
+        raise RunError(f"every checkpoint in {directory} is damaged: {newest}") from newest
+    return None
+
+
+def _read(path: Path) -> Checkpoint:
+    import orbax.checkpoint as ocp
+
+    with _checkpointer() as checkpointer:
+        spec = checkpointer.restore(path, ocp.args.Composite(spec=ocp.args.JsonRestore()))["spec"]
+        if spec["format"] > FORMAT:
+            raise RunError(f"{path} has format {spec['format']}, and this release reads up to {FORMAT}: upgrade it")
+        stored = checkpointer.restore(path, ocp.args.Composite(arrays=ocp.args.PyTreeRestore()))["arrays"]
+    arrays = {
+        name: [
+            np.asarray(stored[f"{name}_{i}"]) if all(shape) else np.empty(shape, dtype)  # Orbax refuses empty arrays
+            for i, (shape, dtype) in enumerate(layout)
+        ]
+        for name, layout in spec["arrays"].items()
+    }
+    if checksum(arrays) != spec["checksum"]:
+        raise ValueError("its arrays do not match their checksum")
+    return Checkpoint(int(path.name), spec, arrays)
+
+
+@contextlib.contextmanager
+def _checkpointer() -> Iterator[Any]:
+    """Orbax without OCDBT, whose saves are lost when the path holds square brackets."""
+    import orbax.checkpoint as ocp
+
+    def is_relevant(record: logging.LogRecord) -> bool:
+        return "Skipping merge of OCDBT" not in record.getMessage()
+
+    registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
+    arrays, spec = ocp.PyTreeCheckpointHandler(use_ocdbt=False), ocp.JsonCheckpointHandler(filename="spec.json")
+    for args in (ocp.args.PyTreeSave, ocp.args.PyTreeRestore):
+        registry.add("arrays", args, arrays)
+    for args in (ocp.args.JsonSave, ocp.args.JsonRestore):
+        registry.add("spec", args, spec)
+    logging.getLogger("absl").addFilter(is_relevant)
+    try:
+        with ocp.Checkpointer(ocp.CompositeCheckpointHandler(handler_registry=registry)) as checkpointer:
+            yield checkpointer
+    finally:
+        logging.getLogger("absl").removeFilter(is_relevant)
+
+
+def _checkpoint_folder(directory: Path) -> Path:
+    folder = directory.resolve() / "checkpoints"
+    if os.sep == "/" and "\\" in str(folder):  # Orbax would read it as a separator, and write elsewhere
+        raise RunError(f"a run's path cannot hold a backslash: {folder.parent}")
+    return folder
+
+
+def _saved(directory: Path) -> list[Path]:
+    """Newest first. Orbax writes under another name and renames, so a half-written one is not listed."""
+    folder = _checkpoint_folder(directory)
+    paths = [path for path in folder.iterdir() if path.name.isdecimal()] if folder.is_dir() else []
+    return sorted(paths, key=lambda path: -int(path.name))
+
+
+def _to_host(leaf: Any) -> np.ndarray:
+    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
+
+
+def _like(leaf: Any, array: np.ndarray) -> jax.Array:
+    return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf)) if is_key(leaf) else jnp.asarray(array)

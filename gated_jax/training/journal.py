@@ -1,0 +1,63 @@
+"""What a run leaves in its folder as it goes, and how it is taken up again."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from gated_jax.errors import RunError
+from gated_jax.training import checkpoints
+from gated_jax.training.history import Record, append_history, rewind_history
+from gated_jax.training.learner import State
+from gated_jax.training.structure import as_json, first_difference
+
+
+class Position(NamedTuple):
+    """Where a run stands between two chunks. `healthy` has a flag for each member."""
+
+    step: int
+    state: State
+    healthy: Array
+
+
+class Journal:
+    """Keeps a run's history and checkpoints. Its owner holds the folder's lock."""
+
+    def __init__(self, directory: Path, identity: Mapping[str, Any], save_seconds: float) -> None:
+        self._directory, self._identity, self._save_seconds = directory, as_json(identity), save_seconds
+        self._saved_at = time.monotonic()
+        self.saved_step = 0
+
+    def resume(self, fresh: Position, steps: int) -> tuple[Position, list[Record]]:
+        """The newest checkpoint and the history up to it, or `fresh` where there is none."""
+        position = fresh
+        if saved := checkpoints.latest(self._directory, set_damaged_aside=True):
+            if difference := first_difference(saved.spec["identity"], self._identity):
+                raise RunError(f"{self._directory} holds another run: {difference}. Use another folder for this one")
+            if saved.step > steps:
+                raise RunError(f"{self._directory} is at step {saved.step}, past the total of {steps} steps asked for")
+            params, learner, healthy = (saved.restore(name, like) for name, like in _trees(fresh).items())
+            position = Position(saved.step, State(params, **learner), healthy)
+        self.saved_step = position.step
+        return position, rewind_history(self._directory, until=position.step)
+
+    def write(self, position: Position, record: Record) -> None:
+        """Appends a record, and saves if it is time to."""
+        append_history(self._directory, record)
+        if time.monotonic() - self._saved_at >= self._save_seconds:
+            self.save(position)
+
+    def save(self, position: Position) -> None:
+        """Saves a position, unless that is done."""
+        if position.step > self.saved_step:
+            self.saved_step = position.step  # set first, so that a save that fails is not tried again on the way out
+            checkpoints.save(self._directory, position.step, _trees(position), {"identity": self._identity})
+            self._saved_at = time.monotonic()
+
+
+def _trees(position: Position) -> dict[str, Any]:
+    """The parameters stand apart, so that a model loads without the learner that trained it."""
+    params, optimizer, carry = position.state
+    return {"params": params, "learner": {"optimizer": optimizer, "carry": carry}, "healthy": position.healthy}

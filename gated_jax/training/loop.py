@@ -1,0 +1,170 @@
+"""`fit`: the one training loop."""
+
+import contextlib
+import functools
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gated_jax._types import Key, Tree
+from gated_jax.errors import DivergedError
+from gated_jax.training.batches import Source, checksum
+from gated_jax.training.checkpoints import locked
+from gated_jax.training.history import Record, to_record
+from gated_jax.training.journal import Journal, Position
+from gated_jax.training.learner import Learner, State, Sweep
+from gated_jax.training.progress import progress_bar
+from gated_jax.training.stepping import Stepper, keep_finite, member
+
+Evaluate = Callable[[Tree], Mapping[str, Any]]
+Callback = Callable[[Record, Tree], object]
+
+
+class Result(NamedTuple):
+    """What `fit` returns. For a population, the arrays in `params` and `state` have a leading axis of members.
+
+    Attributes:
+        params: The trained parameters.
+        state: The learner's whole state.
+        history: A record for each chunk of steps, from step 0 even in a resumed run.
+        step: The number of steps taken.
+        diverged: For each member of a population, whether it stopped early.
+    """
+
+    params: Tree
+    state: State
+    history: list[Record]
+    step: int
+    diverged: np.ndarray
+
+
+def fit(
+    key: Key,
+    learner: Learner | Sweep,
+    params: Tree,
+    data: Any,
+    *,
+    steps: int,
+    batch_size: int | None = None,
+    log_every: int = 100,
+    evaluate: Evaluate | None = None,
+    evaluate_every: int | None = None,
+    callbacks: Sequence[Callback] = (),
+    directory: str | os.PathLike[str] | None = None,
+    spec: Mapping[str, Any] | None = None,
+    save_seconds: float = 60.0,
+    progress: bool = True,
+) -> Result:
+    """Trains one model or a population. The batch and the noise of step `i` come from `fold_in(key, i)`.
+
+    Args:
+        key: One key, or a vector of keys to train a population of that size.
+        learner: From `gradient`, or from `sweep` to vary hyperparameters over a population.
+        params: Any pytree. For a population each array has a leading axis of members, as `jax.vmap(init)` gives.
+        data: With `batch_size`, a pytree of arrays with one example a row. Without it, a function `key -> batch`,
+            which is compiled into the step, or any iterable of batches, which is passed over again when it ends.
+        steps: The total, counting those that `directory` already holds.
+        batch_size: Rows drawn at each step, with replacement. Data with no more rows than this is used whole.
+        log_every: Steps in a chunk. Each chunk is one compiled call, and adds a record of its mean metrics.
+        evaluate: `params -> {name: number}`, run outside the compiled step, on one member at a time.
+        evaluate_every: Steps between evaluations, by default `log_every`. There is always one at the end.
+        callbacks: Each is called with every record and the parameters. To end the run, raise `StopIteration`.
+        directory: Where to keep `history.jsonl` and checkpoints. A run that is there is resumed.
+        spec: JSON to keep with the checkpoints, such as the learner's settings. A resume with another is refused, as is
+            one with another key, form of model, batch size, sweep or array of data.
+        save_seconds: Time between checkpoints. There is also one at the end, and one on an error or Ctrl-C.
+        progress: Whether to show a bar, in a terminal or a notebook.
+
+    Raises:
+        DivergedError: The loss or the parameters stopped being finite. In a population such a member stops alone, as
+            it was before that chunk, and only the loss of all members is an error.
+        RunError: `directory` holds another run, is in use, or cannot be written.
+    """
+    evaluate_every = log_every if evaluate_every is None else evaluate_every
+    if steps < 0 or min(log_every, evaluate_every) < 1:
+        raise ValueError("`steps` cannot be negative, and `log_every` and `evaluate_every` must be at least 1")
+    source = Source(data, batch_size)
+    stepper = Stepper(key, learner, source.draw)
+    position = Position(0, stepper.init(params), jnp.ones(stepper.key.shape, bool))
+    history: list[Record] = []
+
+    with contextlib.ExitStack() as stack:
+        journal = None
+        if directory is not None:
+            stack.enter_context(locked(Path(directory)))
+            randomness = {"key": checksum(jax.random.key_data(stepper.key)), "sweep": checksum(stepper.values)}
+            journal = Journal(Path(directory), {"spec": spec, **randomness, **source.identity()}, save_seconds)
+            position, history = journal.resume(position, steps)
+        show = stack.enter_context(progress_bar(position.step, steps, show=progress))
+        try:
+            while position.step < steps:
+                stop = min(steps, *(every * (position.step // every + 1) for every in (log_every, evaluate_every)))
+                advanced, metrics = _chunk(stepper, source, position, stop)
+                if advanced.step == position.step:
+                    warnings.warn(f"the data ran out after {position.step} of {steps} steps", stacklevel=2)
+                    break
+                _check_health(position, advanced, journal)
+                position = advanced
+                is_last = position.step == steps or position.step < stop
+                if evaluate and (is_last or position.step % evaluate_every == 0):
+                    metrics |= _evaluated(evaluate, position)
+                history.append(to_record(position.step, metrics))
+                if journal:
+                    journal.write(position, history[-1])
+                show(history[-1])
+                if _stopped_by(callbacks, history[-1], position.state.params):
+                    break
+        except DivergedError:
+            journal = None  # the state just before a divergence is a poor one to resume from
+            raise
+        finally:
+            if journal:
+                journal.save(position)
+    return Result(position.state.params, position.state, history, position.step, ~np.asarray(position.healthy))
+
+
+def _chunk(stepper: Stepper, source: Source, position: Position, stop: int) -> tuple[Position, dict[str, Any]]:
+    """Takes the steps up to `stop`, or as many as there are batches for, and averages their metrics."""
+    step, state, totals = position.step, position.state, []
+    for start, step, operand in source.spans(position.step, stop):
+        state, total = stepper.advance(state, start, step, operand)
+        totals.append(total)
+    if not totals:
+        return position, {}
+    sums = functools.reduce(functools.partial(jax.tree.map, np.add), jax.device_get(totals))
+    healthy, state = keep_finite(position.healthy, position.state, state, sums["loss"])
+    means = {name: np.where(healthy, total / (step - position.step), np.nan) for name, total in sums.items()}
+    return Position(step, state, healthy), means
+
+
+def _check_health(before: Position, after: Position, journal: Journal | None) -> None:
+    lost = np.asarray(before.healthy) & ~np.asarray(after.healthy)
+    what = f"stopped being finite between steps {before.step} and {after.step}"
+    if not np.asarray(after.healthy).any():
+        kept = f"; the checkpoint of step {journal.saved_step} is kept" if journal and journal.saved_step else ""
+        raise DivergedError(f"the loss or the parameters {what}: try a lower learning rate{kept}")
+    if lost.any():
+        warnings.warn(f"members {np.flatnonzero(lost).tolist()} {what}; the others go on", stacklevel=3)
+
+
+def _evaluated(evaluate: Evaluate, position: Position) -> dict[str, Any]:
+    if not position.healthy.ndim:
+        return dict(evaluate(position.state.params))
+    figures = [evaluate(member(position.state.params, index)) for index in range(len(position.healthy))]
+    return {name: np.where(position.healthy, [each[name] for each in figures], np.nan) for name in figures[0]}
+
+
+def _stopped_by(callbacks: Sequence[Callback], record: Record, params: Tree) -> bool:
+    stopped = False
+    for callback in callbacks:
+        try:
+            callback(record, params)
+        except StopIteration:
+            stopped = True
+    return stopped

@@ -1,0 +1,115 @@
+"""The compiled part of training: many steps in one call, for one model or for a population."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gated_jax._types import Key, Tree, is_key
+from gated_jax.training.batches import Draw
+from gated_jax.training.learner import Learner, State, Sweep
+
+Totals = dict[str, Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Fixed:
+    """The sweep over nothing."""
+
+    learner: Learner
+
+    def __call__(self) -> Learner:
+        return self.learner
+
+
+class Stepper:
+    """Applies a learner to one model or, where `key` is a vector of keys, to that many."""
+
+    def __init__(self, key: Key, learner: Learner | Sweep, draw: Draw) -> None:
+        self.key = key if is_key(key) else jax.random.wrap_key_data(key)
+        self._make, self.values = (learner.make, learner.values) if isinstance(learner, Sweep) else (_Fixed(learner), {})
+        self._draw = draw
+        if self.key.ndim > 1:
+            raise ValueError(f"`key` must be one key or a vector of keys, not an array of shape {self.key.shape}")
+        for name, value in self.values.items():
+            if not self.key.ndim or value.shape[:1] != self.key.shape:
+                raise ValueError(f"a sweep needs one key for each value of `{name}`: use jax.random.split")
+
+    def init(self, params: Tree) -> State:
+        """The state before the first step."""
+        if self.key.ndim and any(np.shape(leaf)[:1] != self.key.shape for leaf in jax.tree.leaves(params)):
+            raise ValueError(f"{len(self.key)} keys need `params` for {len(self.key)} members: use jax.vmap(init)")
+        return _init(self._make, self.key, self.values, params)
+
+    def advance(self, state: State, start: int, stop: int, operand: Tree) -> tuple[State, Totals]:
+        """The state after steps `start` to `stop`, and each metric summed over them."""
+        return _advance(self._make, self._draw, self.key, self.values, state, start, stop, operand)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _init(make: Callable[..., Learner], key: Key, values: Tree, params: Tree) -> State:
+    def member(values: Tree, params: Tree) -> State:
+        return _strongly_typed(make(**values).init(_strongly_typed(params)))
+
+    return _each_member(member, key)(values, params)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _advance(
+    make: Callable[..., Learner],
+    draw: Draw,
+    key: Key,
+    values: Tree,
+    state: State,
+    start: Array,
+    stop: Array,
+    operand: Tree,
+) -> tuple[State, Totals]:
+    def member(key: Key, values: Tree, state: State) -> tuple[State, Totals]:
+        @jax.jit  # so that `eval_shape` and the loop share one trace
+        def step(index: Array, state: State) -> tuple[State, Totals]:
+            batch_key, step_key = jax.random.split(jax.random.fold_in(key, index))
+            state, metrics = make(**values).step(step_key, state, draw(batch_key, operand))
+            return state, {name: jnp.asarray(value, float) for name, value in metrics.items()}
+
+        def body(index: Array, carried: tuple[State, Totals]) -> tuple[State, Totals]:
+            state, metrics = step(index, carried[0])
+            return state, jax.tree.map(jnp.add, carried[1], metrics)
+
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, start, state)[1])
+        if "loss" not in zeros or any(total.ndim for total in zeros.values()):
+            raise ValueError("a learner's step must return scalar metrics, with `loss` among them")
+        # Traced bounds give one program for chunks of any length: a resumed run neither recompiles nor rounds otherwise.
+        return jax.lax.fori_loop(start, stop, body, (state, zeros))
+
+    return _each_member(member, key)(key, values, state)
+
+
+@jax.jit
+def keep_finite(healthy: Array, old: State, new: State, loss: Array) -> tuple[Array, State]:
+    """Which members are still finite, and the state with every other member put back as it was."""
+
+    def member(healthy: Array, old: State, new: State, loss: Array) -> tuple[Array, State]:
+        for leaf in (loss, *jax.tree.leaves(new.params)):
+            healthy &= is_key(leaf) or jnp.isfinite(leaf).all()
+        return healthy, jax.tree.map(functools.partial(jax.lax.select, healthy), new, old)
+
+    return _each_member(member, healthy)(healthy, old, new, loss)
+
+
+def member(population: Tree, index: int) -> Tree:
+    """One member of a population's parameters."""
+    return jax.tree.map(lambda leaf: leaf[index], population)
+
+
+def _each_member(function: Callable, one_per_member: Array) -> Callable:
+    return jax.vmap(function, axis_size=len(one_per_member)) if one_per_member.ndim else function
+
+
+def _strongly_typed(tree: Tree) -> Tree:
+    """A weakly typed leaf would come back strong from the first step, which would then compile a second time."""
+    return jax.tree.map(lambda leaf: leaf if is_key(leaf) else jnp.array(leaf, jax.typeof(leaf).dtype), tree)

@@ -1,0 +1,64 @@
+"""A pytree's form as JSON: the kinds of its nodes, their static fields, and the shapes of its arrays.
+
+Orbax stores arrays alone, and would load a Gaussian model's weights into a Bernoulli one without a word.
+"""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+
+from gated_jax._types import Tree
+from gated_jax.errors import RunError
+
+
+def describe(tree: Tree) -> Any:
+    """Everything about a tree except the values in its arrays."""
+    if tree is None:
+        return None
+    if jax.tree_util.all_leaves([tree]):
+        return {"shape": list(tree.shape), "dtype": str(tree.dtype)}
+    entries, _ = jax.tree.flatten_with_path(tree, is_leaf=lambda node: node is not tree)
+    children = {jax.tree_util.keystr(path, simple=True): describe(child) for path, child in entries}
+    fields = dataclasses.fields(tree) if dataclasses.is_dataclass(tree) else ()
+    static = {field.name: getattr(tree, field.name) for field in fields if field.name not in children}
+    if isinstance(tree, dict):
+        static = {"keys": sorted(tree)}
+    return {"kind": type(tree).__name__, "static": as_json(static), "children": children}
+
+
+def rebuild(description: Any, arrays: Iterator[Any], kinds: Mapping[str, type]) -> Tree:
+    """The tree that `describe` saw, from its arrays in order. Only the classes in `kinds` are ever built."""
+    if description is None:
+        return None
+    if "kind" not in description:
+        return next(arrays)
+    kind, static = description["kind"], {name: _hashable(value) for name, value in description["static"].items()}
+    children = {name: rebuild(child, arrays, kinds) for name, child in description["children"].items()}
+    if kind in ("tuple", "list"):
+        return (tuple if kind == "tuple" else list)(children.values())
+    if kind == "dict":
+        return dict(zip(static["keys"], children.values(), strict=True))
+    if kind not in kinds:
+        raise RunError(f"the run holds a `{kind}`, which is not a model of this library: pass `like=` an instance")
+    return kinds[kind](**static, **children)
+
+
+def as_json(value: Any) -> Any:
+    """A value as it reads back from JSON. A function stands as its name, which unlike its address lasts."""
+    return json.loads(json.dumps(value, default=lambda other: getattr(other, "__qualname__", None) or str(other)))
+
+
+def first_difference(saved: Any, given: Any, path: tuple[str, ...] = ()) -> str | None:
+    """Says where two JSON values first differ, if they do."""
+    if not (isinstance(saved, dict) and isinstance(given, dict)):
+        where = ".".join(name for name in path if name not in ("children", "static"))
+        return None if saved == given else f"{where} was {json.dumps(saved)} and is now {json.dumps(given)}"
+    found = (first_difference(saved.get(name), given.get(name), (*path, name)) for name in saved | given)
+    return next(filter(None, found), None)
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value

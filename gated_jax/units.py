@@ -1,0 +1,195 @@
+"""Unit types: how a layer turns the drive that it receives into an activity.
+
+Every type follows one rule. A layer in state `s` under drive `a` has energy `self_energy(s) - a.s`. Stochastic units
+are distributed as `exp(-energy)`, and `potential(a)` is the log of the normaliser. Deterministic units take the state
+of least energy, and `potential(a)` is minus that energy. Either way, `mean` is the gradient of `potential`.
+
+Features are the last axis. `loss`, `potential` and `self_energy` sum over it.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax import Array
+from jax.scipy.special import spence
+from jaxtyping import ArrayLike, Float, Shaped
+
+from gated_jax._types import Key
+
+__all__ = [
+    "Bernoulli",
+    "Gaussian",
+    "LearnedGaussian",
+    "ReLU",
+    "Softmax",
+    "Softplus",
+    "Spin",
+    "Units",
+    "threshold",
+    "winner_takes_all",
+]
+
+
+class Units(struct.PyTreeNode):
+    """What every unit type offers. A type is a pytree, so one with parameters is trained with its model."""
+
+    def mean(self, drive: Array) -> Array:
+        """The activation function."""
+        raise NotImplementedError
+
+    def potential(self, drive: Array) -> Array:
+        """The log-partition function, or for deterministic units the antiderivative of `mean`."""
+        raise NotImplementedError
+
+    def self_energy(self, state: Array) -> Array:
+        """The part of the layer's energy that does not depend on its drive."""
+        return jnp.zeros(state.shape[:-1])
+
+    def loss(self, drive: Array, target: Array) -> Array:
+        """The cost of reconstructing `target`: its negative log-probability, unless a type says otherwise."""
+        return self.potential(drive) + self.self_energy(target) - (drive * target).sum(-1)
+
+    def sample(self, key: Key, drive: Array) -> Array:
+        """A random state."""
+        raise TypeError(f"{type(self).__name__} units are deterministic: use `mean`")
+
+
+class Bernoulli(Units):
+    """States 0 and 1, with mean `sigmoid(a)` and the cross-entropy as loss."""
+
+    def mean(self, drive: Array) -> Array:
+        return jax.nn.sigmoid(drive)
+
+    def potential(self, drive: Array) -> Array:
+        return jax.nn.softplus(drive).sum(-1)
+
+    def sample(self, key: Key, drive: Array) -> Array:
+        return jax.random.bernoulli(key, self.mean(drive)).astype(drive.dtype)
+
+
+class Spin(Units):
+    """States -1 and 1, with mean `tanh(a)` and the cross-entropy as loss."""
+
+    def mean(self, drive: Array) -> Array:
+        return jnp.tanh(drive)
+
+    def potential(self, drive: Array) -> Array:
+        return jnp.logaddexp(drive, -drive).sum(-1)
+
+    def sample(self, key: Key, drive: Array) -> Array:
+        return 2 * Bernoulli().sample(key, 2 * drive) - 1
+
+
+class Softmax(Units):
+    """One-hot states, with mean `softmax(a)` (the survey's soft one-hot, eq. 14) and the cross-entropy as loss."""
+
+    def mean(self, drive: Array) -> Array:
+        return jax.nn.softmax(drive)
+
+    def potential(self, drive: Array) -> Array:
+        return jax.nn.logsumexp(drive, -1)
+
+    def sample(self, key: Key, drive: Array) -> Array:
+        return jax.nn.one_hot(jax.random.categorical(key, drive), drive.shape[-1], dtype=drive.dtype)
+
+
+class Gaussian(Units):
+    """Real states of fixed variance `v`, with mean `v a`. At `v = 1` these are plain linear units.
+
+    The loss is the negative log-density less its constant `log(2 pi) / 2`: at `v = 1`, half the squared error.
+    """
+
+    variance: float = struct.field(pytree_node=False, default=1.0)
+
+    def variances(self) -> Array:
+        """The variance of each unit, or one for all."""
+        return jnp.asarray(self.variance)
+
+    def mean(self, drive: Array) -> Array:
+        return self.variances() * drive
+
+    def potential(self, drive: Array) -> Array:
+        return (self.variances() * drive**2 + jnp.log(2 * math.pi * self.variances())).sum(-1) / 2
+
+    def self_energy(self, state: Array) -> Array:
+        return (state**2 / self.variances()).sum(-1) / 2
+
+    def loss(self, drive: Array, target: Array) -> Array:
+        return ((target - self.mean(drive)) ** 2 / self.variances() + jnp.log(self.variances())).sum(-1) / 2
+
+    def sample(self, key: Key, drive: Array) -> Array:
+        return self.mean(drive) + jnp.sqrt(self.variances()) * jax.random.normal(key, drive.shape, drive.dtype)
+
+
+class LearnedGaussian(Gaussian):
+    """Gaussian units that each learn a variance, `variance + exp(log_excess)`. The fixed part is its floor."""
+
+    log_excess: Array = struct.field(kw_only=True)
+
+    @classmethod
+    def create(cls, size: int, *, floor: float = 0.01) -> "LearnedGaussian":
+        """Units that start at variance 1."""
+        if not 0 < floor < 1:
+            raise ValueError(f"`floor` must lie between 0 and the starting variance of 1, not {floor}")
+        return cls(variance=floor, log_excess=jnp.full(size, math.log(1 - floor), float))
+
+    def variances(self) -> Array:
+        return self.variance + jnp.exp(self.log_excess)
+
+
+class _Rectifier(Units):
+    """Deterministic, non-negative units, with half the squared error as loss."""
+
+    def loss(self, drive: Array, target: Array) -> Array:
+        return optax.l2_loss(self.mean(drive) - target).sum(-1)
+
+
+class ReLU(_Rectifier):
+    """`max(a, 0)`."""
+
+    def mean(self, drive: Array) -> Array:
+        return jax.nn.relu(drive)
+
+    def potential(self, drive: Array) -> Array:
+        return self.self_energy(self.mean(drive))
+
+    def self_energy(self, state: Array) -> Array:
+        return (state**2).sum(-1) / 2
+
+
+class Softplus(_Rectifier):
+    """`log(1 + exp(a))`."""
+
+    def mean(self, drive: Array) -> Array:
+        return jax.nn.softplus(drive)
+
+    def potential(self, drive: Array) -> Array:
+        return _softplus_integral(drive).sum(-1)
+
+    def self_energy(self, state: Array) -> Array:
+        state = jnp.maximum(state, jnp.finfo(jnp.result_type(state, float)).tiny)
+        drive = state + jnp.log(-jnp.expm1(-state))
+        return (drive * state).sum(-1) - self.potential(drive)
+
+
+@jax.custom_jvp
+def _softplus_integral(a: Array) -> Array:
+    """The dilogarithm `-Li2(-exp(a))`, reflected for positive `a` so that nothing overflows."""
+    tail = -spence(1 + jnp.exp(-jnp.abs(a)))
+    return jnp.where(a > 0, a**2 / 2 + math.pi**2 / 6 - tail, tail)
+
+
+_softplus_integral.defjvps(lambda tangent, _, a: tangent * jax.nn.softplus(a))
+
+
+def threshold(activity: Shaped[ArrayLike, "*shape"], *, level: float = 0.5) -> Float[Array, "*shape"]:
+    """Reads activities out as 1 above `level` and 0 elsewhere. It has no gradient."""
+    return (jnp.asarray(activity) > level).astype(float)
+
+
+def winner_takes_all(activity: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
+    """Reads activities out as a one-hot of the most active unit, the first on a tie. It has no gradient."""
+    return jax.nn.one_hot(jnp.argmax(activity, -1), jnp.shape(activity)[-1])
