@@ -1,0 +1,39 @@
+"""Networks that multiply, settle and remember, as pure JAX functions."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gated_jax import data, errors, gating, noise, plots, recipes, relational, training, units
+    from gated_jax.recipes.driver import train
+    from gated_jax.recipes.run import Run, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "Run",
+    "data",
+    "errors",
+    "gating",
+    "load",
+    "noise",
+    "plots",
+    "recipes",
+    "relational",
+    "train",
+    "training",
+    "units",
+]
+
+_HOMES = {"Run": "recipes.run", "load": "recipes.run", "train": "recipes.driver"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `gated-jax --help` need not wait for JAX."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -46,7 +46,10 @@ def patches(rng: np.random.Generator, images: Sequence[np.ndarray], count: int, 
     windows = [sliding_window_view(image, (size, size)) for image in images]
     places = np.array([window.shape[0] * window.shape[1] for window in windows])
     counts = rng.multinomial(count, places / places.sum())
-    cut = [w[rng.integers(w.shape[0], size=n), rng.integers(w.shape[1], size=n)] for w, n in zip(windows, counts, strict=True)]
+    cut = [
+        w[rng.integers(w.shape[0], size=n), rng.integers(w.shape[1], size=n)]
+        for w, n in zip(windows, counts, strict=True)
+    ]
     return normalise_contrast(rng.permutation(np.concatenate(cut)))
 
 

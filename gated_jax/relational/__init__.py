@@ -1,5 +1,6 @@
 """Models of the relation between two inputs, each built on a gate."""
 
 from gated_jax.relational import gae
+from gated_jax.relational.measures import probe_accuracy, relative_error
 
-__all__ = ["gae"]
+__all__ = ["gae", "probe_accuracy", "relative_error"]

@@ -60,7 +60,7 @@ class Source:
 
     def identity(self) -> dict[str, Any]:
         """What can be checked of the data when a run resumes."""
-        return {"batch size": self._batch_size, "data": checksum(self._arrays)}
+        return {"batch size": self._batch_size, "the data's checksum": checksum(self._arrays)}
 
     def spans(self, start: int, stop: int) -> Iterator[tuple[int, int, Tree]]:
         """`(start, stop, operand)` for each compiled call that these steps need."""

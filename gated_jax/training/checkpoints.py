@@ -24,6 +24,7 @@ from gated_jax.training.batches import checksum
 from gated_jax.training.structure import describe, first_difference, rebuild
 
 FORMAT = 1
+LOCK_NAME = ".gated-jax.lock"
 _KEPT = 3
 
 
@@ -56,7 +57,7 @@ class Checkpoint(NamedTuple):
 def locked(directory: Path) -> Iterator[None]:
     """Makes the run's folder and keeps other writers out of it. The holder may enter again."""
     _checkpoint_folder(directory).parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(directory.resolve() / ".lock", timeout=0, is_singleton=True)
+    lock = filelock.FileLock(directory.resolve() / LOCK_NAME, timeout=0, is_singleton=True)
     try:
         lock.acquire()
     except filelock.Timeout:
@@ -79,7 +80,9 @@ def save(directory: Path, step: int, trees: Mapping[str, Tree], spec: Mapping[st
     path = _checkpoint_folder(directory) / str(step)
     try:
         with _checkpointer() as checkpointer:
-            checkpointer.save(path, ocp.args.Composite(arrays=ocp.args.PyTreeSave(stored), spec=ocp.args.JsonSave(full_spec)))
+            checkpointer.save(
+                path, ocp.args.Composite(arrays=ocp.args.PyTreeSave(stored), spec=ocp.args.JsonSave(full_spec))
+            )
         _read(path)
     except Exception as error:
         raise RunError(f"could not save step {step} in {directory}; earlier checkpoints are intact: {error}") from error

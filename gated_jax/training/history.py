@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from gated_jax._atomic import write_text
+
 Record = dict[str, Any]
 
 FILE_NAME = "history.jsonl"
@@ -34,7 +36,7 @@ def read_history(directory: Path, *, until: int) -> list[Record]:
 def rewind_history(directory: Path, *, until: int) -> list[Record]:
     """Drops the records after a step from the file, and returns the others."""
     records = read_history(directory, until=until)
-    write_atomically(directory / FILE_NAME, "".join(map(_line, records)))
+    write_text(directory / FILE_NAME, "".join(map(_line, records)))
     return records
 
 
@@ -42,13 +44,6 @@ def append_history(directory: Path, record: Record) -> None:
     """Adds one record to the file."""
     with (directory / FILE_NAME).open("a", encoding="utf-8") as file:
         file.write(_line(record))
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Replaces a file in one move, so that an interruption leaves the old text or the new."""
-    draft = path.with_name(f".{path.name}.tmp")
-    draft.write_text(text, "utf-8")
-    draft.replace(path)
 
 
 def _line(record: Record) -> str:

@@ -23,10 +23,15 @@ class Position(NamedTuple):
 
 
 class Journal:
-    """Keeps a run's history and checkpoints. Its owner holds the folder's lock."""
+    """Keeps a run's history and checkpoints. Its owner holds the folder's lock.
 
-    def __init__(self, directory: Path, identity: Mapping[str, Any], save_seconds: float) -> None:
-        self._directory, self._identity, self._save_seconds = directory, as_json(identity), save_seconds
+    A resume must agree with the saved run on what the caller has `given` as its spec, and on `inputs`.
+    """
+
+    def __init__(self, directory: Path, given: Mapping[str, Any], inputs: Mapping[str, Any], seconds: float) -> None:
+        self._directory, self._save_seconds = directory, seconds
+        self._identity = as_json({"given": given, "inputs": inputs})
+        self._record: Record = {}
         self._saved_at = time.monotonic()
         self.saved_step = 0
 
@@ -34,8 +39,9 @@ class Journal:
         """The newest checkpoint and the history up to it, or `fresh` where there is none."""
         position = fresh
         if saved := checkpoints.latest(self._directory, set_damaged_aside=True):
-            if difference := first_difference(saved.spec["identity"], self._identity):
-                raise RunError(f"{self._directory} holds another run: {difference}. Use another folder for this one")
+            for part, value in self._identity.items():
+                if difference := first_difference(saved.spec[part], value):
+                    raise RunError(f"{self._directory} holds another run: {difference}. Use another folder")
             if saved.step > steps:
                 raise RunError(f"{self._directory} is at step {saved.step}, past the total of {steps} steps asked for")
             params, learner, healthy = (saved.restore(name, like) for name, like in _trees(fresh).items())
@@ -45,6 +51,7 @@ class Journal:
 
     def write(self, position: Position, record: Record) -> None:
         """Appends a record, and saves if it is time to."""
+        self._record = record
         append_history(self._directory, record)
         if time.monotonic() - self._saved_at >= self._save_seconds:
             self.save(position)
@@ -53,7 +60,9 @@ class Journal:
         """Saves a position, unless that is done."""
         if position.step > self.saved_step:
             self.saved_step = position.step  # set first, so that a save that fails is not tried again on the way out
-            checkpoints.save(self._directory, position.step, _trees(position), {"identity": self._identity})
+            checkpoints.save(
+                self._directory, position.step, _trees(position), self._identity | {"record": self._record}
+            )
             self._saved_at = time.monotonic()
 
 

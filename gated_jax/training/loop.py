@@ -14,7 +14,7 @@ import numpy as np
 
 from gated_jax._types import Key, Tree
 from gated_jax.errors import DivergedError
-from gated_jax.training.batches import Source, checksum
+from gated_jax.training.batches import Source
 from gated_jax.training.checkpoints import locked
 from gated_jax.training.history import Record, to_record
 from gated_jax.training.journal import Journal, Position
@@ -98,8 +98,7 @@ def fit(
         journal = None
         if directory is not None:
             stack.enter_context(locked(Path(directory)))
-            randomness = {"key": checksum(jax.random.key_data(stepper.key)), "sweep": checksum(stepper.values)}
-            journal = Journal(Path(directory), {"spec": spec, **randomness, **source.identity()}, save_seconds)
+            journal = Journal(Path(directory), spec or {}, stepper.identity() | source.identity(), save_seconds)
             position, history = journal.resume(position, steps)
         show = stack.enter_context(progress_bar(position.step, steps, show=progress))
         try:

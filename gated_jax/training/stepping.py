@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from gated_jax._types import Key, Tree, is_key
-from gated_jax.training.batches import Draw
+from gated_jax.training.batches import Draw, checksum
 from gated_jax.training.learner import Learner, State, Sweep
 
 Totals = dict[str, Array]
@@ -31,13 +31,20 @@ class Stepper:
 
     def __init__(self, key: Key, learner: Learner | Sweep, draw: Draw) -> None:
         self.key = key if is_key(key) else jax.random.wrap_key_data(key)
-        self._make, self.values = (learner.make, learner.values) if isinstance(learner, Sweep) else (_Fixed(learner), {})
+        self._make, self.values = (
+            (learner.make, learner.values) if isinstance(learner, Sweep) else (_Fixed(learner), {})
+        )
         self._draw = draw
         if self.key.ndim > 1:
             raise ValueError(f"`key` must be one key or a vector of keys, not an array of shape {self.key.shape}")
         for name, value in self.values.items():
             if not self.key.ndim or value.shape[:1] != self.key.shape:
                 raise ValueError(f"a sweep needs one key for each value of `{name}`: use jax.random.split")
+
+    def identity(self) -> dict[str, int]:
+        """What can be checked of the key and the learner when a run resumes."""
+        keys = jax.random.key_data(self.key)
+        return {"the random key's checksum": checksum(keys), "the sweep's checksum": checksum(self.values)}
 
     def init(self, params: Tree) -> State:
         """The state before the first step."""
@@ -83,7 +90,7 @@ def _advance(
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, start, state)[1])
         if "loss" not in zeros or any(total.ndim for total in zeros.values()):
             raise ValueError("a learner's step must return scalar metrics, with `loss` among them")
-        # Traced bounds give one program for chunks of any length: a resumed run neither recompiles nor rounds otherwise.
+        # Traced bounds give one program for chunks of any length, so a resumed run rounds as an unbroken one does.
         return jax.lax.fori_loop(start, stop, body, (state, zeros))
 
     return _each_member(member, key)(key, values, state)

@@ -1,0 +1,100 @@
+"""The `gated-jax` command."""
+
+import dataclasses
+import functools
+import operator
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+import gated_jax
+from gated_jax.errors import GatedJaxError, InputError
+from gated_jax.recipes.settings import RECIPES
+
+
+@dataclasses.dataclass(frozen=True)
+class _OnRun:
+    run: tyro.conf.Positional[Annotated[Path, tyro.conf.arg(metavar="RUN")]]
+    """A run's folder."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluate(_OnRun):
+    """Print a trained model's figures for other data, as JSON."""
+
+    data: Path
+    """A file like the one it was trained on."""
+
+    def execute(self) -> None:
+        from gated_jax.recipes.driver import as_text
+
+        print(as_text(gated_jax.load(self.run).evaluate(self.data)), end="")
+
+
+@dataclasses.dataclass(frozen=True)
+class Predict(_OnRun):
+    """Apply a trained model to new data, in that data's own units."""
+
+    data: Path
+    """The inputs."""
+    out: Path
+    """Where to write the outputs."""
+
+    def execute(self) -> None:
+        from gated_jax.data.files import write_arrays
+        from gated_jax.recipes.recipe import recipe_for
+
+        if self.out.exists() and self.data.exists() and self.out.samefile(self.data):
+            raise InputError(f"--out would overwrite the input {self.data}")
+        run = gated_jax.load(self.run)
+        outputs = run.predict(**recipe_for(run.kind).read_inputs(self.data))
+        write_arrays(self.out, outputs)
+        _say(f"wrote {', '.join(f'{name} {array.shape}' for name, array in outputs.items())} to {self.out}")
+
+
+def _one_of(commands: dict[str, Any]) -> Any:
+    named = [Annotated[command, tyro.conf.subcommand(name, prefix_name=False)] for name, command in commands.items()]
+    return functools.reduce(operator.or_, [*named, Annotated[None, tyro.conf.Suppress]])
+
+
+@dataclasses.dataclass(frozen=True)
+class Train:
+    """Train a model, or resume a run."""
+
+    model: _one_of(RECIPES)  # type: ignore[valid-type]
+
+    def execute(self) -> None:
+        from gated_jax.recipes.driver import as_text
+
+        run = gated_jax.train(self.model)
+        print(as_text(run.metrics), end="")
+        _say(f"the report is {run.directory / 'report.html'}")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command, and returns its exit status."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `fit` saves, as it does on Ctrl-C
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            commands = _one_of({"train": Train, "evaluate": Evaluate, "predict": Predict})
+            config = (tyro.conf.OmitArgPrefixes, tyro.conf.OmitSubcommandPrefixes)
+            tyro.cli(commands, args=arguments, prog="gated-jax", description=gated_jax.__doc__, config=config).execute()
+    except (GatedJaxError, OSError) as error:
+        _say(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        _say("interrupted; training resumes from its last checkpoint if you run the same command again")
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _say(message: str) -> None:
+    print("gated-jax:", " ".join(message.splitlines()), file=sys.stderr)

@@ -1,0 +1,84 @@
+"""Readers for users' files. None of them runs code from a file, and each fault is an `InputError` of one line."""
+
+import contextlib
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gated_jax._atomic import replacing
+from gated_jax.errors import InputError
+
+
+def read_arrays(
+    path: Path, names: Collection[str], *, at_least: int | None = None, labels: Collection[str] = ()
+) -> dict[str, np.ndarray]:
+    """The named arrays of an `.npz` file, each with one example a row and the same number of rows.
+
+    Names match in any case. All of them must be there, or `at_least` so many. `labels` names optional arrays
+    with one class a row, which come back as integers from 0. Other arrays are ignored.
+    """
+    with _opened(path, "an .npz file (write one with numpy.savez)"), path.open("rb") as file:
+        archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+        matches = {name: [key for key in archive if key.lower() == name] for name in (*names, *labels)}
+        held = ", ".join(map(repr, archive)) or "nothing"
+        if sum(bool(matches[name]) for name in names) < (at_least or len(names)):
+            wanted = f"{at_least} of " if at_least else ""
+            raise InputError(f"{path} must hold {wanted}the arrays {', '.join(map(repr, names))}, but holds {held}")
+        if any(len(keys) > 1 for keys in matches.values()):
+            raise InputError(f"{path} holds arrays whose names differ only in case: {held}")
+        arrays = {name: np.asarray(archive[keys[0]]) for name, keys in matches.items() if keys}
+    return checked_arrays(arrays, labels=labels, source=f"{path}: ")
+
+
+def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """Writes an `.npz` file under exactly this name."""
+    with replacing(path) as file:
+        np.savez(file, **arrays)
+
+
+def checked_arrays(
+    arrays: dict[str, np.ndarray], *, labels: Collection[str] = (), source: str = ""
+) -> dict[str, np.ndarray]:
+    """Arrays that have each been `checked`, and have the same number of rows."""
+    arrays = {name: (_classes if name in labels else checked)(array, source + name) for name, array in arrays.items()}
+    if len({len(array) for array in arrays.values()}) > 1:
+        shapes = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
+        raise InputError(f"{source}the arrays must have the same number of rows, but {shapes}")
+    return arrays
+
+
+def checked(array: np.ndarray, name: str) -> np.ndarray:
+    """An array, once it is known to hold at least one row of finite, real numbers."""
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.ndim < 2 or not array.size:
+        raise InputError(f"{name} must have shape (rows, features) or (rows, height, width), not {array.shape}")
+    if not (finite := np.isfinite(array)).all():
+        first = np.unravel_index(finite.argmin(), array.shape)
+        value = "NaN" if np.isnan(array[first]) else "an infinite value"
+        raise InputError(
+            f"{name} holds {value} at index {[int(i) for i in first]} ({(~finite).sum()} not finite in all)"
+        )
+    return array
+
+
+def _classes(array: np.ndarray, name: str) -> np.ndarray:
+    if not array.ndim:
+        raise InputError(f"{name} must have an entry for each row, not a single value")
+    return np.unique(array, axis=0, return_inverse=True)[1].ravel()
+
+
+@contextlib.contextmanager
+def _opened(path: Path, expected: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"cannot read {path} as {expected}: {error}") from error

@@ -1,0 +1,63 @@
+"""Between data in its own units and the standardised rows that a model sees."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gated_jax.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaling:
+    """A mean and a spread for each feature, in the shape of one example. Fit it once, on training data.
+
+    A feature that never varied has spread 0: it is ignored on the way in, and restored exactly on the way out.
+    """
+
+    mean: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def fit(cls, data: np.ndarray) -> "Scaling":
+        """Gives each feature mean 0 and deviation 1, except that those which mostly hold one value share a spread.
+
+        Scaling such a feature by its own small deviation would blow up its rare values, as at the border of a digit.
+        """
+        size = np.abs(np.array([data.min(0), data.max(0)], float)).max(0) + np.finfo(float).tiny
+        relative = data / size  # so that no square overflows
+        varies = (data != data[0]).any(0)
+        spread = np.where(varies, relative.std(0) * size, 0)
+        sample = data[:: -(-len(data) // 2000)]
+        sparse = varies & ((sample == np.sort(sample, 0)[len(sample) // 2]).mean(0) > 0.5)
+        if sparse.any():
+            spread[sparse] = math.hypot(*spread[sparse]) / math.sqrt(sparse.sum())
+        return cls(np.where(varies, relative.mean(0) * size, data[0]), spread)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Scaling":
+        """The inverse of `to_json`."""
+        return cls(np.array(saved["mean"]), np.array(saved["spread"]))
+
+    def to_json(self) -> dict[str, Any]:
+        """Nested lists, which keep the shape and every digit."""
+        return {"mean": self.mean.tolist(), "spread": self.spread.tolist()}
+
+    def apply(self, data: np.ndarray, name: str) -> np.ndarray:
+        """Standardised `(rows, features)` in float32. Examples may come flat, or in the shape that `fit` saw."""
+        centred = as_rows(data, self.mean.shape, name) - self.mean.ravel()
+        return (centred / np.where(self.spread > 0, self.spread, np.inf).ravel()).astype(np.float32)
+
+    def invert(self, rows: ArrayLike) -> np.ndarray:
+        """Standardised rows back in the data's own units and shape."""
+        return np.reshape(np.asarray(rows), (-1, *self.mean.shape)) * self.spread + self.mean
+
+
+def as_rows(data: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
+    """Flattens each example, once it is known to have this shape, or else to differ only in being flat."""
+    given = data.shape[1:]
+    if given != shape and (math.prod(given) != math.prod(shape) or min(len(given), len(shape)) > 1):
+        raise InputError(f"each row of {name} must have shape {shape}, as in training, not {given}")
+    return data.reshape(len(data), -1)

@@ -1,0 +1,45 @@
+"""Charts of figures against steps or settings."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import LogFormatter, MaxNLocator
+from numpy.typing import ArrayLike
+
+from gated_jax.plots.style import COLOURS, WIDTH, Figure, new_figure, tidy
+
+
+def learning_curves(history: Sequence[Mapping[str, Any]], *, names: Sequence[str] | None = None) -> Figure:
+    """A panel for each metric in a history from `fit`, with a line for each member of a population."""
+    if not history:
+        raise ValueError("`history` is empty")
+    names = names or [name for name in dict.fromkeys(key for record in history for key in record) if name != "step"]
+    columns = min(len(names), 3)
+    rows = -(-len(names) // columns)
+    figure = new_figure(2.3 * rows, width=min(WIDTH, 3.8 * columns))
+    for index, name in enumerate(names):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        records = [record for record in history if name in record]
+        steps, values = [record["step"] for record in records], np.array([record[name] for record in records], float)
+        opacity = 1 if values.ndim == 1 else 0.6
+        axes.plot(steps, values, color=COLOURS[0], alpha=opacity, lw=1.3, marker="." if len(steps) < 15 else None)
+        finite = values[np.isfinite(values)]
+        if finite.size and finite.max() > 30 * finite.min() > 0:
+            axes.set_yscale("log")
+            axes.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=True))
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        tidy(axes, x="step", y=name.replace("_", " "))
+    return figure
+
+
+def comparison(lines: Mapping[str, tuple[ArrayLike, ArrayLike]], *, x: str, y: str, log_x: bool = False) -> Figure:
+    """One chart with a named line for each `(x values, y values)`."""
+    figure = new_figure(3.0, width=4.8)
+    axes = figure.add_subplot(xscale="log" if log_x else "linear")
+    for (name, points), colour, marker in zip(lines.items(), cycle(COLOURS), cycle("os^vD")):
+        axes.plot(*points, color=colour, marker=marker, markersize=3.5, lw=1.3, label=name)
+    axes.legend(frameon=False, fontsize=8)
+    tidy(axes, x=x, y=y)
+    return figure

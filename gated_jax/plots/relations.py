@@ -1,0 +1,103 @@
+"""Pictures of what a gate has learned about pairs. A `shape` is an image's `(height, width)`."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gated_jax import gating
+from gated_jax.gating import Filtered, Gate, H, X, Y
+from gated_jax.plots.style import COLOURS, WIDTH, Figure, mosaic, new_figure, show_image
+
+Shape = tuple[int, int]
+
+
+def filter_pairs(
+    gate: Gate, shape: Shape, *, y_shape: Shape | None = None, count: int = 48, columns: int = 8
+) -> Figure:
+    """The strongest factors' filters on x (left) and on y (right), each scaled to its own range."""
+    if not isinstance(gate.core, Filtered):
+        raise ValueError(f"a {type(gate.core).__name__} core has no filters to show")
+    banks = [np.asarray(gate.core.filters(layer)) for layer in (X, Y, H)]
+    norms = [np.linalg.norm(bank, axis=0) for bank in banks]
+    if len({len(norm) for norm in norms}) == 1:
+        norms = [np.prod(norms, axis=0)] * 3
+    panels = []
+    for bank, norm, image_shape in zip(banks, norms, (shape, y_shape or shape), strict=False):
+        filters = bank.T[np.argsort(-norm)[:count]]
+        scaled = filters / (np.abs(filters).max(1, keepdims=True) + 1e-30)
+        panels.append(mosaic(scaled.reshape(-1, *image_shape), columns=columns))
+    figure = new_figure(0.3 + 0.48 * WIDTH * max(len(panel) / len(panel.T) for panel in panels))
+    for axes, panel, name in zip(figure.subplots(1, 2), panels, "xy", strict=True):
+        show_image(axes, panel, limits=(-1, 1))
+        axes.set_title(f"filters on ${name}$", fontsize=9)
+    return figure
+
+
+def flow(gate: Gate, h: ArrayLike, shape: Shape) -> np.ndarray:
+    """For one relation `h`, the `(down, right)` move from each pixel of x to the pixel of y that it drives most.
+
+    This is Memisevic and Hinton's max-flow field, of shape `(height, width, 2)`.
+    """
+    pixels = np.eye(gate.sizes[X], dtype=np.float32)
+    coupling = np.asarray(gating.drive(gate, pixels, None, np.asarray(h)) - gate.biases[Y])
+    ends = np.stack(np.unravel_index(coupling.argmax(1), shape), -1).reshape(*shape, 2)
+    return ends - np.indices(shape).transpose(1, 2, 0)
+
+
+def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape, *, wrap: bool = False) -> Figure:
+    """For each pair (a row of `x` and of `y`), both images and the `flow` of the relation that the gate infers.
+
+    With `wrap`, a move across the border is drawn the short way round.
+    """
+    x, y = np.asarray(x), np.asarray(y)
+    figure = new_figure(3.05 * min(WIDTH / len(x), 1.5) * shape[0] / shape[1], width=min(WIDTH, 1.5 * len(x) + 0.3))
+    grid = figure.subplots(3, len(x), squeeze=False)
+    stride = -(-max(shape) // 7)
+    rows, columns = np.indices(shape)[:, stride // 2 :: stride, stride // 2 :: stride]
+    for (top, middle, bottom), before, after, h in zip(grid.T, x, y, gating.o(gate, x, y), strict=True):
+        show_image(top, before.reshape(shape), limits=_limits(x), colours="gray_r")
+        show_image(middle, after.reshape(shape), limits=_limits(y), colours="gray_r")
+        show_image(bottom, np.zeros(shape), limits=(0, 1), colours="gray_r")
+        moves = flow(gate, h, shape)[rows, columns]
+        if wrap:
+            moves = (moves + np.array(shape) // 2) % shape - np.array(shape) // 2
+        down, right = moves.transpose(2, 0, 1)
+        arrows = {"angles": "xy", "scale_units": "xy", "scale": 2, "width": 0.012, "pivot": "middle"}
+        bottom.quiver(columns, rows, right, down, color=COLOURS[0], **arrows)
+    for axes in grid.flat:
+        axes.set_frame_on(True)
+        axes.spines[:].set(color="0.75", linewidth=0.6)
+    for axes, name in zip(grid[:, 0], ("$x$", "$y$", "flow"), strict=True):
+        axes.set_ylabel(name, fontsize=9)
+    return figure
+
+
+def image_rows(rows: Mapping[str, ArrayLike]) -> Figure:
+    """Labelled rows of `(count, height, width)` images. Rows of one image size share their grey scale."""
+    stacks = [np.asarray(images, float) for images in rows.values()]
+    strips = [mosaic(images, columns=len(images)) for images in stacks]
+    heights = [len(strip) / len(strip.T) for strip in strips]
+    width = min(WIDTH - 1.1, 1.2 / max(heights))
+    figure = new_figure(sum(width * height + 0.09 for height in heights) + 0.1, width=width + 1.1)
+    grid = figure.subplots(len(rows), squeeze=False, height_ratios=heights)
+    for axes, name, strip in zip(grid[:, 0], rows, strips, strict=True):
+        show_image(axes, strip, limits=_limits(np.array([other for other in strips if other.shape == strip.shape])))
+        axes.set_ylabel(name, fontsize=9, rotation=0, ha="right", va="center")
+    return figure
+
+
+def analogies(
+    gate: Gate, x: ArrayLike, y: ArrayLike, new_x: ArrayLike, shape: Shape, *, y_shape: Shape | None = None
+) -> Figure:
+    """A column for each analogy: a pair, another input, and what the pair's relation makes of that input."""
+    x, y, new_x = np.asarray(x), np.asarray(y), np.asarray(new_x)
+    new_y = gating.q(gate, new_x, gating.o(gate, x, y))
+    shapes = [shape, y_shape or shape] * 2
+    rows = {"$x$": x, "$y$": y, "$x'$": new_x, "$q(x', o(x, y))$": new_y}
+    return image_rows({name: row.reshape(-1, *each) for (name, row), each in zip(rows.items(), shapes, strict=True)})
+
+
+def _limits(images: np.ndarray) -> tuple[float, float]:
+    low, high = np.nanquantile(images, (0.005, 0.995))
+    return float(low), float(high)

@@ -1,0 +1,104 @@
+"""From settings to a finished run's folder, for any recipe."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gated_jax import training
+from gated_jax._atomic import write_text
+from gated_jax.errors import InputError, RunError
+from gated_jax.recipes.environment import environment
+from gated_jax.recipes.recipe import Arrays, Json, Recipe, recipe_for, row_count
+from gated_jax.recipes.run import Run, load
+from gated_jax.recipes.settings import Settings
+from gated_jax.training.batches import checksum
+from gated_jax.training.checkpoints import LOCK_NAME, locked
+
+
+def train(settings: Settings, *, progress: bool = True) -> Run:
+    """Does what `gated-jax train` does: trains or resumes, evaluates, and writes the run's folder."""
+    recipe = recipe_for(settings.kind)
+    directory = Path(settings.out or Path("runs") / settings.kind)
+    _check_ours(directory)
+    train_data, test_data = _data(recipe, settings)
+    settings, facts = recipe.prepare(settings, train_data)
+    plan = recipe.plan(settings, facts, train_data, test_data)
+    spec = {
+        "recipe": settings.kind,
+        "the training data's checksum": checksum(train_data),
+        "settings": settings.of_model(),
+        "facts": facts,
+    }
+    keys = jnp.stack([jax.random.split(jax.random.key(settings.seed + index)) for index in range(settings.seeds)])
+    params, key = (
+        (jax.vmap(plan.init)(keys[:, 0]), keys[:, 1]) if len(keys) > 1 else (plan.init(keys[0, 0]), keys[0, 1])
+    )
+    with locked(directory):
+        training.fit(
+            key,
+            plan.learner,
+            params,
+            plan.data,
+            steps=settings.steps,
+            batch_size=plan.batch_size,
+            evaluate=plan.evaluate,
+            evaluate_every=500,
+            directory=directory,
+            spec=spec,
+            progress=progress,
+        )
+        run = load(directory)
+        sizes = {"steps": run.step, "train_rows": row_count(train_data), "test_rows": row_count(test_data)}
+        run = dataclasses.replace(run, metrics=_figures(recipe, run, test_data) | sizes)
+        described = {"settings": {"model": settings.kind, **dataclasses.asdict(settings)}, "environment": environment()}
+        write_text(directory / "settings.json", as_text(described))
+        write_text(directory / "metrics.json", as_text(run.metrics))
+        write_text(directory / "report.html", _report(recipe, run, test_data, described))
+    return run
+
+
+def as_text(value: Json) -> str:
+    """JSON for people to read."""
+    return json.dumps(value, indent=2, default=str) + "\n"
+
+
+def _check_ours(directory: Path) -> None:
+    if directory.exists() and not directory.is_dir():
+        raise RunError(f"{directory} is a file, and a run needs a folder")
+    is_run = (directory / LOCK_NAME).exists() or any(directory.glob("checkpoints/*/spec/spec.json"))
+    if directory.exists() and not is_run and any(not path.name.startswith(".") for path in directory.iterdir()):
+        raise RunError(f"{directory} holds other files and no run: choose a new or empty folder")
+
+
+def _data(recipe: Recipe, settings: Settings) -> tuple[Arrays, Arrays]:
+    if settings.data is None:
+        if settings.test_data is not None:
+            raise InputError("--test-data needs --data")
+        return recipe.builtin()
+    data = recipe.read(Path(settings.data))
+    return recipe.split(data) if settings.test_data is None else (data, recipe.read(Path(settings.test_data)))
+
+
+def _figures(recipe: Recipe, run: Run, data: Arrays) -> Json:
+    """The best member's figures and, for a population, their mean and deviation over the members that finished."""
+    finished = [index for index, diverged in enumerate(run.diverged) if not diverged]
+    each = {index: recipe.evaluate(dataclasses.replace(run, model=run.members[index]), data) for index in finished}
+    figures = dict(each[run.best])
+    if len(run.members) > 1:
+        for name in [name for name, value in figures.items() if isinstance(value, float)]:
+            values = [member[name] for member in each.values()]
+            figures |= {f"{name}_mean": float(np.mean(values)), f"{name}_std": float(np.std(values))}
+        figures |= {"best_seed": run.settings["seed"] + run.best, "diverged_seeds": sum(run.diverged)}
+    return figures
+
+
+def _report(recipe: Recipe, run: Run, data: Arrays, described: Json) -> str:
+    from gated_jax import plots
+
+    curves = {"Training: each figure against the step.": plots.learning_curves(run.history)}
+    tables = {"Results": run.metrics, "Settings": described["settings"], "Environment": described["environment"]}
+    return plots.report(f"{run.kind} in {run.directory}", tables, curves | recipe.pictures(run, data))

@@ -1,0 +1,21 @@
+"""The only classes that opening a saved run may build. Their names and fields are part of the stored format."""
+
+from gated_jax import gating, units
+
+KINDS: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        units.Bernoulli,
+        units.Spin,
+        units.Softmax,
+        units.Gaussian,
+        units.LearnedGaussian,
+        units.ReLU,
+        units.Softplus,
+        gating.Gate,
+        gating.Dense,
+        gating.Tucker,
+        gating.Factored,
+        gating.Rotational,
+    )
+}

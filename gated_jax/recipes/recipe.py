@@ -1,0 +1,109 @@
+"""What a recipe provides, and the parts that recipes share."""
+
+import dataclasses
+import importlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, cast
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from gated_jax._types import Key, Scalar, Tree
+from gated_jax.errors import InputError, RunError
+from gated_jax.recipes.settings import RECIPES
+from gated_jax.training import Learner
+
+Arrays = dict[str, np.ndarray]
+Json = dict[str, Any]
+
+_MOST_HELD_OUT = 10_000
+
+
+class Plan(NamedTuple):
+    """The arguments of `fit` that depend on the model."""
+
+    init: Callable[[Key], Tree]
+    learner: Learner
+    data: Any
+    batch_size: int | None
+    evaluate: Callable[[Tree], Mapping[str, Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Trained:
+    """A model, with the settings it was trained under and the facts, such as its scaling, that apply it to raw data."""
+
+    model: Tree
+    settings: Json
+    facts: Json
+
+
+class Recipe(Protocol):
+    """A module of this package, named for its model. It leads from data to a trained model, figures and pictures."""
+
+    SELECT_BY: str
+    """The entry of the history whose lowest value picks a population's best member. Never a figure on test data."""
+
+    def builtin(self) -> tuple[Arrays, Arrays]:
+        """Training and test data that need no file."""
+
+    def read(self, path: Path) -> Arrays:
+        """A user's file."""
+
+    def split(self, data: Arrays) -> tuple[Arrays, Arrays]:
+        """Training and test data, from training data alone."""
+
+    def prepare(self, settings: Any, train: Arrays) -> tuple[Any, Json]:
+        """The settings with every default that depends on the data filled in, and the facts to save."""
+
+    def plan(self, settings: Any, facts: Json, train: Arrays, test: Arrays) -> Plan:
+        """How to train."""
+
+    def evaluate(self, trained: Trained, data: Arrays) -> Json:
+        """The final figures."""
+
+    def pictures(self, trained: Trained, data: Arrays) -> dict[str, Any]:
+        """Figures for the report, by their captions."""
+
+    def read_inputs(self, path: Path) -> Arrays:
+        """A user's file of inputs to `predict`."""
+
+    def predict(self, trained: Trained, inputs: Arrays) -> Arrays:
+        """The model's outputs, in the data's own units."""
+
+
+def recipe_for(kind: str | None) -> Recipe:
+    """The recipe of a model kind."""
+    if kind not in RECIPES:
+        raise RunError("this run was not made by a recipe of this release, so it offers only its `model`")
+    return cast(Recipe, importlib.import_module(f"{__package__}.{kind.replace('-', '_')}"))
+
+
+def row_count(data: Arrays) -> int:
+    """The number of examples."""
+    return len(next(iter(data.values())))
+
+
+def take(data: Arrays, rows: np.ndarray | slice) -> Arrays:
+    """These rows of every array."""
+    return {name: array[rows] for name, array in data.items()}
+
+
+def hold_out_rows(data: Arrays) -> tuple[Arrays, Arrays]:
+    """Sets aside a random tenth of the rows, from 2 to 10,000 of them. The choice depends on their count alone."""
+    count = row_count(data)
+    if count < 4:
+        raise InputError(f"the data has {count} rows, and at least 4 are needed to train on some and test on others")
+    order = np.random.RandomState(0).permutation(count)  # a stream that NumPy has frozen
+    test, train = np.split(order, [np.clip(count // 10, 2, _MOST_HELD_OUT)])
+    return take(data, train), take(data, test)
+
+
+def open_ended_decay(rate: Scalar, *, halved_at: int) -> optax.Schedule:
+    """`rate / (1 + (step / halved_at)^2)`, after a warm-up of 100 steps.
+
+    It knows no last step, so a run that is extended equals one that was longer from the start.
+    """
+    return lambda step: rate * jnp.minimum((step + 1) / 100, 1) / (1 + (step / halved_at) ** 2)

@@ -1,0 +1,94 @@
+"""A saved run, opened for use."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gated_jax._types import Tree
+from gated_jax.data.files import checked_arrays
+from gated_jax.errors import RunError
+from gated_jax.recipes.kinds import KINDS
+from gated_jax.recipes.recipe import Arrays, Json, Trained, recipe_for
+from gated_jax.recipes.settings import RECIPES
+from gated_jax.training import checkpoints, member
+from gated_jax.training.history import Record, read_history
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Run(Trained):
+    """What `load` returns.
+
+    Attributes:
+        model: The trained model, or a population's best member. It works on standardised rows; `predict` and
+            `evaluate` work in the data's own units.
+        settings: The recipe's settings.
+        facts: What the recipe took from the training data, such as its scaling.
+        kind: The recipe's name, or `None` for a run that `fit` saved directly.
+        directory: The run's folder.
+        step: The step of the checkpoint.
+        members: Every model of a population, or the one model.
+        diverged: For each member, whether it stopped early.
+        best: The index of `model` among them, chosen without test data.
+        history: The records up to `step`.
+        metrics: The final figures, or nothing if training did not end at this step.
+    """
+
+    kind: str | None
+    directory: Path
+    step: int
+    members: list[Tree]
+    diverged: list[bool]
+    best: int
+    history: list[Record]
+    metrics: Json
+
+    def evaluate(self, path: str | os.PathLike[str]) -> Json:
+        """The figures of `metrics.json`, for the data in a file."""
+        recipe = recipe_for(self.kind)
+        return recipe.evaluate(self, recipe.read(Path(path)))
+
+    def predict(self, **inputs: ArrayLike) -> Arrays:
+        """Applies the model to new data, one example a row: `run.predict(x=x, y=y)["h"]`."""
+        return recipe_for(self.kind).predict(self, checked_arrays({name: np.asarray(a) for name, a in inputs.items()}))
+
+    def __repr__(self) -> str:
+        return f"Run({self.kind or 'fit'} in {self.directory}, step {self.step}, metrics={self.metrics})"
+
+
+def load(directory: str | os.PathLike[str], *, like: Tree = None) -> Run:
+    """Opens the newest whole checkpoint of a run, made by the command or by `fit`. It runs no code from the folder.
+
+    Args:
+        directory: The run's folder.
+        like: For a model built from classes of your own, parameters of the same form as those that were trained.
+    """
+    directory = Path(directory)
+    saved = checkpoints.latest(directory)
+    if saved is None:
+        raise RunError(f"{directory} holds no saved run" if directory.exists() else f"{directory} does not exist")
+    params = saved.rebuild("params", KINDS) if like is None else saved.restore("params", like)
+    (healthy,) = saved.arrays["healthy"]
+    given = saved.spec["given"]
+    kind = given["recipe"] if given.get("recipe") in list(RECIPES) else None
+    members = [member(params, index) for index in range(len(healthy))] if healthy.ndim else [params]
+    scores = np.array(saved.spec["record"].get(recipe_for(kind).SELECT_BY if kind else "loss"), float)
+    best = int(np.argmin(np.where(healthy & np.isfinite(scores), scores, np.inf)))
+    metrics_file = directory / "metrics.json"
+    metrics = json.loads(metrics_file.read_text("utf-8")) if kind and metrics_file.exists() else {}
+    return Run(
+        model=members[best],
+        settings=given["settings"] if kind else given,
+        facts=given["facts"] if kind else {},
+        kind=kind,
+        directory=directory,
+        step=saved.step,
+        members=members,
+        diverged=(~healthy).ravel().tolist(),
+        best=best,
+        history=read_history(directory, until=saved.step),
+        metrics=metrics if metrics.get("steps") == saved.step else {},
+    )

@@ -1,0 +1,91 @@
+"""The settings of each recipe. They are the command's options too, so this module imports no JAX."""
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from gated_jax.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What every recipe takes."""
+
+    kind: ClassVar[str]
+
+    data: Path | None = None
+    """Training data. Without it, the recipe's built-in task."""
+    test_data: Path | None = None
+    """Test data. Without it, a part of the training data is held out, the same for every seed."""
+    out: Path | None = None
+    """The run's folder, by default runs/MODEL. A run that is there is resumed."""
+    seed: int = 0
+    """The seed of the initial weights, the batches and the noise."""
+    seeds: int = 1
+    """How many models to train at once, from consecutive seeds."""
+    steps: int = 10_000
+    """The total number of steps, counting those already taken in the run's folder."""
+
+    def __post_init__(self) -> None:
+        self.require("seeds", "steps", at_least=1)
+        self.require("seed", at_least=0, below=2**31)
+
+    def require(
+        self, *names: str, at_least: float = -math.inf, above: float = -math.inf, below: float = math.inf
+    ) -> None:
+        """Checks the range of those of these settings that are given."""
+        bounds = {"at least": at_least, "above": above, "below": below}
+        wanted = " and ".join(f"{word} {bound}" for word, bound in bounds.items() if math.isfinite(bound))
+        for name in names:
+            value = getattr(self, name)
+            if value is not None and not (at_least <= value < below and value > above):
+                raise InputError(f"--{name.replace('_', '-')} must be {wanted}, not {value}")
+
+    def of_model(self) -> dict[str, Any]:
+        """The settings that shape the result, and so must not change when a run resumes."""
+        free = ("data", "test_data", "out", "steps")
+        return {name: value for name, value in dataclasses.asdict(self).items() if name not in free}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Gae(Settings):
+    """A gated autoencoder, which learns the relation between pairs. Data: an .npz with x and y, one pair a row."""
+
+    kind = "gae"
+
+    core: Literal["factored", "rotational", "tucker", "dense"] = "factored"
+    """How the three-way tensor is held."""
+    factors: int | None = None
+    """Filters for each layer. By default 400, or 32 for a Tucker core."""
+    mappings: int | None = None
+    """Units in h. By default 0.6 of the width of y, from 4 to 100: with more, h can copy y and ignore x."""
+    reconstruct: Literal["x", "y", "both"] = "both"
+    """Which inputs to rebuild. One that is never rebuilt cannot be predicted."""
+    tied: bool = False
+    """Drive each layer through the filters that read it. That suits orthogonal relations only."""
+    noise: Literal["gaussian", "masking", "salt-and-pepper"] = "gaussian"
+    """How the standardised inputs are corrupted in training."""
+    noise_level: float = 0.0
+    """The deviation of Gaussian noise, or the share of entries that the others change."""
+    dropout: float = 0.0
+    """The share of factors dropped at each step."""
+    learning_rate: float | None = None
+    """Adam's first rate, which is halved by step 3,000 and a tenth by 9,000. By default it follows the data's width."""
+    weight_decay: float | None = None
+    """AdamW's weight decay. By default it is stronger for fewer rows."""
+    batch_size: int = 100
+    """Pairs in a step."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("factors", "mappings", "batch_size", at_least=1)
+        self.require("learning_rate", above=0)
+        self.require("weight_decay", at_least=0)
+        self.require("dropout", at_least=0, below=1)
+        self.require("noise_level", at_least=0, below=math.inf if self.noise == "gaussian" else 1)
+        if self.core == "rotational" and (self.factors or 0) % 2:
+            raise InputError(f"--factors must be even for a rotational core, not {self.factors}")
+
+
+RECIPES: dict[str, type[Settings]] = {settings.kind: settings for settings in (Gae,)}

@@ -1,0 +1,27 @@
+"""Figures of merit for models of pairs. They run on the host."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+__all__ = ["probe_accuracy", "relative_error"]
+
+
+def relative_error(predicted: ArrayLike, target: ArrayLike) -> float:
+    """The squared error over the variance of the target's rows: 1 for predicting their mean, and 0 at best."""
+    target = np.asarray(target, float)
+    size = np.abs(target - target.mean(0)).max()  # divided out, so that no square overflows
+    return float(np.mean(((np.asarray(predicted) - target) / size) ** 2) / np.mean(np.var(target / size, axis=0)))
+
+
+def probe_accuracy(features: ArrayLike, labels: ArrayLike) -> float:
+    """How often a logistic regression, fitted to the even rows, finds the label of an odd one."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import scale
+
+    features, labels = scale(np.asarray(features, float)), np.asarray(labels)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # which can only lower the figure
+        probe = LogisticRegression(max_iter=300).fit(features[::2], labels[::2])
+    return float(probe.score(features[1::2], labels[1::2]))
