@@ -45,10 +45,10 @@ def flow(gate: Gate, h: ArrayLike, shape: Shape) -> np.ndarray:
     return ends - np.indices(shape).transpose(1, 2, 0)
 
 
-def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape, *, wrap: bool = False) -> Figure:
+def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape) -> Figure:
     """For each pair (a row of `x` and of `y`), both images and the `flow` of the relation that the gate infers.
 
-    With `wrap`, a move across the border is drawn the short way round.
+    Arrows are half as long as their moves, and take the short way round where that crosses the border.
     """
     x, y = np.asarray(x), np.asarray(y)
     figure = new_figure(3.05 * min(WIDTH / len(x), 1.5) * shape[0] / shape[1], width=min(WIDTH, 1.5 * len(x) + 0.3))
@@ -59,9 +59,7 @@ def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape, *, wrap: b
         show_image(top, before.reshape(shape), limits=_limits(x), colours="gray_r")
         show_image(middle, after.reshape(shape), limits=_limits(y), colours="gray_r")
         show_image(bottom, np.zeros(shape), limits=(0, 1), colours="gray_r")
-        moves = flow(gate, h, shape)[rows, columns]
-        if wrap:
-            moves = (moves + np.array(shape) // 2) % shape - np.array(shape) // 2
+        moves = (flow(gate, h, shape)[rows, columns] + np.array(shape) // 2) % shape - np.array(shape) // 2
         down, right = moves.transpose(2, 0, 1)
         arrows = {"angles": "xy", "scale_units": "xy", "scale": 2, "width": 0.012, "pivot": "middle"}
         bottom.quiver(columns, rows, right, down, color=COLOURS[0], **arrows)
@@ -73,16 +71,20 @@ def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape, *, wrap: b
     return figure
 
 
-def image_rows(rows: Mapping[str, ArrayLike]) -> Figure:
-    """Labelled rows of `(count, height, width)` images. Rows of one image size share their grey scale."""
+def image_rows(rows: Mapping[str, ArrayLike], *, scale_of: Mapping[str, str] | None = None) -> Figure:
+    """Labelled rows of `(count, height, width)` images. `scale_of` gives a row the grey scale of another."""
     stacks = [np.asarray(images, float) for images in rows.values()]
-    strips = [mosaic(images, columns=len(images)) for images in stacks]
-    heights = [len(strip) / len(strip.T) for strip in strips]
+    strips = {name: mosaic(images, columns=len(images)) for name, images in zip(rows, stacks, strict=True)}
+    heights = [len(strip) / len(strip.T) for strip in strips.values()]
     width = min(WIDTH - 1.1, 1.2 / max(heights))
-    figure = new_figure(sum(width * height + 0.09 for height in heights) + 0.1, width=width + 1.1)
-    grid = figure.subplots(len(rows), squeeze=False, height_ratios=heights)
-    for axes, name, strip in zip(grid[:, 0], rows, strips, strict=True):
-        show_image(axes, strip, limits=_limits(np.array([other for other in strips if other.shape == strip.shape])))
+    gap = max(0.06, 0.25 - width * min(heights))  # thin strips still need room for their labels
+    figure = Figure(figsize=(width + 1.1, sum(width * height + gap for height in heights)))
+    top = figure.get_figheight() - gap / 2
+    for (name, strip), height in zip(strips.items(), heights, strict=True):
+        box = np.array([1.05, top - width * height, width, width * height]) / np.tile(figure.get_size_inches(), 2)
+        axes = figure.add_axes(tuple(box))
+        top -= width * height + gap
+        show_image(axes, strip, limits=_limits(strips[(scale_of or {}).get(name, name)]))
         axes.set_ylabel(name, fontsize=9, rotation=0, ha="right", va="center")
     return figure
 
@@ -95,7 +97,8 @@ def analogies(
     new_y = gating.q(gate, new_x, gating.o(gate, x, y))
     shapes = [shape, y_shape or shape] * 2
     rows = {"$x$": x, "$y$": y, "$x'$": new_x, "$q(x', o(x, y))$": new_y}
-    return image_rows({name: row.reshape(-1, *each) for (name, row), each in zip(rows.items(), shapes, strict=True)})
+    images = {name: row.reshape(-1, *each) for (name, row), each in zip(rows.items(), shapes, strict=True)}
+    return image_rows(images, scale_of={"$x'$": "$x$", "$q(x', o(x, y))$": "$y$"})
 
 
 def _limits(images: np.ndarray) -> tuple[float, float]:

@@ -106,7 +106,8 @@ def pictures(trained: Trained, data: Arrays) -> Json:
         "$x'$": np.roll(shown["x"], 1, 0).reshape(-1, *x_shape),
         "$q(x', o(x, y))$": scalings[1].invert(_analogy(gate, x, y, np.roll(x, 1, 0))).reshape(-1, *y_shape),
     }
-    figures = {"Held-out pairs, y rebuilt, and each pair's relation applied to another x.": plots.image_rows(rows)}
+    strips = plots.image_rows(rows, scale_of={name: "$y$" for name in rows if name.startswith("$q")})
+    figures = {"Held-out pairs, y rebuilt, and each pair's relation applied to another x.": strips}
     if isinstance(gate.core, gating.Filtered):
         figures["The filters of the strongest factors."] = plots.filter_pairs(gate, x_shape, y_shape=y_shape)
     if x_shape == y_shape and min(x_shape) > 1 and x.shape[1] <= 4096:
