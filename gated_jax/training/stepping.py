@@ -15,6 +15,12 @@ from gated_jax.training.learner import Learner, State, Sweep
 
 Totals = dict[str, Array]
 
+# On a CPU, XLA's own matrix products make a step of middling size 10-30% faster than YNNPACK's, and cost nothing at
+# other sizes. The option is experimental, so it is passed only to the releases on which that was measured.
+_COMPILER_OPTIONS = (
+    {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"} if jax.__version_info__ < (0, 13) else None
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class _Fixed:
@@ -65,7 +71,7 @@ def _init(make: Callable[..., Learner], key: Key, values: Tree, params: Tree) ->
     return _each_member(member, key)(values, params)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=_COMPILER_OPTIONS)
 def _advance(
     make: Callable[..., Learner],
     draw: Draw,
