@@ -1,0 +1,45 @@
+"""The page that the kept timings generate."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from experiments.benchmarks import NAMES
+
+RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
+PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
+HEADER = "| Work | gated_jax | Fastest peer | Ratio | Compiling |\n| --- | --- | --- | --- | --- |"
+
+_INTRODUCTION = """\
+# Benchmarks
+
+`pip install ".[peers]"`, then `python -m experiments.benchmarks`. With `--keep` it rewrites this page.
+
+Each case first checks that both sides compute the same thing. The sides then take five turns each in one process, and
+the table has their medians. Our time is that of the public call, `fit` with its logging included, after it has
+compiled. A ratio under 1 is a loss. Times vary by 20-30% from run to run, and ratios by less.
+"""
+
+
+def line(row: dict[str, Any]) -> str:
+    """One row of the table."""
+    ours, theirs, ratio = _duration(row["ours"]), _duration(row["theirs"]), row["theirs"] / row["ours"]
+    return f"| {row['work']} | {ours} | {row['peer']}: {theirs} | **{ratio:.1f}x** | {row['compiling']:.1f} s |"
+
+
+def page() -> str:
+    """The text of docs/benchmarks.md."""
+    tables = defaultdict(list)
+    for path in [path for name in NAMES for path in sorted(RESULTS.glob(f"{name}-*.json"))]:
+        record = json.loads(path.read_text("utf-8"))
+        tables["{hardware}, JAX {jax}".format(**record["environment"])] += map(line, record["timings"])
+    sections = ["\n".join([f"## {machine}\n", HEADER, *lines, ""]) for machine, lines in tables.items()]
+    return "\n".join([_INTRODUCTION, *sections])
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = next(
+        (scale, unit) for scale, unit in ((1, "s"), (1e-3, "ms"), (1e-6, "us"), (0, "ns")) if seconds >= scale
+    )
+    return f"{seconds / (scale or 1e-9):.3g} {unit}"

@@ -1,0 +1,106 @@
+"""Shifts and rotations with a gated autoencoder (Memisevic).
+
+Pairs of 13 x 13 random dots, or of whitened patches of photographs, under 49 shifts or 18 rotations. The settings are
+those of Memisevic's code: 50 untied sigmoid mappings, 200 factors for shifts and 500 for rotations, half the pixels
+masked, the symmetric loss, normalised filters, and SGD at 0.01 with momentum 0.9. Departures: masking keeps each
+pixel's mean, the mapping weights start Gaussian, and the photographs are two, whitened by a fixed filter.
+
+The published evidence is pictures, so the filters' form is measured here, on the stronger half of the factors. A
+filter's *purity* is the share of its power at its strongest frequency: spatial for shifts, angular for rotations.
+Errors and probes are on held-out pairs, from one seed and with no selection.
+"""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+import optax
+from scipy import ndimage
+
+from experiments.outcome import Outcome, Row
+from gated_jax import data, gating, noise, plots, training
+from gated_jax.gating import Gate, H, X, Y
+from gated_jax.relational import gae, probe_accuracy, relative_error
+
+SHAPE = (13, 13)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    steps: int = 100_000
+    pairs: int = 100_000
+    test_pairs: int = 10_000
+
+
+QUICK = Settings(steps=300, pairs=2_000, test_pairs=500)
+
+
+def make_pairs(rng: np.random.Generator, images: str, motion: str, count: int, *, test: bool) -> data.Pairs:
+    wraps = (images, motion) == ("dots", "shifts")
+    size = 13 if wraps else 19  # the margin is what moves into view
+    if images == "dots":
+        sources = data.random_dots(rng, count, size=size)
+    else:
+        sources = data.patches(rng, data.photographs("test" if test else "train"), count, size=size)
+    if motion == "shifts":
+        x, y, label = data.shifted(rng, sources, data.shift_grid(3), size=13)
+    else:
+        x, y, label = data.rotated(rng, sources, np.arange(-170, 180, 20), size=13)
+    return data.Pairs(data.normalise_contrast(x), data.normalise_contrast(y), label)
+
+
+def spectra(gate: Gate, layer: int, motion: str) -> np.ndarray:
+    """The power of each of the stronger filters, over spatial or angular frequencies of either sign."""
+    assert isinstance(gate.core, gating.Filtered)
+    strongest = np.argsort(-np.linalg.norm(gate.core.filters(H), axis=0))
+    filters = np.asarray(gate.core.filters(layer)).T[strongest[: len(strongest) // 2]].reshape(-1, *SHAPE)
+    if motion == "shifts":
+        power = np.abs(np.fft.fft2(filters)).reshape(len(filters), -1) ** 2
+    else:
+        radii = np.arange(1, 7)[:, None]
+        rings = radii * np.exp(2j * np.pi * np.arange(37) / 37)
+        polar = np.array([ndimage.map_coordinates(image, [6 + rings.real, 6 + rings.imag]) for image in filters])
+        power = (radii * np.abs(np.fft.fft(polar)) ** 2).sum(1)
+    # A real filter has the same power at a frequency and at its opposite.
+    shape = SHAPE if motion == "shifts" else (37,)
+    opposite = np.ravel_multi_index(tuple(-np.indices(shape)), shape, mode="wrap").ravel()
+    index = np.arange(len(opposite))
+    return (power * np.where(index == opposite, 1, 2))[:, index <= opposite]
+
+
+def purity(power: np.ndarray) -> float:
+    return float(np.mean(power.max(1) / power.sum(1)))
+
+
+def run(settings: Settings) -> Outcome:
+    outcome = Outcome([])
+    masked = noise.dropout(0.5)
+    loss = functools.partial(gae.loss, x_noise=masked, y_noise=masked)
+    learner = training.gradient(loss, optax.sgd(0.01, momentum=0.9), project=gae.normalise_filters)
+    for images in ("dots", "photographs"):
+        for motion, factors in (("shifts", 200), ("rotations", 500)):
+            rng = np.random.default_rng(settings.seed)
+            train = make_pairs(rng, images, motion, settings.pairs, test=False)
+            test = make_pairs(rng, images, motion, settings.test_pairs, test=True)
+            init_key, key = jax.random.split(jax.random.key(settings.seed))
+            fresh = gating.factored(init_key, (169, 169, 50), factors=factors, tied=(True, True, False), scale=0.01)
+            gate = training.fit(key, learner, fresh, train.rows(), steps=settings.steps, batch_size=100).params
+
+            (x, y), others = test.rows(), data.analogy_partners(test.label)
+            on_x, on_y = spectra(gate, X, motion), spectra(gate, Y, motion)
+            figures: dict[str, float | str] = {
+                "relative error": relative_error(gae.reconstruct(gate, x, y), y),
+                "analogy error": relative_error(gae.analogy(gate, x[others], y[others], x), y),
+                "probe accuracy": probe_accuracy(gating.o(gate, x, y), test.label),
+                "purity (untrained)": f"{purity(on_x):.2f} ({purity(spectra(fresh, X, motion)):.2f})",
+                "share of filter pairs at one frequency": float(np.mean(on_x.argmax(1) == on_y.argmax(1))),
+            }
+            outcome.rows.extend(Row(f"{images}, {motion}: {name}", value) for name, value in figures.items())
+            outcome.pictures[f"{images}-{motion}-filters"] = plots.filter_pairs(gate, SHAPE, count=32)
+            if images == "dots":
+                outcome.pictures[f"{motion}-flow"] = plots.flow_fields(gate, x[:6], y[:6], SHAPE)
+            else:
+                outcome.pictures[f"{motion}-analogies"] = plots.analogies(gate, x[:10], y[:10], x[10:20], SHAPE)
+    return outcome

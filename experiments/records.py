@@ -1,0 +1,79 @@
+"""The record of one run of an experiment, and the page that the kept records generate."""
+
+import dataclasses
+import datetime
+import importlib
+import json
+import time
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from experiments import NAMES
+from gated_jax.recipes.environment import environment
+
+RESULTS = Path(__file__).parent / "results"
+PAGE = Path(__file__).parent.parent / "docs" / "replications.md"
+
+_INTRODUCTION = """\
+# Replications
+
+`python -m experiments NAME` runs one of these from a checkout and writes its record and pictures under
+`runs/experiments`. `--quick` takes under a minute and only shows that the script runs. `--help` lists its settings.
+`--keep` stores the record in `experiments/results`, from which this page is generated. Do not edit the page by hand.
+"""
+
+
+def script(name: str) -> ModuleType:
+    """An experiment's module."""
+    return importlib.import_module(f"experiments.{name}")
+
+
+def run_and_record(name: str, settings: Any, folder: Path) -> dict[str, Any]:
+    """Runs an experiment, and writes `NAME.json` and `NAME-PICTURE.png` in `folder`."""
+    start = time.perf_counter()
+    outcome = script(name).run(settings)
+    record: dict[str, Any] = {
+        "figures": [dataclasses.asdict(row) for row in outcome.rows],
+        "settings": dataclasses.asdict(settings),
+        "pictures": [f"{name}-{picture}.png" for picture in outcome.pictures],
+        "seconds": round(time.perf_counter() - start),
+        "date": datetime.date.today().isoformat(),
+        "environment": environment(),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.json").write_text(json.dumps(record, indent=1) + "\n", "utf-8")
+    for file_name, figure in zip(record["pictures"], outcome.pictures.values(), strict=True):
+        figure.savefig(folder / file_name, dpi=130)
+    return record
+
+
+def cells(record: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """Each figure as text: its name, ours, and the published one."""
+    return [
+        (row["name"], f"{value:.4g}" if isinstance(value := row["measured"], float) else str(value), row["published"])
+        for row in record["figures"]
+    ]
+
+
+def page() -> str:
+    """The text of docs/replications.md."""
+    return "\n".join([_INTRODUCTION, *(_section(name) for name in NAMES if (RESULTS / f"{name}.json").exists())])
+
+
+def _section(name: str) -> str:
+    record = json.loads((RESULTS / f"{name}.json").read_text("utf-8"))
+    title, method = str(script(name).__doc__).strip().split("\n\n", 1)
+    rows = [("Figure", "Measured", "Published"), ("---",) * 3, *cells(record)]
+    width = 3 if any(row["published"] for row in record["figures"]) else 2
+    settings = ", ".join(f"{key} {value}" for key, value in record["settings"].items())
+    machine = record["environment"]
+    parts = [
+        f"## {title.removesuffix('.')}",
+        method,
+        "\n".join(f"| {' | '.join(row[:width])} |" for row in rows),
+        f"`python -m experiments {name}` with {settings}. {record['seconds']} s on {machine['hardware']}, "
+        f"JAX {machine['jax']}.",
+        *(f"![{Path(picture).stem}](../experiments/results/{picture})" for picture in record["pictures"]),
+    ]
+    return "\n\n".join(parts) + "\n"
