@@ -1,9 +1,10 @@
 """Aliases for annotations. Wherever an array goes in, a NumPy array will do."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jax
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -12,7 +13,18 @@ Tree: TypeAlias = Any
 Scalar: TypeAlias = ArrayLike  # a Python number, or a traced one when a population sweeps it
 Metrics: TypeAlias = Mapping[str, ArrayLike]
 
+# An array in a model's field. JAX also puts shapes, axes and placeholders there, so it goes unchecked at run time.
+if TYPE_CHECKING:
+    Leaf: TypeAlias = Array
+else:
+    Leaf = Any
+
 
 def is_key(leaf: Any) -> bool:
     """Whether a leaf is a typed random key, which holds no ordinary numbers."""
-    return jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
+    return isinstance(leaf, Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def to_host(leaf: Any) -> np.ndarray:
+    """A leaf as a NumPy array, and a typed key as its data."""
+    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from gated_jax._types import Key, Scalar
@@ -47,5 +48,5 @@ def salt_and_pepper(rate: Scalar, *, low: float = 0.0, high: float = 1.0) -> Noi
 
 
 def _check_rate(rate: Scalar) -> None:
-    if isinstance(rate, int | float) and not 0 <= rate < 1:
+    if isinstance(rate, int | float | np.number) and not 0 <= float(rate) < 1:
         raise ValueError(f"`rate` must be at least 0 and below 1, not {rate}")

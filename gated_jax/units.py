@@ -17,7 +17,7 @@ from jax import Array
 from jax.scipy.special import spence
 from jaxtyping import ArrayLike, Float, Shaped
 
-from gated_jax._types import Key
+from gated_jax._types import Key, Leaf
 
 __all__ = [
     "Bernoulli",
@@ -104,6 +104,10 @@ class Gaussian(Units):
 
     variance: float = struct.field(pytree_node=False, default=1.0)
 
+    def __post_init__(self) -> None:
+        if not self.variance > 0:
+            raise ValueError(f"`variance` must be positive, not {self.variance}")
+
     def variances(self) -> Array:
         """The variance of each unit, or one for all."""
         return jnp.asarray(self.variance)
@@ -127,7 +131,7 @@ class Gaussian(Units):
 class LearnedGaussian(Gaussian):
     """Gaussian units that each learn a variance, `variance + exp(log_excess)`. The fixed part is its floor."""
 
-    log_excess: Array = struct.field(kw_only=True)
+    log_excess: Leaf = struct.field(kw_only=True)
 
     @classmethod
     def create(cls, size: int, *, floor: float = 0.01) -> "LearnedGaussian":

@@ -2,7 +2,7 @@
 
 All four functions take:
     sizes: The number of units in x, y and h.
-    units: A unit type for each layer. By default the last layer is Bernoulli and the others are Gaussian.
+    units: One unit type for all layers, or one for each. By default the last is Bernoulli and the others Gaussian.
     tied: Whether a layer is driven through the weights that read it: one answer for all layers, or one for each.
     scale: The standard deviation of the weights. By default, factors of standardised inputs start near 0.3.
 
@@ -30,7 +30,7 @@ def dense(
     key: Key,
     sizes: Sequence[int],
     *,
-    units: Sequence[Units] | None = None,
+    units: Units | Sequence[Units] | None = None,
     tied: bool | Sequence[bool] = True,
     scale: Scalar | None = None,
 ) -> Gate:
@@ -49,7 +49,7 @@ def tucker(
     sizes: Sequence[int],
     *,
     factors: int | Sequence[int],
-    units: Sequence[Units] | None = None,
+    units: Units | Sequence[Units] | None = None,
     tied: bool | Sequence[bool] = True,
     shared: bool = False,
     scale: Scalar | None = None,
@@ -71,7 +71,7 @@ def factored(
     sizes: Sequence[int],
     *,
     factors: int,
-    units: Sequence[Units] | None = None,
+    units: Units | Sequence[Units] | None = None,
     tied: bool | Sequence[bool] = True,
     shared: bool = False,
     scale: Scalar | None = None,
@@ -89,7 +89,7 @@ def rotational(
     sizes: Sequence[int],
     *,
     factors: int,
-    units: Sequence[Units] | None = None,
+    units: Units | Sequence[Units] | None = None,
     tied: bool | Sequence[bool] = (True, True, False),
     shared: bool = True,
     scale: Scalar | None = None,
@@ -125,7 +125,7 @@ def _banks(
     return tuple(inward), tuple(outward)
 
 
-def _gate(core: Core, sizes: Sequence[int], units: Sequence[Units] | None) -> Gate:
+def _gate(core: Core, sizes: Sequence[int], units: Units | Sequence[Units] | None) -> Gate:
     units = [*[Gaussian()] * (len(sizes) - 1), Bernoulli()] if units is None else units
     return Gate(core, tuple(jnp.zeros(size) for size in sizes), _per_layer("units", units, sizes))
 

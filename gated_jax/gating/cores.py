@@ -14,6 +14,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from gated_jax._types import Leaf
+
 X, Y, H = 0, 1, 2
 
 
@@ -45,8 +47,8 @@ class Core(struct.PyTreeNode):
 class Dense(Core):
     """A weight for every triple of units (eq. 1). An untied layer is driven through a tensor of its own."""
 
-    weights: Array
-    outward: tuple[Array | None, ...]
+    weights: Leaf
+    outward: tuple[Leaf | None, ...]
 
     @property
     def tied(self) -> bool:
@@ -68,8 +70,8 @@ class Filtered(Core):
         outward: For each layer, the filters that drive it. `None` where they are the inward ones.
     """
 
-    inward: tuple[Array | None, ...]
-    outward: tuple[Array | None, ...]
+    inward: tuple[Leaf | None, ...]
+    outward: tuple[Leaf | None, ...]
 
     @property
     def tied(self) -> bool:
@@ -93,7 +95,7 @@ class Filtered(Core):
 class Tucker(Filtered):
     """Filters around a small dense tensor (section 2.2.1): `W_ijk = sum_abc centre_abc Wx_ia Wy_jb Wh_kc`."""
 
-    centre: Array
+    centre: Leaf
 
     def contract(self, layer: int, factors: Mapping[int, Array]) -> Array:
         return _contract_tensor(self.centre, layer, factors)

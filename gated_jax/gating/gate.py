@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import check_width
+from gated_jax._types import Leaf
 from gated_jax.gating.cores import Core
 from gated_jax.units import Units
 
@@ -16,7 +17,7 @@ class Gate(struct.PyTreeNode):
     """A core, with a bias and a unit type for each layer. Build one with `dense`, `tucker`, `factored`, ..."""
 
     core: Core
-    biases: tuple[Array, ...]
+    biases: tuple[Leaf, ...]
     units: tuple[Units, ...]
 
     @property
@@ -24,10 +25,14 @@ class Gate(struct.PyTreeNode):
         """The number of units in each layer."""
         return tuple(bias.shape[-1] for bias in self.biases)
 
+    def checked(self, layer: int, state: ArrayLike) -> Array:
+        """A state of `layer`, once it is known to have its width. Integers become floats, or squares would wrap."""
+        check_width("xyh"[layer] if len(self.sizes) == 3 else f"layer {layer}", state, self.sizes[layer])
+        return jnp.asarray(state, jnp.result_type(state, 0.0))
+
     def factors(self, layer: int, state: ArrayLike) -> Array:
         """The factors of one layer. Compute them once where several drives need them."""
-        check_width("xyh"[layer] if len(self.sizes) == 3 else f"layer {layer}", state, self.sizes[layer])
-        return self.core.project(layer, jnp.asarray(state))
+        return self.core.project(layer, self.checked(layer, state))
 
     def drive_from_factors(self, layer: int, factors: Mapping[int, Array]) -> Array:
         """The drive on `layer`, bias included, from the factors of the other layers."""
@@ -73,7 +78,9 @@ def energy(gate: Gate, *layers: Shaped[ArrayLike, "..."]) -> Float[Array, "*batc
     """
     if not gate.core.tied:
         raise ValueError("an untied gate has no energy: build it with tied=True")
-    *others, last = states = [jnp.asarray(state) for state in layers]
+    if len(layers) != len(gate.sizes):
+        raise ValueError(f"give all {len(gate.sizes)} layers in order, not {len(layers)}")
+    *others, last = states = [gate.checked(layer, state) for layer, state in enumerate(layers)]
     total = -(drive(gate, *others, None) * last).sum(-1)
     for state, bias in zip(others, gate.biases, strict=False):
         total -= (state * bias).sum(-1)

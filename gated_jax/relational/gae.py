@@ -12,7 +12,6 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
-from gated_jax._checks import check_width
 from gated_jax._types import Key
 from gated_jax.gating import Filtered, Gate, H, X, Y
 from gated_jax.noise import Noise, clean
@@ -76,7 +75,7 @@ def supervised_loss(
         for layer, state in enumerate(map(jnp.asarray, batch))
         if layer != target
     }
-    return _cost(gate, target, factors, jnp.asarray(batch[target]))
+    return _cost(gate, target, factors, batch[target])
 
 
 def reconstruct(gate: Gate, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y"]) -> Float[Array, "... y"]:
@@ -99,7 +98,7 @@ def score(gate: Gate, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y
     """
     if not gate.core.tied:
         raise ValueError("an untied gate has no score: build it with tied=True")
-    hidden, y = gate.units[H].potential(gating.drive(gate, x, y, None)), jnp.asarray(y)
+    hidden, y = gate.units[H].potential(gating.drive(gate, x, y, None)), gate.checked(Y, y)
     return hidden + y @ gate.biases[Y] - gate.units[Y].self_energy(y)
 
 
@@ -124,6 +123,5 @@ def _noisy_factors(key: Key, gate: Gate, layer: int, state: Array, noise: Noise,
     return factor_noise(factor_key, gate.factors(layer, noise(state_key, state)))
 
 
-def _cost(gate: Gate, layer: int, factors: dict[int, Array], target: Array) -> Array:
-    check_width("the target", target, gate.sizes[layer])
-    return gate.units[layer].loss(gate.drive_from_factors(layer, factors), target).mean()
+def _cost(gate: Gate, layer: int, factors: dict[int, Array], target: ArrayLike) -> Array:
+    return gate.units[layer].loss(gate.drive_from_factors(layer, factors), gate.checked(layer, target)).mean()

@@ -10,9 +10,11 @@ __all__ = ["probe_accuracy", "relative_error"]
 
 def relative_error(predicted: ArrayLike, target: ArrayLike) -> float:
     """The squared error over the variance of the target's rows: 1 for predicting their mean, and 0 at best."""
-    target = np.asarray(target, float)
+    predicted, target = np.asarray(predicted, float), np.asarray(target, float)
+    if predicted.shape != target.shape:
+        raise ValueError(f"`predicted` has shape {predicted.shape}, but `target` has shape {target.shape}")
     size = np.abs(target - target.mean(0)).max()  # divided out, so that no square overflows
-    return float(np.mean(((np.asarray(predicted) - target) / size) ** 2) / np.mean(np.var(target / size, axis=0)))
+    return float(np.mean(((predicted - target) / size) ** 2) / np.mean(np.var(target / size, axis=0)))
 
 
 def probe_accuracy(features: ArrayLike, labels: ArrayLike) -> float:
@@ -21,7 +23,7 @@ def probe_accuracy(features: ArrayLike, labels: ArrayLike) -> float:
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import scale
 
-    features, labels = scale(np.asarray(features, float)), np.asarray(labels)
+    rows, classes = scale(np.asarray(features, float)), np.asarray(labels)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # which can only lower the figure
-        probe = LogisticRegression(max_iter=300).fit(features[::2], labels[::2])
-    return float(probe.score(features[1::2], labels[1::2]))
+        probe = LogisticRegression(max_iter=300).fit(rows[::2], classes[::2])
+    return float(probe.score(rows[1::2], classes[1::2]))

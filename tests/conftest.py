@@ -1,0 +1,17 @@
+import jax
+import numpy as np
+import pytest
+from jaxtyping import install_import_hook
+
+jax.config.update("jax_default_matmul_precision", "highest")  # a GPU would round products to TF32
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_configure():
+    """Enforces the package's annotations. As for a type checker, an int will do for a float."""
+    install_import_hook("gated_jax", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

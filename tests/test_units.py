@@ -1,0 +1,105 @@
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import integrate, special, stats
+
+from gated_jax import units
+from tests.helpers import KEY, assert_close, normal
+
+DRIVE = 1.5 * normal(0, 2, 3)
+VARIANCES = np.array([0.4, 1.0, 2.5], np.float32)
+DISCRETE = {
+    "bernoulli": (units.Bernoulli(), np.array(list(itertools.product([0.0, 1.0], repeat=3)))),
+    "spin": (units.Spin(), np.array(list(itertools.product([-1.0, 1.0], repeat=3)))),
+    "softmax": (units.Softmax(), np.eye(3)),
+}
+GAUSSIAN = {
+    "gaussian": (units.Gaussian(variance=0.3), np.full(3, 0.3)),
+    "learned": (units.LearnedGaussian(variance=0.1, log_excess=jnp.asarray(np.log(VARIANCES - 0.1))), VARIANCES),
+}
+RECTIFIERS = {
+    "relu": (units.ReLU(), lambda a: np.maximum(a, 0)),
+    "softplus": (units.Softplus(), lambda a: np.logaddexp(a, 0)),
+}
+ALL = DISCRETE | GAUSSIAN | RECTIFIERS
+
+
+def each(table):
+    return pytest.mark.parametrize(("layer", "truth"), table.values(), ids=table)
+
+
+def draws(layer):
+    return np.asarray(jax.jit(layer.sample)(KEY, np.tile(DRIVE[0], (20_000, 1))))
+
+
+@each(ALL)
+def test_mean_is_the_gradient_of_a_potential_that_never_overflows(layer, truth):
+    @jax.jit
+    def figures(drive):
+        target = layer.mean(-drive)
+        loss = jax.value_and_grad(lambda a: layer.loss(a, target).sum())(drive)
+        slope = jax.grad(lambda a: layer.potential(a).sum())(drive)
+        return slope, layer.mean(drive), layer.potential(drive), layer.self_energy(target), *loss
+
+    for drive in (DRIVE, np.array([[-1e4, 0, 1e4], [90, -90, 1e-30]], np.float32)):
+        slope, mean, *others = figures(drive)
+        assert_close(slope, mean)
+        assert all(np.isfinite(figure).all() for figure in others)
+
+
+@each(DISCRETE)
+def test_discrete_units_match_enumeration(layer, truth):
+    logits = DRIVE @ truth.T
+    log_p = special.log_softmax(logits, -1)
+    found = jax.jit(lambda a, s: (layer.potential(a), layer.mean(a), layer.loss(a[:, None], s)))(DRIVE, truth)
+    assert_close(found, (special.logsumexp(logits, -1), np.exp(log_p) @ truth, -log_p))
+    frequencies = (draws(layer)[:, None] == truth).all(-1).mean(0)
+    assert frequencies.sum() == pytest.approx(1)
+    assert_close(frequencies, np.exp(log_p[0]), 0.012)
+
+
+@each(GAUSSIAN)
+def test_gaussian_units_match_quadrature_and_scipy(layer, truth):
+    grid, target = np.linspace(-30, 30, 6001)[:, None, None], normal(1, 2, 3)
+    potential = np.log(integrate.trapezoid(np.exp(DRIVE * grid - grid**2 / (2 * truth)), dx=0.01, axis=0)).sum(-1)
+    loss = -(stats.norm.logpdf(target, truth * DRIVE, np.sqrt(truth)) + np.log(2 * np.pi) / 2).sum(-1)
+    found = jax.jit(lambda a, s: (layer.potential(a), layer.loss(a, s), layer.self_energy(s)))(DRIVE, target)
+    assert_close(found, (potential, loss, (target**2 / truth).sum(-1) / 2))
+    samples = draws(layer)
+    assert_close((samples.mean(0), np.cov(samples.T)), (truth * DRIVE[0], np.diag(truth)), 0.04)
+
+
+@each(RECTIFIERS)
+def test_rectifiers_match_quadrature(layer, truth):
+    target = normal(1, 2, 3)
+    potential = np.vectorize(lambda a: integrate.quad(truth, -40, a, points=[min(a, 0)])[0])(DRIVE).sum(-1)
+    found = jax.jit(lambda a, s: (layer.potential(a), layer.loss(a, s), layer.self_energy(layer.mean(a))))(
+        DRIVE, target
+    )
+    least_energy = (DRIVE * truth(DRIVE)).sum(-1) - potential
+    assert_close(found, (potential, ((truth(DRIVE) - target) ** 2).sum(-1) / 2, least_energy))
+    with pytest.raises(TypeError, match="deterministic"):
+        layer.sample(KEY, jnp.asarray(DRIVE))
+
+
+def test_learned_variances_start_at_one_and_keep_their_floor():
+    layer = units.LearnedGaussian.create(3, floor=0.2)
+    assert_close(layer.variances(), np.ones(3))
+    assert_close(layer.replace(log_excess=layer.log_excess - 1e3).variances(), np.full(3, 0.2))
+    with pytest.raises(ValueError, match="floor"):
+        units.LearnedGaussian.create(3, floor=1.0)
+
+
+def test_a_variance_must_be_positive():
+    with pytest.raises(ValueError, match="variance"):
+        units.Gaussian(variance=0.0)
+
+
+def test_read_outs():
+    activity = np.array([[0.2, 0.5, 0.9], [0.7, 0.7, -1.0]], np.float32)
+    assert units.threshold(activity).tolist() == [[0, 0, 1], [1, 1, 0]]
+    assert units.threshold(activity, level=0.0).tolist() == [[1, 1, 1], [1, 1, 0]]
+    assert units.winner_takes_all(activity).tolist() == [[0, 0, 1], [1, 0, 0]]
