@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gated_jax._types import Key, Tree
+from gated_jax._types import Key, Tree, to_host
 
 Draw = Callable[[Key, Tree], Tree]
 """`draw(key, operand) -> batch`, inside the compiled step. It is hashable, so that equal sources compile once."""
@@ -76,8 +76,8 @@ class Source:
 def checksum(tree: Tree) -> int:
     """A CRC-32 of the shapes and bytes of all arrays in a tree."""
     crc = 0
-    for array in map(np.asarray, jax.tree.leaves(tree)):
-        crc = zlib.crc32(np.ravel(array).view(np.uint8), zlib.crc32(str(array.shape).encode(), crc))
+    for array in map(to_host, jax.tree.leaves(tree)):
+        crc = zlib.crc32(np.ravel(array).view(np.uint8).data, zlib.crc32(str(array.shape).encode(), crc))
     return crc
 
 

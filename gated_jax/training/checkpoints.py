@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gated_jax._types import Tree, is_key
+from gated_jax._types import Tree, is_key, to_host
 from gated_jax.errors import RunError
 from gated_jax.training.batches import checksum
 from gated_jax.training.structure import describe, first_difference, rebuild
@@ -46,11 +46,11 @@ class Checkpoint(NamedTuple):
         if difference := first_difference(self.spec["trees"][name], describe(like), (name,)):
             raise RunError(f"the saved run has another form: {difference}")
         leaves, structure = jax.tree.flatten(like)
-        return structure.unflatten(map(_like, leaves, self.arrays[name]))
+        return jax.tree.unflatten(structure, map(_like, leaves, map(jnp.asarray, self.arrays[name])))
 
     def rebuild(self, name: str, kinds: Mapping[str, type]) -> Tree:
         """A saved tree, from its description alone."""
-        return rebuild(self.spec["trees"][name], map(jnp.asarray, self.arrays[name]), kinds)
+        return rebuild(self.spec["trees"][name], iter(self.arrays[name]), kinds)
 
 
 @contextlib.contextmanager
@@ -72,18 +72,20 @@ def save(directory: Path, step: int, trees: Mapping[str, Tree], spec: Mapping[st
     """Writes a checkpoint, reads it back, and only then deletes old ones. The caller holds the lock."""
     import orbax.checkpoint as ocp
 
-    arrays = {name: [_to_host(leaf) for leaf in jax.tree.leaves(tree)] for name, tree in trees.items()}
+    arrays = {name: [to_host(leaf) for leaf in jax.tree.leaves(tree)] for name, tree in trees.items()}
     described = {name: describe(tree) for name, tree in trees.items()}
     layout = {name: [[list(leaf.shape), str(leaf.dtype)] for leaf in leaves] for name, leaves in arrays.items()}
     full_spec = {"format": FORMAT, **spec, "trees": described, "arrays": layout, "checksum": checksum(arrays)}
     stored = {f"{name}_{i}": leaf for name, leaves in arrays.items() for i, leaf in enumerate(leaves) if leaf.size}
     path = _checkpoint_folder(directory) / str(step)
     try:
-        with _checkpointer() as checkpointer:
-            checkpointer.save(
-                path, ocp.args.Composite(arrays=ocp.args.PyTreeSave(stored), spec=ocp.args.JsonSave(full_spec))
-            )
-        _read(path)
+        if not path.exists():  # else an interrupted call got this far
+            with _checkpointer() as checkpointer:
+                checkpointer.save(
+                    path, ocp.args.Composite(arrays=ocp.args.PyTreeSave(stored), spec=ocp.args.JsonSave(full_spec))
+                )
+        if _read(path).spec["checksum"] != full_spec["checksum"]:
+            raise FileExistsError("that step is there already, with other arrays")
     except Exception as error:
         raise RunError(f"could not save step {step} in {directory}; earlier checkpoints are intact: {error}") from error
     for old in _saved(directory)[_KEPT:]:
@@ -171,9 +173,5 @@ def _saved(directory: Path) -> list[Path]:
     return sorted(paths, key=lambda path: -int(path.name))
 
 
-def _to_host(leaf: Any) -> np.ndarray:
-    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
-
-
-def _like(leaf: Any, array: np.ndarray) -> jax.Array:
-    return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf)) if is_key(leaf) else jnp.asarray(array)
+def _like(leaf: Any, array: jax.Array) -> jax.Array:
+    return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf)) if is_key(leaf) else array

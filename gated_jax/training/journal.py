@@ -56,14 +56,18 @@ class Journal:
         if time.monotonic() - self._saved_at >= self._save_seconds:
             self.save(position)
 
+    def amend(self, position: Position, record: Record) -> None:
+        """Replaces the last record."""
+        rewind_history(self._directory, until=position.step - 1)
+        self.write(position, record)
+
     def save(self, position: Position) -> None:
         """Saves a position, unless that is done."""
         if position.step > self.saved_step:
-            self.saved_step = position.step  # set first, so that a save that fails is not tried again on the way out
             checkpoints.save(
                 self._directory, position.step, _trees(position), self._identity | {"record": self._record}
             )
-            self._saved_at = time.monotonic()
+            self.saved_step, self._saved_at = position.step, time.monotonic()
 
 
 def _trees(position: Position) -> dict[str, Any]:

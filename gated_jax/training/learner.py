@@ -92,8 +92,8 @@ def gradient(
 def _keep(pick: Callable[[Tree], Tree], old: Tree, new: Tree) -> Tree:
     """`new`, but with the parts of `old` that `pick` selects."""
     leaves, structure = jax.tree.flatten(new)
-    picked = jax.tree.leaves(pick(structure.unflatten(range(len(leaves)))))
+    picked = jax.tree.leaves(pick(jax.tree.unflatten(structure, range(len(leaves)))))
     if not picked:
         raise ValueError("`frozen` picks no array; a tied matrix is stored with its partner, so pick that one")
     old_leaves = jax.tree.leaves(old)
-    return structure.unflatten(old_leaves[i] if i in picked else leaf for i, leaf in enumerate(leaves))
+    return jax.tree.unflatten(structure, (old_leaves[i] if i in picked else leaf for i, leaf in enumerate(leaves)))

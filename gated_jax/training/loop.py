@@ -69,10 +69,12 @@ def fit(
         params: Any pytree. For a population each array has a leading axis of members, as `jax.vmap(init)` gives.
         data: With `batch_size`, a pytree of arrays with one example a row. Without it, a function `key -> batch`,
             which is compiled into the step, or any iterable of batches, which is passed over again when it ends.
+            A resumed run skips the batches that it has seen, so give it the iterable from its start.
         steps: The total, counting those that `directory` already holds.
         batch_size: Rows drawn at each step, with replacement. Data with no more rows than this is used whole.
         log_every: Steps in a chunk. Each chunk is one compiled call, and adds a record of its mean metrics.
         evaluate: `params -> {name: number}`, run outside the compiled step, on one member at a time.
+            Its names must differ from those of the training metrics.
         evaluate_every: Steps between evaluations, by default `log_every`. There is always one at the end.
         callbacks: Each is called with every record and the parameters. To end the run, raise `StopIteration`.
         directory: Where to keep `history.jsonl` and checkpoints. A run that is there is resumed.
@@ -100,7 +102,8 @@ def fit(
             stack.enter_context(locked(Path(directory)))
             journal = Journal(Path(directory), spec or {}, stepper.identity() | source.identity(), save_seconds)
             position, history = journal.resume(position, steps)
-        show = stack.enter_context(progress_bar(position.step, steps, show=progress))
+        first = position.step
+        show = stack.enter_context(progress_bar(first, steps, show=progress))
         try:
             while position.step < steps:
                 stop = min(steps, *(every * (position.step // every + 1) for every in (log_every, evaluate_every)))
@@ -109,16 +112,20 @@ def fit(
                     warnings.warn(f"the data ran out after {position.step} of {steps} steps", stacklevel=2)
                     break
                 _check_health(position, advanced, journal)
-                position = advanced
-                is_last = position.step == steps or position.step < stop
-                if evaluate and (is_last or position.step % evaluate_every == 0):
-                    metrics |= _evaluated(evaluate, position)
-                history.append(to_record(position.step, metrics))
+                record = to_record(advanced.step, metrics)
+                if evaluate and (advanced.step == steps or advanced.step % evaluate_every == 0):
+                    record = _evaluated(evaluate, advanced, record)
+                position = advanced  # only now, so that an interrupted run saves no step that lacks its record
+                history.append(record)
                 if journal:
-                    journal.write(position, history[-1])
-                show(history[-1])
-                if _stopped_by(callbacks, history[-1], position.state.params):
+                    journal.write(position, record)
+                show(record)
+                if _stopped_by(callbacks, record, position.state.params):
                     break
+            if evaluate and first < position.step < steps and position.step % evaluate_every:  # it ended early
+                history[-1] = _evaluated(evaluate, position, history[-1])
+                if journal:
+                    journal.amend(position, history[-1])
         except DivergedError:
             journal = None  # the state just before a divergence is a poor one to resume from
             raise
@@ -152,11 +159,16 @@ def _check_health(before: Position, after: Position, journal: Journal | None) ->
         warnings.warn(f"members {np.flatnonzero(lost).tolist()} {what}; the others go on", stacklevel=3)
 
 
-def _evaluated(evaluate: Evaluate, position: Position) -> dict[str, Any]:
-    if not position.healthy.ndim:
-        return dict(evaluate(position.state.params))
-    figures = [evaluate(member(position.state.params, index)) for index in range(len(position.healthy))]
-    return {name: np.where(position.healthy, [each[name] for each in figures], np.nan) for name in figures[0]}
+def _evaluated(evaluate: Evaluate, position: Position, record: Record) -> Record:
+    """The record, with the figures of an evaluation added."""
+    if position.healthy.ndim:
+        members = [evaluate(member(position.state.params, index)) for index in range(len(position.healthy))]
+        figures = {name: np.where(position.healthy, [each[name] for each in members], np.nan) for name in members[0]}
+    else:
+        figures = dict(evaluate(position.state.params))
+    if taken := sorted(figures.keys() & record.keys()):
+        raise ValueError(f"`evaluate` returns `{taken[0]}`, which training records too: call it `test_{taken[0]}`")
+    return record | to_record(position.step, figures)
 
 
 def _stopped_by(callbacks: Sequence[Callback], record: Record, params: Tree) -> bool:

@@ -31,11 +31,14 @@ def progress_bar(start: int, steps: int, *, show: bool) -> Iterator[Callable[[Re
             nonlocal drawn
             latest.update({name: _shown(value) for name, value in record.items() if name != "step"})
             bar.update(task, completed=record["step"], description="  ".join(map(" ".join, latest.items())))
-            if time.monotonic() - drawn > _REDRAW_SECONDS or record["step"] == steps:
+            if time.monotonic() - drawn > _REDRAW_SECONDS:
                 drawn = time.monotonic()
                 redraw()
 
-        yield update
+        try:
+            yield update
+        finally:
+            redraw()
 
 
 @contextlib.contextmanager
@@ -46,11 +49,11 @@ def _terminal_display(bar: Progress) -> Iterator[Callable[[], None]]:
 
 @contextlib.contextmanager
 def _notebook_display(bar: Progress) -> Iterator[Callable[[], None]]:
-    """Updates one output in place. Rich's own live display would need ipywidgets."""
+    """Updates one output in place with a table, which renders as HTML. Rich's live display would need ipywidgets."""
     from IPython.display import display
 
-    handle = display(bar.get_renderable(), display_id=True)
-    yield lambda: handle.update(bar.get_renderable())
+    handle = display(bar.make_tasks_table(bar.tasks), display_id=True)
+    yield lambda: handle.update(bar.make_tasks_table(bar.tasks))
 
 
 def _shown(value: float | list | None) -> str:

@@ -37,9 +37,8 @@ class Stepper:
 
     def __init__(self, key: Key, learner: Learner | Sweep, draw: Draw) -> None:
         self.key = key if is_key(key) else jax.random.wrap_key_data(key)
-        self._make, self.values = (
-            (learner.make, learner.values) if isinstance(learner, Sweep) else (_Fixed(learner), {})
-        )
+        sweep = learner if isinstance(learner, Sweep) else Sweep(_Fixed(learner), {})
+        self._make, self.values = sweep.make, sweep.values
         self._draw = draw
         if self.key.ndim > 1:
             raise ValueError(f"`key` must be one key or a vector of keys, not an array of shape {self.key.shape}")
@@ -49,8 +48,7 @@ class Stepper:
 
     def identity(self) -> dict[str, int]:
         """What can be checked of the key and the learner when a run resumes."""
-        keys = jax.random.key_data(self.key)
-        return {"the random key's checksum": checksum(keys), "the sweep's checksum": checksum(self.values)}
+        return {"the random key's checksum": checksum(self.key), "the sweep's checksum": checksum(self.values)}
 
     def init(self, params: Tree) -> State:
         """The state before the first step."""

@@ -5,12 +5,15 @@ Orbax stores arrays alone, and would load a Gaussian model's weights into a Bern
 
 import dataclasses
 import json
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
-from gated_jax._types import Tree
+from gated_jax._types import Tree, is_key, to_host
 from gated_jax.errors import RunError
 
 
@@ -19,13 +22,15 @@ def describe(tree: Tree) -> Any:
     if tree is None:
         return None
     if jax.tree_util.all_leaves([tree]):
-        return {"shape": list(tree.shape), "dtype": str(tree.dtype)}
+        form = jax.typeof(tree)
+        generator = {"generator": str(jax.random.key_impl(tree))} if is_key(tree) else {}
+        return {"shape": list(form.shape), "dtype": str(form.dtype)} | generator
     entries, _ = jax.tree.flatten_with_path(tree, is_leaf=lambda node: node is not tree)
     children = {jax.tree_util.keystr(path, simple=True): describe(child) for path, child in entries}
     fields = dataclasses.fields(tree) if dataclasses.is_dataclass(tree) else ()
     static = {field.name: getattr(tree, field.name) for field in fields if field.name not in children}
     if isinstance(tree, dict):
-        static = {"keys": sorted(tree)}
+        static = {"keys": list(tree) if isinstance(tree, OrderedDict) else sorted(tree)}  # the order of its leaves
     return {"kind": type(tree).__name__, "static": as_json(static), "children": children}
 
 
@@ -34,7 +39,8 @@ def rebuild(description: Any, arrays: Iterator[Any], kinds: Mapping[str, type]) 
     if description is None:
         return None
     if "kind" not in description:
-        return next(arrays)
+        array, generator = jnp.asarray(next(arrays)), description.get("generator")
+        return jax.random.wrap_key_data(array, impl=generator) if generator else array
     kind, static = description["kind"], {name: _hashable(value) for name, value in description["static"].items()}
     children = {name: rebuild(child, arrays, kinds) for name, child in description["children"].items()}
     if kind in ("tuple", "list"):
@@ -48,7 +54,13 @@ def rebuild(description: Any, arrays: Iterator[Any], kinds: Mapping[str, type]) 
 
 def as_json(value: Any) -> Any:
     """A value as it reads back from JSON. A function stands as its name, which unlike its address lasts."""
-    return json.loads(json.dumps(value, default=lambda other: getattr(other, "__qualname__", None) or str(other)))
+
+    def plain(other: Any) -> Any:
+        if isinstance(other, np.ndarray | np.generic | jax.Array):
+            return to_host(other).tolist()
+        return getattr(other, "__qualname__", None) or str(other)
+
+    return json.loads(json.dumps(value, default=plain))
 
 
 def first_difference(saved: Any, given: Any, path: tuple[str, ...] = ()) -> str | None:
