@@ -1,6 +1,7 @@
 """Readers for users' files. None of them runs code from a file, and each fault is an `InputError` of one line."""
 
 import contextlib
+import os
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -14,13 +15,14 @@ from gated_jax.errors import InputError
 
 
 def read_arrays(
-    path: Path, names: Collection[str], *, at_least: int | None = None, labels: Collection[str] = ()
+    path: str | os.PathLike[str], names: Collection[str], *, at_least: int | None = None, labels: Collection[str] = ()
 ) -> dict[str, np.ndarray]:
     """The named arrays of an `.npz` file, each with one example a row and the same number of rows.
 
     Names match in any case. All of them must be there, or `at_least` so many. `labels` names optional arrays
     with one class a row, which come back as integers from 0. Other arrays are ignored.
     """
+    path = Path(path)
     with _opened(path, "an .npz file (write one with numpy.savez)"), path.open("rb") as file:
         archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
         matches = {name: [key for key in archive if key.lower() == name] for name in (*names, *labels)}

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 
 from gated_jax.errors import InputError
 
+_ENOUGH_VALUES = 30  # with fewer unusual values a feature may not have shown its range, so it takes a typical one
+_FARTHEST = 1e15  # in spreads; the product of two larger values could overflow float32
+
 
 @dataclasses.dataclass(frozen=True)
 class Scaling:
@@ -25,15 +28,21 @@ class Scaling:
         """Gives each feature mean 0 and deviation 1, except that those which mostly hold one value share a spread.
 
         Scaling such a feature by its own small deviation would blow up its rare values, as at the border of a digit.
+        The shared spread is a fraction of each one's range, so they may be in different units.
         """
-        size = np.abs(np.array([data.min(0), data.max(0)], float)).max(0) + np.finfo(float).tiny
+        low, high = np.array([data.min(0), data.max(0)], float)
+        size = np.maximum(-low, high) + np.finfo(float).tiny
         relative = data / size  # so that no square overflows
         varies = (data != data[0]).any(0)
         spread = np.where(varies, relative.std(0) * size, 0)
         sample = data[:: -(-len(data) // 2000)]
-        sparse = varies & ((sample == np.sort(sample, 0)[len(sample) // 2]).mean(0) > 0.5)
+        usual = np.sort(sample, 0)[len(sample) // 2]
+        sparse = varies & ((sample == usual).mean(0) > 0.5)
         if sparse.any():
-            spread[sparse] = math.hypot(*spread[sparse]) / math.sqrt(sparse.sum())
+            unit = (high - low)[sparse]
+            rare = (data != usual).sum(0)[sparse] < _ENOUGH_VALUES
+            unit[rare] = np.maximum(unit[rare], np.median(unit if rare.all() else unit[~rare]))
+            spread[sparse] = unit * np.sqrt(np.mean((spread[sparse] / unit) ** 2))
         return cls(np.where(varies, relative.mean(0) * size, data[0]), spread)
 
     @classmethod
@@ -48,7 +57,10 @@ class Scaling:
     def apply(self, data: np.ndarray, name: str) -> np.ndarray:
         """Standardised `(rows, features)` in float32. Examples may come flat, or in the shape that `fit` saw."""
         centred = as_rows(data, self.mean.shape, name) - self.mean.ravel()
-        return (centred / np.where(self.spread > 0, self.spread, np.inf).ravel()).astype(np.float32)
+        rows = centred / np.where(self.spread > 0, self.spread, np.inf).ravel()
+        if np.abs(rows).max(initial=0) > _FARTHEST:
+            raise InputError(f"{name} holds values too far from those seen in training: is it in the same units?")
+        return rows.astype(np.float32)
 
     def invert(self, rows: ArrayLike) -> np.ndarray:
         """Standardised rows back in the data's own units and shape."""
