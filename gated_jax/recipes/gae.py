@@ -63,7 +63,8 @@ def plan(settings: Gae, facts: Json, train: Arrays, test: Arrays) -> Plan:
         open_ended_decay(settings.learning_rate, halved_at=3000), weight_decay=settings.weight_decay
     )
     _check_varies(test)
-    watched = take(test, slice(1000))
+    unlike_first = (test["y"] != test["y"][0]).reshape(row_count(test), -1).any(1).argmax()  # so that y varies
+    watched = take(test, np.union1d(np.arange(min(row_count(test), 1000)), unlike_first))
     test_x, test_y = _standardised(facts, watched)
 
     def watch(gate: Gate) -> Json:

@@ -4,7 +4,7 @@ import dataclasses
 import importlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast, runtime_checkable
 
 import jax.numpy as jnp
 import numpy as np
@@ -40,6 +40,7 @@ class Trained:
     facts: Json
 
 
+@runtime_checkable
 class Recipe(Protocol):
     """A module of this package, named for its model. It leads from data to a trained model, figures and pictures."""
 

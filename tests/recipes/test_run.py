@@ -1,0 +1,56 @@
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import gated_jax
+from gated_jax import gating, training, units
+from gated_jax.errors import RunError
+from gated_jax.recipes.kinds import KINDS
+from tests.helpers import KEY, assert_same, random_gate
+
+IDLE = training.Learner(training.State, lambda key, state, batch: (state, {"loss": 0.0}))
+
+
+def save(params, directory):
+    training.fit(KEY, IDLE, params, np.zeros(1), batch_size=1, steps=1, directory=directory, spec={"note": 3})
+
+
+class Own(NamedTuple):
+    weight: object
+
+
+def test_every_core_and_unit_type_loads_without_a_template(tmp_path):
+    learned = units.LearnedGaussian(variance=0.2, log_excess=np.zeros(5, np.float32))
+    gates = [
+        random_gate("dense", tied=(True, True, False), units=(units.Spin(), units.ReLU(), units.Softmax())),
+        random_gate("tucker", units=(learned, units.Gaussian(variance=0.5), units.Softplus())),
+        random_gate("factored", sizes=(5, 3, 2, 4)),
+        random_gate("rotational", shared=True, tied=(True, True, False)),
+    ]
+    save(gates, tmp_path)
+    run = gated_jax.load(str(tmp_path))
+    assert_same(run.model, gates)
+    assert (run.kind, run.step, run.settings, run.history) == (None, 1, {"note": 3}, [{"step": 1, "loss": 0}])
+    with pytest.raises(RunError, match="only its `model`"):
+        run.predict(x=np.ones((1, 5)), y=np.ones((1, 3)))
+
+
+def test_the_table_of_kinds_holds_every_unit_type_and_core():
+    public = [getattr(module, name) for module in (units, gating) for name in module.__all__]
+    abstract = {units.Units, gating.Core, gating.Filtered}
+    assert {kind for kind in public if isinstance(kind, type)} - abstract <= set(KINDS.values())
+
+
+def test_a_class_of_ones_own_needs_the_parameters_that_fit_was_given(tmp_path):
+    save(Own([2.0, np.ones(2)]), tmp_path)
+    with pytest.raises(RunError, match=r"`Own`.*like="):
+        gated_jax.load(tmp_path)
+    assert_same(gated_jax.load(tmp_path, like=Own([0.0, np.zeros(2)])).model, Own([2.0, np.ones(2)]))
+
+
+@pytest.mark.parametrize(("name", "message"), [(".", "holds no saved run"), ("missing", "does not exist")])
+def test_a_folder_without_a_run_is_refused_and_left_alone(tmp_path, name, message):
+    with pytest.raises(RunError, match=message):
+        gated_jax.load(tmp_path / name)
+    assert not list(tmp_path.iterdir())

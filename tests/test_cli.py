@@ -1,0 +1,251 @@
+import json
+import shutil
+import signal
+
+import numpy as np
+import pytest
+
+import gated_jax
+from gated_jax import cli, gating, plots
+from gated_jax.recipes import driver
+from gated_jax.relational import relative_error
+from tests.helpers import assert_same
+
+X_UNITS, Y_UNITS = np.array([1e-8, 1e-3, 1, 1e4, 1e9, 5]), np.array([1e12, 3e11, 2e12, 1e12, 5e11, 1e12, 1e12])
+SMALL = ["--factors", 24, "--mappings", 2]
+STEPS = 1200
+
+
+def pairs(seed, count):
+    """y is one of two linear maps of x. They differ in width, and neither is near unit scale or centred."""
+    rng, maps = np.random.default_rng(seed), np.random.default_rng(0).normal(size=(2, 6, 7))
+    x, label = rng.normal(size=(count, 6)), rng.integers(2, size=count)
+    y = np.einsum("ni,nij->nj", x, maps[label])
+    return {"x": (x + 30) * X_UNITS, "y": (y - 100) * Y_UNITS, "transformation": label}
+
+
+TRAIN, TEST = pairs(1, 4000), pairs(2, 60)
+X, Y = TEST["x"], TEST["y"]
+
+
+def command(*arguments):
+    return cli.main(list(map(str, arguments)))
+
+
+def train(folder, out, *options):
+    return command(
+        "train", "gae", "--data", folder / "train.npz", "--test-data", folder / "test.npz", "--out", out, *options
+    )
+
+
+def assert_refused(status, capsys, message):
+    out, err = capsys.readouterr()
+    assert (status, out, err.count("\n")) == (1, "", 1), err
+    assert err.startswith("gated-jax: error: ")
+    assert message in err
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    np.savez(folder / "train.npz", **TRAIN)
+    np.savez(folder / "test.npz", **TEST)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(folder):
+    directory = folder / "<i>[run] & é"
+    assert train(folder, directory, *SMALL, "--steps", STEPS) == 0
+    return directory
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Builds the report's figures but does not render them, which takes longer than the training."""
+    monkeypatch.setattr(plots, "report", lambda title, tables, figures: "\n".join(figures))
+
+
+def test_a_relation_between_different_widths_and_wild_scales_is_learned(run):
+    metrics = json.loads((run / "metrics.json").read_text())
+    assert metrics["test_relative_error"] < 0.1
+    assert metrics["test_analogy_error"] < 0.2
+    assert metrics["test_probe_accuracy"] > 0.9
+    assert metrics["test_relative_error_shuffled"] > 0.5
+    assert (metrics["steps"], metrics["train_rows"], metrics["test_rows"]) == (STEPS, 4000, 60)
+    loaded = gated_jax.load(run)
+    assert loaded.metrics == metrics
+    assert loaded.history[-1]["test_relative_error"] == pytest.approx(metrics["test_relative_error"])
+    assert json.loads((run / "settings.json").read_text())["settings"]["factors"] == 24
+
+
+def test_the_report_holds_pictures_and_escapes_the_users_text(run):
+    page = (run / "report.html").read_text("utf-8")
+    assert page.count("data:image/png") == 3
+    assert "<i>" not in page
+    assert "&lt;i&gt;[run] &amp; é" in page
+
+
+def test_evaluate_prints_the_figures_of_training(run, folder, capsys):
+    assert command("evaluate", run, "--data", folder / "test.npz") == 0
+    expected = {name: value for name, value in gated_jax.load(run).metrics.items() if isinstance(value, float)}
+    assert json.loads(capsys.readouterr().out) == pytest.approx(expected)
+
+
+def test_predict_works_in_all_three_directions_in_the_datas_units(run, tmp_path):
+    def predict(**inputs):
+        np.savez(tmp_path / "in.npz", **inputs)
+        assert command("predict", run, "--data", tmp_path / "in.npz", "--out", tmp_path / "out.npz") == 0
+        with np.load(tmp_path / "out.npz") as outputs:
+            (missing,) = {"x", "y", "h"} - set(inputs)
+            assert list(outputs) == [missing]
+            return outputs[missing]
+
+    h = predict(x=X, y=Y)
+    assert h.shape == (60, 2)
+    assert relative_error(predict(x=X, h=h) / Y_UNITS, Y / Y_UNITS) < 0.1
+    assert relative_error(predict(y=Y, h=h) / X_UNITS, X / X_UNITS) < 0.2
+
+
+def test_a_run_that_is_terminated_and_resumed_equals_an_unbroken_one(run, folder, tmp_path, monkeypatch, undrawn):
+    def terminate(record, params):
+        if record["step"] == 300:
+            signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
+
+    fit, handler = driver.training.fit, signal.getsignal(signal.SIGTERM)
+    monkeypatch.setattr(driver.training, "fit", lambda *args, **options: fit(*args, **options, callbacks=[terminate]))
+    assert train(folder, tmp_path, *SMALL, "--steps", 400) == 130
+    assert signal.getsignal(signal.SIGTERM) == handler
+    assert gated_jax.load(tmp_path).step == 300
+    assert train(folder, tmp_path, *SMALL, "--steps", STEPS) == 0
+    resumed, unbroken = gated_jax.load(tmp_path), gated_jax.load(run)
+    assert_same((resumed.model, resumed.history), (unbroken.model, unbroken.history))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--dropout", 0.1], "dropout was 0.0 and is now 0.1"),
+        (["--seed", 1], "seed was 0 and is now 1"),
+        (["--steps", 5], "past the total"),
+    ],
+)
+def test_a_resume_with_other_settings_is_refused(run, folder, capsys, options, message):
+    assert_refused(train(folder, run, *SMALL, *options), capsys, message)
+
+
+def test_a_resume_on_other_data_is_refused(run, folder, tmp_path, capsys):
+    np.savez(tmp_path / "train.npz", x=TRAIN["x"][::-1], y=TRAIN["y"][::-1])
+    shutil.copy(folder / "test.npz", tmp_path)
+    assert_refused(train(tmp_path, run, *SMALL), capsys, "training data's checksum")
+
+
+def test_seeds_train_a_population_whose_best_has_the_lowest_training_loss(run, folder, tmp_path, capsys, undrawn):
+    assert train(folder, tmp_path, *SMALL, "--steps", 100, "--seeds", 2) == 0
+    metrics, population = json.loads(capsys.readouterr().out), gated_jax.load(tmp_path)
+    losses, errors = (population.history[-1][name] for name in ("loss", "test_relative_error"))
+    assert losses[0] == pytest.approx(gated_jax.load(run).history[0]["loss"], 1e-4)
+    assert losses[0] != losses[1]
+    assert metrics["best_seed"] == np.argmin(losses)
+    found = [metrics[f"test_relative_error{suffix}"] for suffix in ("", "_mean", "_std")]
+    assert found == pytest.approx([errors[np.argmin(losses)], np.mean(errors), np.std(errors)])
+
+
+@pytest.mark.parametrize(
+    ("core", "options"),
+    [
+        (gating.Dense, ["--tied", "--noise", "salt-and-pepper", "--noise-level", 0.1]),
+        (gating.Tucker, ["--factors", 4, "--noise", "masking", "--noise-level", 0.1]),
+        (gating.Rotational, ["--factors", 8, "--dropout", 0.1]),
+    ],
+)
+def test_each_core_trains_on_held_out_images(tmp_path, monkeypatch, rng, undrawn, core, options):
+    monkeypatch.chdir(tmp_path)
+    images = rng.integers(256, size=(200, 2, 3), dtype=np.uint8)
+    np.savez("images.npz", x=images, y=images[:, ::-1])
+    monkeypatch.setattr(plots, "flow_fields", lambda *_: None)
+    options = ["--core", core.__name__.lower(), "--reconstruct", "y", "--steps", 300, *options]
+    assert command("train", "gae", "--data", "images.npz", *options) == 0
+    run = gated_jax.load("runs/gae")
+    assert type(run.model.core) is core
+    assert run.metrics["test_rows"] == 20
+    assert run.metrics["test_relative_error"] < 0.7
+    with pytest.raises(ValueError, match="never trained to rebuild x"):
+        run.predict(y=images, h=np.ones((200, 4)))
+
+
+def test_a_run_that_diverged_can_start_again_in_its_folder(folder, tmp_path, capsys):
+    for rate in (1e30, 1e31):
+        assert_refused(train(folder, tmp_path, *SMALL, "--learning-rate", rate), capsys, "stopped being finite")
+
+
+BAD_FILES = {
+    "No such file": None,
+    "as an .npz file": b"x,y\n1,2\n",
+    "but holds 'a', 'y'": {"a": X, "y": Y},
+    "same number of rows": {"x": X, "y": Y[1:]},
+    "must have shape (rows, features)": {"x": X[:, 0], "y": Y},
+    "y holds NaN at index [3, 2]": {"x": X, "y": np.where(Y[3, 2] == Y, np.nan, Y)},
+    "x holds an infinite value": {"x": X + np.inf, "y": Y},
+    "Object arrays": {"x": X.astype(object), "y": Y},
+    "real numbers": {"x": X + 1j, "y": Y},
+    "at least 4": {"x": X[:3], "y": Y[:3]},
+    "x is the same in every training row": {"x": 0 * X, "y": Y},
+}
+
+
+@pytest.mark.parametrize(("message", "content"), BAD_FILES.items(), ids=BAD_FILES)
+def test_a_bad_file_gives_one_line_and_no_run(tmp_path, capsys, message, content):
+    path = tmp_path / "bad.npz"
+    if isinstance(content, dict):
+        np.savez(path, **content)
+    elif content:
+        path.write_bytes(content)
+    assert_refused(command("train", "gae", "--data", path, "--out", tmp_path / "run"), capsys, message)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("verb", "arrays", "message"),
+    [
+        ("evaluate", {"x": Y, "y": Y}, "each row of x must have shape (6,)"),
+        ("evaluate", {"x": X, "y": 0 * Y}, "y is the same in every test row"),
+        ("predict", {"x": X}, "must hold 2 of"),
+        ("predict", {"x": X, "y": Y, "h": X}, "exactly two"),
+        ("predict", {"x": X, "h": X}, "each row of h must have shape (2,)"),
+        ("predict", {"x": 1e40 * X, "y": Y}, "training"),
+    ],
+)
+def test_data_that_does_not_fit_the_run_gives_one_line(run, tmp_path, capsys, verb, arrays, message):
+    np.savez(tmp_path / "in.npz", **arrays)
+    out = ["--out", tmp_path / "out.npz"] if verb == "predict" else []
+    assert_refused(command(verb, run, "--data", tmp_path / "in.npz", *out), capsys, message)
+    assert not (tmp_path / "out.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--steps", 0], "--steps must be at least 1"),
+        (["--learning-rate", "nan"], "--learning-rate must be above 0"),
+        (["--noise", "masking", "--noise-level", 1], "--noise-level must be at least 0 and below 1"),
+        (["--core", "rotational", "--factors", 3], "must be even"),
+    ],
+)
+def test_a_bad_setting_is_a_usage_error(tmp_path, capsys, options, message):
+    with pytest.raises(SystemExit, match="2"):
+        command("train", "gae", "--out", tmp_path, *options)
+    assert message in capsys.readouterr().err
+
+
+def test_test_data_is_not_ignored_for_want_of_training_data(tmp_path, capsys):
+    assert_refused(command("train", "gae", "--out", tmp_path, "--test-data", "test.npz"), capsys, "needs --data")
+
+
+def test_a_users_files_are_never_overwritten(run, folder, capsys):
+    data = folder / "test.npz"
+    before = data.read_bytes()
+    assert_refused(train(folder, folder), capsys, "holds other files")
+    assert_refused(train(folder, data), capsys, "is a file")
+    assert_refused(command("predict", run, "--data", data, "--out", data), capsys, "would overwrite")
+    assert data.read_bytes() == before
