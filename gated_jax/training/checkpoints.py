@@ -9,7 +9,8 @@ import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,26 +71,15 @@ def locked(directory: Path) -> Iterator[None]:
 
 def save(directory: Path, step: int, trees: Mapping[str, Tree], spec: Mapping[str, Any]) -> None:
     """Writes a checkpoint, reads it back, and only then deletes old ones. The caller holds the lock."""
-    import orbax.checkpoint as ocp
-
     arrays = {name: [to_host(leaf) for leaf in jax.tree.leaves(tree)] for name, tree in trees.items()}
     described = {name: describe(tree) for name, tree in trees.items()}
     layout = {name: [[list(leaf.shape), str(leaf.dtype)] for leaf in leaves] for name, leaves in arrays.items()}
     full_spec = {"format": FORMAT, **spec, "trees": described, "arrays": layout, "checksum": checksum(arrays)}
     stored = {f"{name}_{i}": leaf for name, leaves in arrays.items() for i, leaf in enumerate(leaves) if leaf.size}
-    path = _checkpoint_folder(directory) / str(step)
     try:
-        if not path.exists():  # else an interrupted call got this far
-            with _checkpointer() as checkpointer:
-                checkpointer.save(
-                    path, ocp.args.Composite(arrays=ocp.args.PyTreeSave(stored), spec=ocp.args.JsonSave(full_spec))
-                )
-        if _read(path).spec["checksum"] != full_spec["checksum"]:
-            raise FileExistsError("that step is there already, with other arrays")
+        _uninterrupted(_write, directory, step, stored, full_spec)
     except Exception as error:
         raise RunError(f"could not save step {step} in {directory}; earlier checkpoints are intact: {error}") from error
-    for old in _saved(directory)[_KEPT:]:
-        shutil.rmtree(old)
 
 
 def latest(directory: Path, *, set_damaged_aside: bool = False) -> Checkpoint | None:
@@ -100,7 +90,7 @@ def latest(directory: Path, *, set_damaged_aside: bool = False) -> Checkpoint | 
     damaged: dict[Path, Exception] = {}
     for path in _saved(directory):
         try:
-            checkpoint = _read(path)
+            checkpoint = _uninterrupted(_read, path)
         except RunError:
             raise
         except Exception as error:  # Orbax reports damage through many types
@@ -115,6 +105,27 @@ def latest(directory: Path, *, set_damaged_aside: bool = False) -> Checkpoint | 
         newest = next(iter(damaged.values()))
         raise RunError(f"every checkpoint in {directory} is damaged: {newest}") from newest
     return None
+
+
+def _uninterrupted(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function in a thread, so that Ctrl-C waits for it. Cut short, Orbax goes on writing in the background."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(int).result()  # the pool waits only for a thread that has finished starting
+        return thread.submit(function, *arguments).result()
+
+
+def _write(directory: Path, step: int, arrays: dict[str, np.ndarray], spec: dict[str, Any]) -> None:
+    import orbax.checkpoint as ocp
+
+    path = _checkpoint_folder(directory) / str(step)
+    if not path.exists():  # a save that Ctrl-C waited for is asked for again on the way out
+        with _checkpointer() as checkpointer:
+            items = ocp.args.Composite(arrays=ocp.args.PyTreeSave(arrays), spec=ocp.args.JsonSave(spec))
+            checkpointer.save(path, items)
+    if _read(path).spec["checksum"] != spec["checksum"]:
+        raise FileExistsError("that step is there already, with other arrays")
+    for old in _saved(directory)[_KEPT:]:
+        shutil.rmtree(old)
 
 
 def _read(path: Path) -> Checkpoint:

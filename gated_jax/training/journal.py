@@ -49,17 +49,20 @@ class Journal:
         self.saved_step = position.step
         return position, rewind_history(self._directory, until=position.step)
 
-    def write(self, position: Position, record: Record) -> None:
-        """Appends a record, and saves if it is time to."""
+    def append(self, record: Record) -> None:
+        """Adds a record to the history."""
         self._record = record
         append_history(self._directory, record)
+
+    def amend(self, record: Record) -> None:
+        """Replaces the last record."""
+        rewind_history(self._directory, until=record["step"] - 1)
+        self.append(record)
+
+    def save_if_due(self, position: Position) -> None:
+        """Saves a position if enough time has passed since the last save."""
         if time.monotonic() - self._saved_at >= self._save_seconds:
             self.save(position)
-
-    def amend(self, position: Position, record: Record) -> None:
-        """Replaces the last record."""
-        rewind_history(self._directory, until=position.step - 1)
-        self.write(position, record)
 
     def save(self, position: Position) -> None:
         """Saves a position, unless that is done."""

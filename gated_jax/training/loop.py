@@ -115,17 +115,19 @@ def fit(
                 record = to_record(advanced.step, metrics)
                 if evaluate and (advanced.step == steps or advanced.step % evaluate_every == 0):
                     record = _evaluated(evaluate, advanced, record)
-                position = advanced  # only now, so that an interrupted run saves no step that lacks its record
                 history.append(record)
                 if journal:
-                    journal.write(position, record)
+                    journal.append(record)
+                position = advanced  # only now, so that an interrupted run saves no step that lacks its record
+                if journal:
+                    journal.save_if_due(position)
                 show(record)
                 if _stopped_by(callbacks, record, position.state.params):
                     break
             if evaluate and first < position.step < steps and position.step % evaluate_every:  # it ended early
                 history[-1] = _evaluated(evaluate, position, history[-1])
                 if journal:
-                    journal.amend(position, history[-1])
+                    journal.amend(history[-1])
         except DivergedError:
             journal = None  # the state just before a divergence is a poor one to resume from
             raise

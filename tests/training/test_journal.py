@@ -1,5 +1,6 @@
 import json
 import signal
+import threading
 
 import jax
 import numpy as np
@@ -60,15 +61,22 @@ def test_ctrl_c_in_an_evaluation_leaves_no_gap_in_the_history(tmp_path):
     )
 
 
-@pytest.mark.parametrize("moment", ["checksum", "_read"], ids=["before writing", "after writing"])
-def test_ctrl_c_in_a_save_still_saves(tmp_path, monkeypatch, moment):
-    def interrupted(*_):
-        monkeypatch.undo()
-        press_ctrl_c()
+def test_ctrl_c_waits_for_a_save_in_progress(tmp_path, monkeypatch):
+    def interrupted(*arguments):
+        writes.append((tmp_path / "checkpoints/3").exists())
+        if len(writes) == 1:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        write(*arguments)
 
-    monkeypatch.setattr(checkpoints, moment, interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        fit(directory=tmp_path, save_seconds=0.0)
+    writes, write = [], checkpoints._write
+    monkeypatch.setattr(checkpoints, "_write", interrupted)
+    handler = signal.signal(signal.SIGUSR1, press_ctrl_c)  # a test runner may ignore SIGINT itself
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fit(directory=tmp_path, save_seconds=0)
+    finally:
+        signal.signal(signal.SIGUSR1, handler)
+    assert writes == [False, True]
     assert gated_jax.load(tmp_path).step == 3
 
 
