@@ -1,12 +1,12 @@
 """Public data sets: found under `$GATED_JAX_DATA`, or else downloaded once and checked against their checksums."""
 
-import gzip
 import os
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from gated_jax.data.matrices import read_array
 from gated_jax.errors import InputError
 
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist/"
@@ -44,7 +44,7 @@ def mnist(split: Literal["train", "test"]) -> tuple[np.ndarray, np.ndarray]:
     if split not in ("train", "test"):
         raise ValueError(f"`split` must be 'train' or 'test', not {split!r}")
     prefix = "mnist/train" if split == "train" else "mnist/t10k"
-    images, labels = (_read_idx(locate(f"{prefix}-{part}-ubyte.gz")) for part in ("images-idx3", "labels-idx1"))
+    images, labels = (read_array(locate(f"{prefix}-{part}-ubyte.gz")) for part in ("images-idx3", "labels-idx1"))
     return images.astype(np.float32) / 255, labels.astype(np.int32)
 
 
@@ -59,9 +59,3 @@ def stereo_pair() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     with np.load(locate("stereo/motorcycle_disp.npz")) as archive:
         disparity = archive["arr_0"]
     return left, right, np.where(np.isfinite(disparity), disparity, np.nan)
-
-
-def _read_idx(path: Path) -> np.ndarray:
-    raw = gzip.decompress(path.read_bytes())
-    shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
-    return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)

@@ -1,0 +1,152 @@
+"""Numbers from delimited text as people save it. Where a file can be read in two ways, it is refused."""
+
+import csv
+import math
+import re
+
+import numpy as np
+
+from gated_jax.errors import InputError
+
+_Rows = list[tuple[int, str]]  # each line's number, and its cells joined by tabs
+_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "null"), math.nan)
+_INDEX_NAMES = ("", "id", "index", "unnamed: 0")
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|##+[,;\t])")  # a spreadsheet's #N/A or #DIV/0! is a cell
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,]\d{3})+\s*")
+_LETTER = re.compile(r"(?!(?<=[\d.])[eE])[^\W\d]")  # but not an exponent's
+
+
+class _LineError(Exception):
+    """A line's number, and what is wrong with the line."""
+
+
+def parse_table(text: str, source: str, *, missing: bool = False) -> np.ndarray:
+    """The numbers of a table, less its title, header and row labels. `source` names it in errors."""
+    try:
+        rows, separator = _split(text, missing)
+        start = next((i for i, (_, row) in enumerate(rows) if not _is_heading(row)), None)
+        if start is None:
+            raise InputError(f"{source} holds no rows of numbers")
+        rows, labelled = _body(rows[start:], rows[start - 1] if start else (0, ""), separator, missing)
+        _check_marks(rows, separator)
+        return np.array([_values(line, row, 1 + labelled, missing) for line, row in rows])
+    except _LineError as error:
+        raise InputError(f"{source}, line {error.args[0]}: {error.args[1]}") from None
+
+
+def _split(text: str, missing: bool) -> tuple[_Rows, str]:
+    lines = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
+    kept = [(line, row) for line, row in lines if row.strip(" ") and not _COMMENT.match(row)]
+    # Titles and quoted labels may hold any punctuation, so they have no say in the separator.
+    sample = [re.sub('"[^"]*"', "0", row) for _, row in kept[len(kept) // 2 :][:20]]
+    separator = next((mark for mark in ";\t|," if any(mark in row for row in sample)), " ")
+    rows = []
+    for line, row in kept:
+        if '"' in row:
+            try:
+                row = "\t".join(next(csv.reader([row], delimiter=separator, skipinitialspace=True)))
+            except csv.Error as error:
+                raise _LineError(line, "a quote is not closed: close or remove it") from error
+        else:
+            row = "\t".join(row.split()) if separator == " " else row.replace(separator, "\t")
+        if row.strip():
+            rows.append((line, row))
+        elif missing:
+            raise _LineError(line, "every cell is empty: delete the line, or write NaN in each cell")
+    return rows, separator
+
+
+def _is_heading(row: str) -> bool:
+    """One number makes a line data, so that a slip in the first row is reported rather than skipped."""
+    return bool(_LETTER.search(row)) and all(_number(cell) is None for cell in row.split("\t") if cell.strip())
+
+
+def _body(rows: _Rows, heading: tuple[int, str], separator: str, missing: bool) -> tuple[_Rows, bool]:
+    """The cells that hold data, and whether row labels were cut from them. `heading` is the line above `rows`."""
+    if _width(heading[1]) < _width(rows[0][1]) and _is_numbered_header(rows):
+        heading, rows = rows[0], rows[1:]
+    widest, width = max(((line, _width(row)) for line, row in rows), key=lambda pair: pair[1])
+    named, counts = _width(heading[1]), _counts(rows)
+    if named > width and all(row.count("\t") + 1 >= named for _, row in rows):
+        width = named
+    for line, row in rows:
+        if (found := row.count("\t") + 1) < width:
+            raise _LineError(line, f"has {found} cells, but line {widest} has {width}: make the rows equally long")
+    if missing and named != width and all(row.count("\t") >= width for _, row in rows):
+        raise _LineError(rows[0][0], "every row ends in a separator: remove it, or write NaN for a missing value")
+    # R's write.table gives its column of row labels no cell in the header.
+    labelled = named == width - 1 and counts
+    labelled |= named == width > 1 and heading[1].split("\t")[0].strip().lower() in _INDEX_NAMES
+    if named and not labelled and (named == width - 1 or (separator == "," and 1 < named != width)):
+        raise _LineError(heading[0], f"has {named} names for {width} columns: name each, or put # before a title")
+    if counts and not labelled and width > 1:
+        raise _LineError(rows[0][0], "column 1 counts the rows: delete it, name it 'index' or, to keep it, use .npy")
+    return [(line, _cut(row, labelled, width)) for line, row in rows], labelled
+
+
+def _is_numbered_header(rows: _Rows) -> bool:
+    """Whether the first row is pandas' `0,1,2,3`, which only the rows below can tell from data."""
+    names = [cell.strip() for cell in rows[0][1].rstrip().split("\t")]
+    labelled = names[0].lower() in _INDEX_NAMES
+    if labelled and _counts(rows[1:]):
+        return True
+    names = names[labelled:]
+    if len(rows) < 2 or names != [str(i) for i in range(len(names))]:
+        return False
+    below = [cell.strip() for _, row in rows[1:100] for cell in row.split("\t")[labelled:] if cell.strip()]
+    whole = [cell for cell in below if cell.lstrip("+-").isdecimal()]
+    if len(names) > 2 and all(abs(_number(cell) or 0) < len(names) - 1 for cell in whole):
+        return True
+    raise _LineError(rows[0][0], "0, 1, ... could be a header or data: name the columns in words on the first line")
+
+
+def _check_marks(rows: _Rows, separator: str) -> None:
+    """Refuses points and commas that may group thousands."""
+    points, commas = ([(line, row) for line, row in rows if mark in row] for mark in ".,")
+    mark, marked = (".", points) if separator == ";" else (",", commas)
+    cells = (cell for _, row in marked for cell in row.split("\t") if mark in cell)
+    if (points and commas) or (marked and all(map(_THOUSANDS.fullmatch, cells))):
+        cell = next(cell for cell in marked[0][1].split("\t") if mark in cell)
+        raise _LineError(marked[0][0], f"{cell[:40]!r} is ambiguous: use one decimal mark and no thousands separators")
+
+
+def _values(line: int, row: str, first_column: int, missing: bool) -> np.ndarray:
+    cells = row.replace(",", ".").split("\t")
+    try:
+        values = np.array(cells, float)
+        if "_" not in row and np.isfinite(values).all():
+            return values
+    except ValueError:
+        pass
+    numbers = [_number(cell) for cell in cells]
+    for column, (cell, number) in enumerate(zip(row.split("\t"), numbers, strict=True), first_column):
+        if number is None or math.isinf(number):
+            raise _LineError(line, f"{cell[:40]!r} in column {column} is not a number: fix it, or put # before a title")
+        if math.isnan(number) and not missing:
+            raise _LineError(line, f"column {column} is missing ({cell!r}): fill it in, or delete the row")
+    return np.array(numbers)
+
+
+def _number(cell: str) -> float | None:
+    if (word := cell.strip().lower()) in _WORDS:
+        return _WORDS[word]
+    try:
+        return None if "_" in word else float(word.replace(",", "."))  # Python would read 1_2 as 12
+    except ValueError:
+        return None
+
+
+def _counts(rows: _Rows) -> bool:
+    """Whether the first column runs 0, 1, 2, ... or 1, 2, 3, ..., for longer than binary data could."""
+    return len(rows) > 2 and any(
+        all(row.partition("\t")[0].strip() == str(i) for i, (_, row) in enumerate(rows, start)) for start in (0, 1)
+    )
+
+
+def _width(row: str) -> int:
+    return row.rstrip().count("\t") + 1 if row else 0
+
+
+def _cut(row: str, labelled: bool, width: int) -> str:
+    row = row.rsplit("\t", row.count("\t") + 1 - width)[0]
+    return row.partition("\t")[2] if labelled else row
