@@ -1,0 +1,344 @@
+"""The Hopfield network (Hopfield 1982): spins that fall into the nearest minimum of `E = -s'Ws/2 + b's`.
+
+States are -1 and 1. In a probe, 0 marks a unit that is unknown. Other values are refused, or under `jit`, where they
+cannot be seen in time, turn the answer into NaN. Recall and sampling have no gradient.
+"""
+
+import functools
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jaxtyping import ArrayLike, Bool, Float, Shaped
+
+from gated_jax._checks import check_width
+from gated_jax._types import Key, Leaf
+
+__all__ = ["Hopfield", "Settling", "energy", "is_stable", "recall", "sample", "store", "to_bits", "to_spins"]
+
+matmul = functools.partial(jnp.matmul, precision="highest")  # a GPU's default would round the weights to 11 bits
+
+
+class Hopfield(struct.PyTreeNode):
+    """Symmetric `weights` W with a zero diagonal, and `thresholds` b. Build one with `store`, or by hand."""
+
+    weights: Leaf
+    thresholds: Leaf
+
+    @property
+    def size(self) -> int:
+        """The number of units."""
+        return self.weights.shape[-1]
+
+
+class Settling(NamedTuple):
+    """How the recall of each probe ended. One that neither converged nor is cycling ran out of sweeps.
+
+    Attributes:
+        sweeps: The number of sweeps that changed the state.
+        converged: Whether the last sweep changed nothing.
+        cycling: Whether it alternates between two states.
+    """
+
+    sweeps: Array
+    converged: Array
+    cycling: Array
+
+
+def to_spins(bits: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
+    """0 and 1 as -1 and 1."""
+    return 2 * jnp.asarray(bits, float) - 1
+
+
+def to_bits(spins: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
+    """-1 and 1 as 0 and 1."""
+    return (jnp.asarray(spins, float) + 1) / 2
+
+
+def store(patterns: Shaped[ArrayLike, "..."], *, rule: str = "hebb", onto: Hopfield | None = None) -> Hopfield:
+    """A network of N units that holds the rows x of `patterns` X. Every rule leaves the diagonal at zero.
+
+    Args:
+        patterns: `(patterns, N)`, of -1 and 1.
+        rule: `"hebb"`: `W = X'X` (eq. 10.1), not divided by N, so weights are whole and their sums exact.
+            `"storkey"` (Storkey 1997): for each x in turn, `w_ij += (x_i x_j - x_i h_ji - h_ij x_j) / N`, where
+            `h_ij` is the sum of `w_ik x_k` over the other units k. It holds more patterns.
+            `"pseudo-inverse"` (Personnaz et al. 1985): `W = pinv(X) X`, under which every pattern is stable, however
+            correlated. Their basins vanish as their rank nears N.
+        onto: A network, stored by the same rule, to add to. It keeps its thresholds, which otherwise are zero.
+            The pseudo-inverse needs all patterns at once.
+    """
+    if rule not in _RULES:
+        raise ValueError(f"`rule` must be one of {', '.join(_RULES)}, not {rule!r}")
+    if onto is not None and rule == "pseudo-inverse":
+        raise ValueError("the pseudo-inverse rule cannot add `onto` a network: store all the patterns at once")
+    patterns = checked_patterns(patterns)
+    size = patterns.shape[1]
+    network = Hopfield(jnp.zeros((size, size)), jnp.zeros(size)) if onto is None else _checked(onto)
+    check_width("patterns", patterns, network.size)
+    return network.replace(weights=_RULES[rule](network.weights, patterns))
+
+
+@jax.jit
+def _hebb(weights: Array, patterns: Array) -> Array:
+    return _hollow(weights + matmul(patterns.T, patterns))
+
+
+@jax.jit
+def _storkey(weights: Array, patterns: Array) -> Array:
+    def add(weights: Array, x: Array) -> tuple[Array, None]:
+        half = x / 2 - matmul(weights, x)  # h_ij = (Wx)_i - w_ij x_j, whose last term gives the 2W
+        return _hollow(weights + (jnp.outer(x, half) + jnp.outer(half, x) + 2 * weights) / len(x)), None
+
+    return jax.lax.scan(add, weights, patterns)[0]
+
+
+@jax.jit
+def _pseudo_inverse(weights: Array, patterns: Array) -> Array:
+    _, strengths, directions = jnp.linalg.svd(patterns, full_matrices=False)
+    rounding = 4 * math.sqrt(max(patterns.shape)) * jnp.finfo(patterns.dtype).eps
+    basis = directions * (strengths > rounding * strengths[0])[:, None]
+    projector = matmul(basis.T, basis)
+    coupled = jnp.diag(projector) < 1 - rounding  # a unit that projects onto itself has only rounding for weights
+    return _hollow((projector + projector.T) / 2 * jnp.outer(coupled, coupled))
+
+
+_RULES = {"hebb": _hebb, "storkey": _storkey, "pseudo-inverse": _pseudo_inverse}
+
+
+def _hollow(weights: Array) -> Array:
+    return jnp.where(jnp.eye(len(weights), dtype=bool), 0, weights)
+
+
+def energy(network: Hopfield, states: Shaped[ArrayLike, "*batch units"]) -> Float[Array, "*batch"]:
+    """`E = -s'Ws/2 + b's`. Eq. 10.3 lacks the half, without which an update can raise it."""
+    network = _checked(network)
+    states = checked_spins("states", states, network.size)
+    return ((network.thresholds - matmul(states, network.weights) / 2) * states).sum(-1)
+
+
+def is_stable(network: Hopfield, states: Shaped[ArrayLike, "*batch units"]) -> Bool[Array, "*batch"]:
+    """Whether no unit would change: for stored patterns, whether they are really held."""
+    states = checked_spins("states", states, network.size)
+    return _recall(_checked(network), states, False, 1, synchronous=True)[1].converged
+
+
+def recall(
+    network: Hopfield,
+    probes: Shaped[ArrayLike, "*batch units"],
+    *,
+    clamped: Bool[ArrayLike, "..."] = False,
+    synchronous: bool = False,
+    max_sweeps: int | Array = 100,
+) -> tuple[Float[Array, "*batch units"], Settling]:
+    """Repeats `s_i <- sign((Ws)_i - b_i)` on the units in order, until a sweep changes nothing.
+
+    Eq. 10.2 lacks the threshold and the sign. On a tie, to within rounding, a unit keeps its state and an unknown one
+    becomes 1.
+
+    Args:
+        network: From `store`.
+        probes: Where to start: -1, 1, or 0 for unknown.
+        clamped: A mask, broadcast against `probes`, of units to hold. Unknown ones are never held, so `True` fills in
+            just those.
+        synchronous: Whether to update all units at once. The energy may then rise, and a probe may end in a cycle.
+        max_sweeps: When to give up.
+    """
+    probes = checked_spins("probes", probes, network.size)
+    return _recall(_checked(network), probes, _held(clamped, probes), max_sweeps, synchronous=synchronous)
+
+
+@functools.partial(jax.jit, static_argnames="synchronous")
+def _recall(
+    network: Hopfield, probes: Array, held: Array | bool, max_sweeps: int | Array, *, synchronous: bool
+) -> tuple[Array, Settling]:
+    margin = _tie_margin(network)
+
+    def step(states: Array) -> Array:
+        thresholds = _sticky(network.thresholds, states, margin, held)
+        if synchronous:
+            return _sign(matmul(states, network.weights) - thresholds)
+        return _sweep(network.weights, thresholds, states)
+
+    return settle(step, probes + 0 * margin, max_sweeps)  # so that NaN in the network shows in the answer
+
+
+def sample(
+    key: Key,
+    network: Hopfield,
+    probes: Shaped[ArrayLike, "*batch units"],
+    *,
+    temperatures: Shaped[ArrayLike, "..."] | Sequence[float],
+    clamped: Bool[ArrayLike, "..."] = False,
+    random_order: bool = False,
+) -> tuple[Float[Array, "*batch units"], Float[Array, "*batch sweeps"]]:
+    """Glauber dynamics: unit i becomes 1 with probability `sigmoid(2 ((Ws)_i - b_i) / T)`, so `p(s) -> exp(-E/T) / Z`.
+
+    Args:
+        key: A random key.
+        network: From `store`. Hebbian weights are not divided by N, so their memories melt at `T = N`, not at 1.
+        probes: Where each chain starts.
+        temperatures: One for each sweep: a falling list anneals, and 0 is a sweep of `recall`.
+        clamped: As for `recall`.
+        random_order: Whether a sweep draws as many free units as there are, with replacement and for each chain anew.
+            That is slower than taking them in order, and can miss an unknown unit.
+
+    Returns:
+        The last states, and the energy after each sweep.
+    """
+    if not isinstance(temperatures, jax.core.Tracer) and not (np.asarray(temperatures) >= 0).all():
+        raise ValueError("`temperatures` cannot be negative or NaN")
+    schedule = jnp.atleast_1d(jnp.asarray(temperatures, float))
+    if schedule.ndim > 1:
+        raise ValueError(f"`temperatures` must hold one number for each sweep, not have shape {schedule.shape}")
+    probes = checked_spins("probes", probes, network.size)
+    return _sample(key, _checked(network), probes, schedule, _held(clamped, probes), random_order=random_order)
+
+
+@functools.partial(jax.jit, static_argnames="random_order")
+def _sample(
+    key: Key, network: Hopfield, probes: Array, temperatures: Array, held: Array, *, random_order: bool
+) -> tuple[Array, Array]:
+    tie_margin = _tie_margin(network)
+    spoilt = 0 * (probes + tie_margin).sum(-1, keepdims=True)
+
+    def step(states: Array, inputs: tuple[Key, Array]) -> tuple[Array, Array]:
+        (noise_key, order_key), temperature = jax.random.split(inputs[0]), inputs[1]
+        noise = temperature / 2 * jax.random.logistic(noise_key, states.shape)  # heat is a random threshold
+        margin = jnp.where(temperature > 0, 0, tie_margin)
+        if random_order:
+            states = _random_sweep(order_key, network, states, noise, margin, held)
+        else:
+            states = _sweep(network.weights, _sticky(network.thresholds + noise, states, margin, held), states)
+        return states + spoilt, energy(network, states + spoilt)
+
+    states, energies = jax.lax.scan(step, probes, (jax.random.split(key, len(temperatures)), temperatures))
+    return states, jnp.moveaxis(energies, 0, -1)
+
+
+def _sign(drive: Array) -> Array:
+    return jnp.where(drive >= 0, 1, -1).astype(drive.dtype)
+
+
+def _tie_margin(network: Hopfield) -> Array:
+    """For each unit, a drive so small that it may be rounding. Whole numbers add exactly, and need only a half."""
+    weights, thresholds = network.weights, network.thresholds
+    rounding = jnp.finfo(weights.dtype).eps * (jnp.abs(weights).sum(-1) + jnp.abs(thresholds))
+    whole = (weights == jnp.round(weights)).all(-1) & (thresholds == jnp.round(thresholds)) & (rounding < 1)
+    return jnp.where(whole, 0.5, math.sqrt(network.size) * rounding)
+
+
+def _sticky(thresholds: Array, states: Array, margin: Array, held: Array | bool) -> Array:
+    """Thresholds that favour each unit's present state: just enough to win a tie, or without limit if it is held."""
+    return thresholds - states * jnp.where(held, jnp.inf, margin)
+
+
+def _sweep(weights: Array, thresholds: Array, states: Array) -> Array:
+    """Sets each unit in turn to `sign((Ws)_i - b_i)`, a block at a time."""
+    size, block = len(weights), 64 if jax.default_backend() == "cpu" else 512
+
+    def update(start: int | Array, states: Array, width: int = block) -> Array:
+        own = functools.partial(jax.lax.dynamic_slice_in_dim, start_index=start, slice_size=width)
+        rows = own(weights)
+        drive = matmul(states, rows.T) - own(thresholds, axis=-1)
+        new = _in_turn(own(rows, axis=1), drive, own(states, axis=-1))
+        return jax.lax.dynamic_update_slice_in_dim(states, new, start, -1)
+
+    if size >= block:
+        states = jax.lax.fori_loop(0, size // block, lambda index, states: update(index * block, states), states)
+    return update(size - size % block, states, size % block) if size % block else states
+
+
+def _in_turn(weights: Array, drive: Array, old: Array) -> Array:
+    """What updating a block's units in order gives, found by correcting a guess for all of them at once.
+
+    A unit feels the changes of earlier units only. So the first k are right after k rounds, and the one guess that
+    needs no correction is the sequential result. A few rounds usually reach it.
+    """
+    earlier = jnp.tril(weights, -1).T
+
+    def correct(guesses: tuple[Array, Array]) -> tuple[Array, Array]:
+        return guesses[1], _sign(drive + matmul(guesses[1] - old, earlier))
+
+    return jax.lax.while_loop(lambda guesses: (guesses[0] != guesses[1]).any(), correct, (old, _sign(drive)))[1]
+
+
+def _random_sweep(key: Key, network: Hopfield, states: Array, noise: Array, margin: Array, held: Array) -> Array:
+    rank, free = jnp.cumsum(~held, -1) - 1, (~held).sum(-1, keepdims=True)
+    picks = jax.random.randint(key, (network.size, *free.shape), 0, free)
+
+    def update(turn: Array, states: Array) -> Array:
+        chosen = ~held & (rank == picks[turn]) & (turn < free)
+        thresholds = _sticky(network.thresholds + noise[..., turn, None], states, margin, held)
+        unit = chosen.argmax(-1)
+        drive = (network.weights[unit] * states).sum(-1, keepdims=True) - thresholds
+        return jnp.where(chosen, _sign(drive), states)
+
+    return jax.lax.fori_loop(0, network.size, update, states)
+
+
+def settle(
+    step: Callable[[Array], Array], probes: Array, max_sweeps: int | Array, tolerance: Array | float = 0.0
+) -> tuple[Array, Settling]:
+    """Repeats `step` until each state rests or cycles. Each stops alone, so its batch does not affect it."""
+    valid = jnp.isfinite(probes).all(-1)
+    Loop = tuple[Array, Array, Array, Settling]
+
+    def moving(info: Settling) -> Array:
+        return valid & ~info.converged & ~info.cycling
+
+    def advance(loop: Loop) -> Loop:
+        count, before, states, info = loop
+        new = jnp.where(moving(info)[..., None], step(states), states)
+        rests = (jnp.abs(new - states) <= tolerance).all(-1)
+        returned = moving(info) & ~rests & (new == before).all(-1)
+        info = Settling(info.sweeps + (valid & ~rests), info.converged | moving(info) & rests, info.cycling | returned)
+        return count + 1, states, new, info
+
+    no = jnp.zeros_like(valid)
+    start = jnp.array(0), probes, probes, Settling(no.astype(int), no, no)
+    *_, states, info = jax.lax.while_loop(lambda loop: (loop[0] < max_sweeps) & moving(loop[3]).any(), advance, start)
+    return jnp.where(valid[..., None], states, jnp.nan), info
+
+
+def checked_spins(name: str, states: ArrayLike, size: int, *, unknown: bool = True) -> Array:
+    """Spins as floats, since sums of small integers would wrap. Other values are refused, or if traced become NaN."""
+    check_width(name, states, size)
+    if isinstance(states, jax.core.Tracer):
+        return jnp.where((jnp.abs(states) == 1) | unknown & (states == 0), jnp.asarray(states, float), jnp.nan)
+    values = np.asarray(states)
+    wrong = (np.abs(values) != 1) & ((values != 0) | (not unknown))
+    if wrong.any():
+        allowed = "-1, 1 and, for unknown, 0" if unknown else "-1 and 1"
+        raise ValueError(f"`{name}` must hold only {allowed}, not {values[wrong][0]}; `to_spins` converts bits")
+    if size >= 16 and values.size and values.min() == 0 and values.max() == 1:  # fewer units may lack a -1 by chance
+        warnings.warn(f"`{name}` holds 0 and 1 but no -1, and 0 means unknown; `to_spins` converts bits", stacklevel=3)
+    return jnp.asarray(states, float)
+
+
+def checked_patterns(patterns: ArrayLike, *, spins: bool = True) -> Array:
+    """Patterns as a matrix of floats."""
+    shape = np.shape(patterns)
+    if len(shape) != 2 or 0 in shape:
+        raise ValueError(f"`patterns` must be a matrix with one pattern a row, not have shape {shape}")
+    return checked_spins("patterns", patterns, shape[1], unknown=False) if spins else jnp.asarray(patterns, float)
+
+
+def _checked(network: Hopfield) -> Hopfield:
+    shapes = np.shape(network.weights), np.shape(network.thresholds)
+    if shapes != ((network.size, network.size), (network.size,)):
+        raise ValueError(f"`network` must have square weights and a threshold for each unit, not shapes {shapes}")
+    return Hopfield(jnp.asarray(network.weights, float), jnp.asarray(network.thresholds, float))
+
+
+def _held(clamped: ArrayLike, probes: Array) -> Array:
+    try:
+        return jnp.broadcast_to(clamped, probes.shape) & (probes != 0)
+    except ValueError:
+        raise ValueError(f"`clamped` has shape {np.shape(clamped)}, which does not fit {probes.shape}") from None
