@@ -1,3 +1,3 @@
 """Replications, one script a paper. Each has a `Settings` dataclass, a `QUICK` instance of it, and `run(settings)`."""
 
-NAMES = ("memisevic", "droniou", "gae_defaults")
+NAMES = ("memisevic", "droniou", "gae_defaults", "hopfield_capacity", "encoders")

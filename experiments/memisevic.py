@@ -29,7 +29,7 @@ SHAPE = (13, 13)
 @dataclasses.dataclass(frozen=True)
 class Settings:
     seed: int = 0
-    steps: int = 100_000
+    steps: int = 20_000
     pairs: int = 100_000
     test_pairs: int = 10_000
 
@@ -49,6 +49,13 @@ def make_pairs(rng: np.random.Generator, images: str, motion: str, count: int, *
     else:
         x, y, label = data.rotated(rng, sources, np.arange(-170, 180, 20), size=13)
     return data.Pairs(data.normalise_contrast(x), data.normalise_contrast(y), label)
+
+
+def letters(count: int) -> np.ndarray:
+    """Copies of an F, on which any motion is easy to see."""
+    image = np.zeros((1, *SHAPE))
+    image[0, 3:10, 4] = image[0, 3, 4:9] = image[0, 6, 4:8] = 1
+    return data.normalise_contrast(image).reshape(1, -1).repeat(count, 0)
 
 
 def spectra(gate: Gate, layer: int, motion: str) -> np.ndarray:
@@ -100,7 +107,8 @@ def run(settings: Settings) -> Outcome:
             outcome.rows.extend(Row(f"{images}, {motion}: {name}", value) for name, value in figures.items())
             outcome.pictures[f"{images}-{motion}-filters"] = plots.filter_pairs(gate, SHAPE, count=32)
             if images == "dots":
-                outcome.pictures[f"{motion}-flow"] = plots.flow_fields(gate, x[:6], y[:6], SHAPE)
+                small = np.flatnonzero(np.isin(test.label, range(6, 12)))[:6] if motion == "rotations" else range(6)
+                outcome.pictures[f"{motion}-flow"] = plots.flow_fields(gate, x[small], y[small], SHAPE)
             else:
-                outcome.pictures[f"{motion}-analogies"] = plots.analogies(gate, x[:10], y[:10], x[10:20], SHAPE)
+                outcome.pictures[f"{motion}-analogies"] = plots.analogies(gate, x[:10], y[:10], letters(10), SHAPE)
     return outcome

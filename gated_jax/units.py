@@ -7,6 +7,7 @@ of least energy, and `potential(a)` is minus that energy. Either way, `mean` is 
 Features are the last axis. `loss`, `potential` and `self_energy` sum over it.
 """
 
+import itertools
 import math
 
 import jax
@@ -14,15 +15,17 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 from jax import Array
-from jax.scipy.special import spence
+from jax.scipy.special import logit, spence
 from jaxtyping import ArrayLike, Float, Shaped
 
+from gated_jax._checks import check_width
 from gated_jax._types import Key, Leaf
 
 __all__ = [
     "Bernoulli",
     "Gaussian",
     "LearnedGaussian",
+    "Mixed",
     "ReLU",
     "Softmax",
     "Softplus",
@@ -52,6 +55,10 @@ class Units(struct.PyTreeNode):
         """The cost of reconstructing `target`: its negative log-probability, unless a type says otherwise."""
         return self.potential(drive) + self.self_energy(target) - (drive * target).sum(-1)
 
+    def drive_for(self, mean: Array) -> Array:
+        """A drive that gives this mean. Stochastic units have it, so that biases can start from the data's rates."""
+        raise TypeError(f"{type(self).__name__} units are deterministic, and have no base rates")
+
     def sample(self, key: Key, drive: Array) -> Array:
         """A random state."""
         raise TypeError(f"{type(self).__name__} units are deterministic: use `mean`")
@@ -66,6 +73,9 @@ class Bernoulli(Units):
     def potential(self, drive: Array) -> Array:
         return jax.nn.softplus(drive).sum(-1)
 
+    def drive_for(self, mean: Array) -> Array:
+        return logit(mean)
+
     def sample(self, key: Key, drive: Array) -> Array:
         return jax.random.bernoulli(key, self.mean(drive)).astype(drive.dtype)
 
@@ -79,6 +89,9 @@ class Spin(Units):
     def potential(self, drive: Array) -> Array:
         return jnp.logaddexp(drive, -drive).sum(-1)
 
+    def drive_for(self, mean: Array) -> Array:
+        return jnp.arctanh(mean)
+
     def sample(self, key: Key, drive: Array) -> Array:
         return 2 * Bernoulli().sample(key, 2 * drive) - 1
 
@@ -91,6 +104,9 @@ class Softmax(Units):
 
     def potential(self, drive: Array) -> Array:
         return jax.nn.logsumexp(drive, -1)
+
+    def drive_for(self, mean: Array) -> Array:
+        return jnp.log(mean)
 
     def sample(self, key: Key, drive: Array) -> Array:
         return jax.nn.one_hot(jax.random.categorical(key, drive), drive.shape[-1], dtype=drive.dtype)
@@ -118,6 +134,9 @@ class Gaussian(Units):
     def potential(self, drive: Array) -> Array:
         return (self.variances() * drive**2 + jnp.log(2 * math.pi * self.variances())).sum(-1) / 2
 
+    def drive_for(self, mean: Array) -> Array:
+        return mean / self.variances()
+
     def self_energy(self, state: Array) -> Array:
         return (state**2 / self.variances()).sum(-1) / 2
 
@@ -142,6 +161,41 @@ class LearnedGaussian(Gaussian):
 
     def variances(self) -> Array:
         return self.variance + jnp.exp(self.log_excess)
+
+
+class Mixed(Units):
+    """Groups of units of different types side by side, such as pixels and a label, or several softmaxes."""
+
+    parts: tuple[Units, ...]
+    sizes: tuple[int, ...] = struct.field(pytree_node=False)
+
+    def split(self, array: Array) -> list[Array]:
+        """The features of each group."""
+        check_width("a mixed layer", array, sum(self.sizes))
+        return jnp.split(array, list(itertools.accumulate(self.sizes))[:-1], -1)
+
+    def mean(self, drive: Array) -> Array:
+        return jnp.concatenate(self._each("mean", drive), -1)
+
+    def potential(self, drive: Array) -> Array:
+        return jnp.stack(self._each("potential", drive)).sum(0)
+
+    def self_energy(self, state: Array) -> Array:
+        return jnp.stack(self._each("self_energy", state)).sum(0)
+
+    def loss(self, drive: Array, target: Array) -> Array:
+        return jnp.stack(self._each("loss", drive, target)).sum(0)
+
+    def drive_for(self, mean: Array) -> Array:
+        return jnp.concatenate(self._each("drive_for", mean), -1)
+
+    def sample(self, key: Key, drive: Array) -> Array:
+        groups = zip(self.parts, jax.random.split(key, len(self.parts)), self.split(drive), strict=True)
+        return jnp.concatenate([part.sample(part_key, group) for part, part_key, group in groups], -1)
+
+    def _each(self, method: str, *arrays: Array) -> list[Array]:
+        groups = zip(self.parts, *map(self.split, arrays), strict=True)
+        return [getattr(part, method)(*group) for part, *group in groups]
 
 
 class _Rectifier(Units):

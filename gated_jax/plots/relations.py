@@ -15,7 +15,7 @@ Shape = tuple[int, int]
 def filter_pairs(
     gate: Gate, shape: Shape, *, y_shape: Shape | None = None, count: int = 48, columns: int = 8
 ) -> Figure:
-    """The strongest factors' filters on x (left) and on y (right), each scaled to its own range."""
+    """Filters on x (left) and on y (right), picked evenly from the stronger half, each scaled to its own range."""
     if not isinstance(gate.core, Filtered):
         raise ValueError(f"a {type(gate.core).__name__} core has no filters to show")
     banks = [np.asarray(gate.core.filters(layer)) for layer in (X, Y, H)]
@@ -24,7 +24,7 @@ def filter_pairs(
         norms = [np.prod(norms, axis=0)] * 3
     panels = []
     for bank, norm, image_shape in zip(banks, norms, (shape, y_shape or shape), strict=False):
-        filters = bank.T[np.argsort(-norm)[:count]]
+        filters = bank.T[np.argsort(-norm)[:: max(len(norm) // (2 * count), 1)][:count]]
         scaled = filters / (np.abs(filters).max(1, keepdims=True) + 1e-30)
         panels.append(mosaic(scaled.reshape(-1, *image_shape), columns=columns))
     figure = new_figure(0.3 + 0.48 * WIDTH * max(len(panel) / len(panel.T) for panel in panels))
@@ -48,7 +48,7 @@ def flow(gate: Gate, h: ArrayLike, shape: Shape) -> np.ndarray:
 def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape) -> Figure:
     """For each pair (a row of `x` and of `y`), both images and the `flow` of the relation that the gate infers.
 
-    Arrows are half as long as their moves, and take the short way round where that crosses the border.
+    Arrows are half as long as their moves. They cross the border where that makes the field smoother.
     """
     x, y = np.asarray(x), np.asarray(y)
     figure = new_figure(3.05 * min(WIDTH / len(x), 1.5) * shape[0] / shape[1], width=min(WIDTH, 1.5 * len(x) + 0.3))
@@ -59,7 +59,9 @@ def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape) -> Figure:
         show_image(top, before.reshape(shape), limits=_limits(x), colours="gray_r")
         show_image(middle, after.reshape(shape), limits=_limits(y), colours="gray_r")
         show_image(bottom, np.zeros(shape), limits=(0, 1), colours="gray_r")
-        moves = (flow(gate, h, shape)[rows, columns] + np.array(shape) // 2) % shape - np.array(shape) // 2
+        direct = flow(gate, h, shape)
+        wrapped = (direct + np.array(shape) // 2) % shape - np.array(shape) // 2
+        moves = min(direct, wrapped, key=_roughness)[rows, columns]
         down, right = moves.transpose(2, 0, 1)
         arrows = {"angles": "xy", "scale_units": "xy", "scale": 2, "width": 0.012, "pivot": "middle"}
         bottom.quiver(columns, rows, right, down, color=COLOURS[0], **arrows)
@@ -96,9 +98,13 @@ def analogies(
     x, y, new_x = np.asarray(x), np.asarray(y), np.asarray(new_x)
     new_y = gating.q(gate, new_x, gating.o(gate, x, y))
     shapes = [shape, y_shape or shape] * 2
-    rows = {"$x$": x, "$y$": y, "$x'$": new_x, "$q(x', o(x, y))$": new_y}
-    images = {name: row.reshape(-1, *each) for (name, row), each in zip(rows.items(), shapes, strict=True)}
-    return image_rows(images, scale_of={"$x'$": "$x$", "$q(x', o(x, y))$": "$y$"})
+    rows: dict[str, ArrayLike] = {"$x$": x, "$y$": y, "$x'$": new_x, "$q(x', o(x, y))$": new_y}
+    images = {name: np.reshape(row, (-1, *each)) for (name, row), each in zip(rows.items(), shapes, strict=True)}
+    return image_rows(images)
+
+
+def _roughness(field: np.ndarray) -> float:
+    return float(sum((np.diff(field, axis=axis) ** 2).sum() for axis in (0, 1)))
 
 
 def _limits(images: np.ndarray) -> tuple[float, float]:

@@ -110,7 +110,7 @@ def pictures(trained: Trained, data: Arrays) -> Json:
     strips = plots.image_rows(rows, scale_of={name: "$y$" for name in rows if name.startswith("$q")})
     figures = {"Held-out pairs, y rebuilt, and each pair's relation applied to another x.": strips}
     if isinstance(gate.core, gating.Filtered):
-        figures["The filters of the strongest factors."] = plots.filter_pairs(gate, x_shape, y_shape=y_shape)
+        figures["The filters of some of the stronger factors."] = plots.filter_pairs(gate, x_shape, y_shape=y_shape)
     if x_shape == y_shape and min(x_shape) > 1 and x.shape[1] <= 4096:
         caption = "Held-out pairs, standardised. An arrow points to the pixel of y that a pixel of x drives most."
         figures[caption] = plots.flow_fields(gate, x[:6], y[:6], x_shape)

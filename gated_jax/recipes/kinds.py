@@ -10,6 +10,7 @@ KINDS: dict[str, type] = {
         units.Softmax,
         units.Gaussian,
         units.LearnedGaussian,
+        units.Mixed,
         units.ReLU,
         units.Softplus,
         gating.Gate,

@@ -12,32 +12,41 @@ import numpy as np
 
 from gated_jax._types import Key, Tree, to_host
 
-Draw = Callable[[Key, Tree], Tree]
-"""`draw(key, operand) -> batch`, inside the compiled step. It is hashable, so that equal sources compile once."""
+
+@dataclasses.dataclass(frozen=True)
+class Draw:
+    """How a compiled step gets its batch from an operand: here, as it is given. Equal draws compile once.
+
+    A ticket is the random part of a draw. It is small, so those of a whole chunk can be made at once.
+    """
+
+    def ticket(self, key: Key, operand: Tree) -> Tree:
+        return key
+
+    def batch(self, ticket: Tree, operand: Tree) -> Tree:
+        return operand
 
 
 @dataclasses.dataclass(frozen=True)
-class _Rows:
+class _Rows(Draw):
     batch_size: int
 
-    def __call__(self, key: Key, arrays: Tree) -> Tree:
-        count = len(jax.tree.leaves(arrays)[0])
-        if count <= self.batch_size:
-            return arrays
-        rows = jax.random.randint(key, (self.batch_size,), 0, count)
-        return jax.tree.map(lambda array: array.at[rows].get(mode="promise_in_bounds"), arrays)
+    def ticket(self, key: Key, operand: Tree) -> Tree:
+        count = len(jax.tree.leaves(operand)[0])
+        return jax.random.randint(key, (self.batch_size,), 0, count) if count > self.batch_size else None
+
+    def batch(self, ticket: Tree, operand: Tree) -> Tree:
+        return (
+            operand if ticket is None else jax.tree.map(lambda a: a.at[ticket].get(mode="promise_in_bounds"), operand)
+        )
 
 
 @dataclasses.dataclass(frozen=True)
-class _Generated:
+class _Generated(Draw):
     generate: Callable[[Key], Tree]
 
-    def __call__(self, key: Key, operand: None) -> Tree:
-        return self.generate(key)
-
-
-def _as_given(key: Key, batch: Tree) -> Tree:
-    return batch
+    def batch(self, ticket: Tree, operand: Tree) -> Tree:
+        return self.generate(ticket)
 
 
 class Source:
@@ -53,7 +62,7 @@ class Source:
         elif callable(data):
             self.draw = _Generated(data)
         elif isinstance(data, Iterable) and not isinstance(data, tuple | Mapping | np.ndarray | jax.Array):
-            self.draw, self._iterable = _as_given, data
+            self.draw, self._iterable = Draw(), data
         else:
             raise ValueError("`data` holds arrays, so `fit` needs a `batch_size`")
         self._batch_size = batch_size

@@ -15,6 +15,8 @@ from gated_jax.training.learner import Learner, State, Sweep
 
 Totals = dict[str, Array]
 
+_UNROLL = 1
+
 # On a CPU, XLA's own matrix products make a step of middling size 10-30% faster than YNNPACK's, and cost nothing at
 # other sizes. The option is experimental, so it is passed only to the releases on which that was measured.
 _COMPILER_OPTIONS = (
@@ -58,7 +60,10 @@ class Stepper:
 
     def advance(self, state: State, start: int, stop: int, operand: Tree) -> tuple[State, Totals]:
         """The state after steps `start` to `stop`, and each metric summed over them."""
-        return _advance(self._make, self._draw, self.key, self.values, state, start, stop, operand)
+        # On a CPU one program runs chunks of any length, so a resumed run rounds as an unbroken one does. Elsewhere a
+        # loop of unknown length waits for the host at every step, so each length gets a program of its own.
+        length = None if jax.default_backend() == "cpu" else stop - start
+        return _advance(self._make, self._draw, length, self.key, self.values, state, start, stop, operand)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -69,10 +74,11 @@ def _init(make: Callable[..., Learner], key: Key, values: Tree, params: Tree) ->
     return _each_member(member, key)(values, params)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=_COMPILER_OPTIONS)
+@functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=_COMPILER_OPTIONS)
 def _advance(
     make: Callable[..., Learner],
     draw: Draw,
+    length: int | None,
     key: Key,
     values: Tree,
     state: State,
@@ -81,21 +87,26 @@ def _advance(
     operand: Tree,
 ) -> tuple[State, Totals]:
     def member(key: Key, values: Tree, state: State) -> tuple[State, Totals]:
-        @jax.jit  # so that `eval_shape` and the loop share one trace
-        def step(index: Array, state: State) -> tuple[State, Totals]:
+        def randomness(index: Array) -> tuple[Key, Tree]:
             batch_key, step_key = jax.random.split(jax.random.fold_in(key, index))
-            state, metrics = make(**values).step(step_key, state, draw(batch_key, operand))
+            return step_key, draw.ticket(batch_key, operand)
+
+        @jax.jit  # so that `eval_shape` and the loop share one trace
+        def step(state: State, step_key: Key, ticket: Tree) -> tuple[State, Totals]:
+            state, metrics = make(**values).step(step_key, state, draw.batch(ticket, operand))
             return state, {name: jnp.asarray(value, float) for name, value in metrics.items()}
 
-        def body(index: Array, carried: tuple[State, Totals]) -> tuple[State, Totals]:
-            state, metrics = step(index, carried[0])
+        def body(carried: tuple[State, Totals], random: tuple[Key, Tree]) -> tuple[State, Totals]:
+            state, metrics = step(carried[0], *random)
             return state, jax.tree.map(jnp.add, carried[1], metrics)
 
-        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, start, state)[1])
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, state, *randomness(start))[1])
         if "loss" not in zeros or any(total.ndim for total in zeros.values()):
             raise ValueError("a learner's step must return scalar metrics, with `loss` among them")
-        # Traced bounds give one program for chunks of any length, so a resumed run rounds as an unbroken one does.
-        return jax.lax.fori_loop(start, stop, body, (state, zeros))
+        if length is None:
+            return jax.lax.fori_loop(start, stop, lambda i, carried: body(carried, randomness(i)), (state, zeros))
+        drawn = jax.vmap(randomness)(start + jnp.arange(length))
+        return jax.lax.scan(lambda *each: (body(*each), None), (state, zeros), drawn, unroll=_UNROLL)[0]
 
     return _each_member(member, key)(key, values, state)
 
