@@ -41,7 +41,7 @@ def read_array(path: Path, *, missing: bool = False) -> np.ndarray:
             return parse_table(raw.decode("utf-8-sig"), str(path), missing=missing)
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text: save it as UTF-8, or as .npy") from error
-        except (MemoryError, RuntimeError, SyntaxError, TokenError) as error:  # from NumPy and zipfile, on damage
+        except (MemoryError, RuntimeError, SyntaxError, TokenError, TypeError) as error:  # a damaged .npy or .npz
             raise ValueError(str(error) or "it does not fit in memory") from error
 
 

@@ -1,6 +1,7 @@
 """Numbers from delimited text as people save it. Where a file can be read in two ways, it is refused."""
 
 import csv
+import functools
 import math
 import re
 
@@ -9,7 +10,7 @@ import numpy as np
 from gated_jax.errors import InputError
 
 _Rows = list[tuple[int, str]]  # each line's number, and its cells joined by tabs
-_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "null"), math.nan)
+_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "null", "none"), math.nan)
 _INDEX_NAMES = ("", "id", "index", "unnamed: 0")
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|##+[,;\t])")  # a spreadsheet's #N/A or #DIV/0! is a cell
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}([.,]\d{3})+\s*")
@@ -29,7 +30,7 @@ def parse_table(text: str, source: str, *, missing: bool = False) -> np.ndarray:
             raise InputError(f"{source} holds no rows of numbers")
         rows, labelled = _body(rows[start:], rows[start - 1] if start else (0, ""), separator, missing)
         _check_marks(rows, separator)
-        return np.array([_values(line, row, 1 + labelled, missing) for line, row in rows])
+        return _values(rows, 1 + labelled, missing)
     except _LineError as error:
         raise InputError(f"{source}, line {error.args[0]}: {error.args[1]}") from None
 
@@ -38,10 +39,12 @@ def _split(text: str, missing: bool) -> tuple[_Rows, str]:
     lines = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
     kept = [(line, row) for line, row in lines if row.strip(" ") and not _COMMENT.match(row)]
     # Titles and quoted labels may hold any punctuation, so they have no say in the separator.
-    sample = [re.sub('"[^"]*"', "0", row) for _, row in kept[len(kept) // 2 :][:20]]
-    separator = next((mark for mark in ";\t|," if any(mark in row for row in sample)), " ")
+    sample = "\n".join(re.sub('"[^"]*"', "0", row) for _, row in kept[len(kept) // 2 :][:20])
+    marks = ";\t|," if re.search(r"[^,\s] *\t+ *\S", sample) else ";|,\t"  # a tab may be only padding
+    separator = next((mark for mark in marks if mark in sample), " ")
     rows = []
     for line, row in kept:
+        row = row if separator == "\t" else row.replace("\t", " ")
         if '"' in row:
             try:
                 row = "\t".join(next(csv.reader([row], delimiter=separator, skipinitialspace=True)))
@@ -58,30 +61,31 @@ def _split(text: str, missing: bool) -> tuple[_Rows, str]:
 
 def _is_heading(row: str) -> bool:
     """One number makes a line data, so that a slip in the first row is reported rather than skipped."""
-    return bool(_LETTER.search(row)) and all(_number(cell) is None for cell in row.split("\t") if cell.strip())
+    return bool(_LETTER.search(row)) and all(_number(cell) == math.inf for cell in row.split("\t") if cell.strip())
 
 
 def _body(rows: _Rows, heading: tuple[int, str], separator: str, missing: bool) -> tuple[_Rows, bool]:
     """The cells that hold data, and whether row labels were cut from them. `heading` is the line above `rows`."""
-    if _width(heading[1]) < _width(rows[0][1]) and _is_numbered_header(rows):
+    if _width(heading[1]) != _width(rows[0][1]) and _is_numbered_header(rows):
         heading, rows = rows[0], rows[1:]
     widest, width = max(((line, _width(row)) for line, row in rows), key=lambda pair: pair[1])
-    named, counts = _width(heading[1]), _counts(rows)
+    named = _width(heading[1])
     if named > width and all(row.count("\t") + 1 >= named for _, row in rows):
         width = named
     for line, row in rows:
         if (found := row.count("\t") + 1) < width:
-            raise _LineError(line, f"has {found} cells, but line {widest} has {width}: make the rows equally long")
+            raise _LineError(line, f"has {found} of the {width} cells of line {widest}: make the rows equally long")
     if missing and named != width and all(row.count("\t") >= width for _, row in rows):
         raise _LineError(rows[0][0], "every row ends in a separator: remove it, or write NaN for a missing value")
     # R's write.table gives its column of row labels no cell in the header.
-    labelled = named == width - 1 and counts
+    labelled = named == width - 1 > 0 and _counts(rows)
     labelled |= named == width > 1 and heading[1].split("\t")[0].strip().lower() in _INDEX_NAMES
     if named and not labelled and (named == width - 1 or (separator == "," and 1 < named != width)):
-        raise _LineError(heading[0], f"has {named} names for {width} columns: name each, or put # before a title")
-    if counts and not labelled and width > 1:
-        raise _LineError(rows[0][0], "column 1 counts the rows: delete it, name it 'index' or, to keep it, use .npy")
-    return [(line, _cut(row, labelled, width)) for line, row in rows], labelled
+        raise _LineError(heading[0], f"names {named} of {width} columns: name each, or put # before a title")
+    rows = [(line, _cut(row, labelled, width)) for line, row in rows]
+    if width > 1 + labelled and _counts(rows):
+        raise _LineError(rows[0][0], f"column {1 + labelled} counts the rows: delete it or, if it is data, use .npy")
+    return rows, labelled
 
 
 def _is_numbered_header(rows: _Rows) -> bool:
@@ -91,13 +95,18 @@ def _is_numbered_header(rows: _Rows) -> bool:
     if labelled and _counts(rows[1:]):
         return True
     names = names[labelled:]
-    if len(rows) < 2 or names != [str(i) for i in range(len(names))]:
+    first = int(names[:1] == ["1"])
+    if len(rows) < 2 or names != [str(first + i) for i in range(len(names))]:
         return False
     below = [cell.strip() for _, row in rows[1:100] for cell in row.split("\t")[labelled:] if cell.strip()]
-    whole = [cell for cell in below if cell.lstrip("+-").isdecimal()]
-    if len(names) > 2 and all(abs(_number(cell) or 0) < len(names) - 1 for cell in whole):
+    whole = [abs(float(cell)) for cell in below if re.fullmatch(r"[-+]?\d+", cell)]
+    # Data would be written like the rows below, and would lie in their range.
+    unlike = len(names) > 2 and max(whole, default=0) < len(names) - 1
+    if unlike and not first and (len(whole) in (0, len(below)) or len(names) > 9):
         return True
-    raise _LineError(rows[0][0], "0, 1, ... could be a header or data: name the columns in words on the first line")
+    if first and not unlike:
+        return False
+    raise _LineError(rows[0][0], f"{first}, {first + 1}, ... could be a header or data: start with a line of names")
 
 
 def _check_marks(rows: _Rows, separator: str) -> None:
@@ -110,30 +119,30 @@ def _check_marks(rows: _Rows, separator: str) -> None:
         raise _LineError(marked[0][0], f"{cell[:40]!r} is ambiguous: use one decimal mark and no thousands separators")
 
 
-def _values(line: int, row: str, first_column: int, missing: bool) -> np.ndarray:
-    cells = row.replace(",", ".").split("\t")
+def _values(rows: _Rows, first_column: int, missing: bool) -> np.ndarray:
+    lines = [row.replace(",", ".") or "nan" for _, row in rows]  # loadtxt would skip an empty line
+    load = functools.partial(np.loadtxt, lines, delimiter="\t", comments=None, ndmin=2)
     try:
-        values = np.array(cells, float)
-        if "_" not in row and np.isfinite(values).all():
-            return values
-    except ValueError:
-        pass
-    numbers = [_number(cell) for cell in cells]
-    for column, (cell, number) in enumerate(zip(row.split("\t"), numbers, strict=True), first_column):
-        if number is None or math.isinf(number):
-            raise _LineError(line, f"{cell[:40]!r} in column {column} is not a number: fix it, or put # before a title")
-        if math.isnan(number) and not missing:
-            raise _LineError(line, f"column {column} is missing ({cell!r}): fill it in, or delete the row")
-    return np.array(numbers)
+        table = load()
+    except ValueError:  # words, empty cells or a fault, which need the slower converter
+        table = load(converters=functools.lru_cache(1024)(_number))
+    if (faults := np.isinf(table) if missing else ~np.isfinite(table)).any():
+        index, column = divmod(int(faults.argmax()), table.shape[1])
+        line, cell, place = rows[index][0], rows[index][1].split("\t")[column][:40], f"column {first_column + column}"
+        if np.isnan(table[index, column]):
+            raise _LineError(line, f"{place} is missing ({cell!r}): fill it in, or delete the row")
+        raise _LineError(line, f"{cell!r} in {place} is not a number: fix it, or put # before a line of text")
+    return table
 
 
-def _number(cell: str) -> float | None:
+def _number(cell: str) -> float:
+    """A cell's value: NaN if it is missing, and infinity if it is no number."""
     if (word := cell.strip().lower()) in _WORDS:
         return _WORDS[word]
     try:
-        return None if "_" in word else float(word.replace(",", "."))  # Python would read 1_2 as 12
+        return math.inf if "_" in word else float(word.replace(",", "."))  # Python would read 1_2 as 12
     except ValueError:
-        return None
+        return math.inf
 
 
 def _counts(rows: _Rows) -> bool:
