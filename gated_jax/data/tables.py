@@ -66,7 +66,8 @@ def _is_heading(row: str) -> bool:
 
 def _body(rows: _Rows, heading: tuple[int, str], separator: str, missing: bool) -> tuple[_Rows, bool]:
     """The cells that hold data, and whether row labels were cut from them. `heading` is the line above `rows`."""
-    if _width(heading[1]) != _width(rows[0][1]) and _is_numbered_header(rows):
+    has_names = _width(rows[0][1]) <= _width(heading[1]) <= rows[0][1].count("\t") + 1
+    if not has_names and _is_numbered_header(rows):
         heading, rows = rows[0], rows[1:]
     widest, width = max(((line, _width(row)) for line, row in rows), key=lambda pair: pair[1])
     named = _width(heading[1])
