@@ -1,9 +1,17 @@
 """Shape checks whose message names the argument."""
 
 import chex
+import jax.numpy as jnp
+from jax import Array
 from jax.typing import ArrayLike
 
 
 def check_width(name: str, array: ArrayLike, width: int) -> None:
     """Asserts that the last axis of `array` holds `width` features."""
     chex.assert_shape(array, (..., width), custom_message=f"`{name}` must have {width} features in its last axis")
+
+
+def as_floats(name: str, array: ArrayLike, width: int) -> Array:
+    """An array, once it is known to have this width. Integers become floats, or their squares would wrap."""
+    check_width(name, array, width)
+    return jnp.asarray(array, jnp.result_type(array, 0.0))

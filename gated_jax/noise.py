@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gated_jax._random import uniform
 from gated_jax._types import Key, Scalar
 
-__all__ = ["Noise", "clean", "dropout", "gaussian", "masking", "salt_and_pepper"]
+__all__ = ["Noise", "binarise", "clean", "dropout", "gaussian", "masking", "salt_and_pepper"]
 
 Noise = Callable[[Key, Array], Array]
 
@@ -17,6 +18,11 @@ Noise = Callable[[Key, Array], Array]
 def clean(key: Key, array: Array) -> Array:
     """The `Noise` that changes nothing."""
     return array
+
+
+def binarise(key: Key, array: Array) -> Array:
+    """The `Noise` that makes each entry 1 with its value as the probability, and otherwise 0."""
+    return (uniform(key, array.shape) < array).astype(float)
 
 
 def gaussian(deviation: Scalar) -> Noise:
@@ -27,7 +33,7 @@ def gaussian(deviation: Scalar) -> Noise:
 def masking(rate: Scalar) -> Noise:
     """Sets each entry to zero with probability `rate`."""
     _check_rate(rate)
-    return lambda key, array: jnp.where(jax.random.uniform(key, array.shape) < rate, 0, array)
+    return lambda key, array: jnp.where(uniform(key, array.shape) < rate, 0, array)
 
 
 def dropout(rate: Scalar) -> Noise:
@@ -41,7 +47,7 @@ def salt_and_pepper(rate: Scalar, *, low: float = 0.0, high: float = 1.0) -> Noi
     _check_rate(rate)
 
     def corrupt(key: Key, array: Array) -> Array:
-        draw = jax.random.uniform(key, array.shape)
+        draw = uniform(key, array.shape)
         return jnp.where(draw < rate, jnp.where(2 * draw < rate, low, high), array)
 
     return corrupt

@@ -19,6 +19,7 @@ from jax.scipy.special import logit, spence
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import check_width
+from gated_jax._random import uniform
 from gated_jax._types import Key, Leaf
 
 __all__ = [
@@ -77,7 +78,7 @@ class Bernoulli(Units):
         return logit(mean)
 
     def sample(self, key: Key, drive: Array) -> Array:
-        return jax.random.bernoulli(key, self.mean(drive)).astype(drive.dtype)
+        return (uniform(key, drive.shape) < self.mean(drive)).astype(drive.dtype)
 
 
 class Spin(Units):

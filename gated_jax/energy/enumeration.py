@@ -9,8 +9,6 @@ from jax import Array
 
 from gated_jax.units import Bernoulli, Mixed, Softmax, Spin, Units
 
-MOST_STATES = 2**25
-
 
 def state_count(units: Units, size: int) -> float:
     """How many states a layer has: infinitely many if any of its units is real-valued."""

@@ -7,7 +7,7 @@ from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
-from gated_jax._checks import check_width
+from gated_jax._checks import as_floats
 from gated_jax._types import Leaf
 from gated_jax.gating.cores import Core
 from gated_jax.units import Units
@@ -26,9 +26,8 @@ class Gate(struct.PyTreeNode):
         return tuple(bias.shape[-1] for bias in self.biases)
 
     def checked(self, layer: int, state: ArrayLike) -> Array:
-        """A state of `layer`, once it is known to have its width. Integers become floats, or squares would wrap."""
-        check_width("xyh"[layer] if len(self.sizes) == 3 else f"layer {layer}", state, self.sizes[layer])
-        return jnp.asarray(state, jnp.result_type(state, 0.0))
+        """A state of `layer` as floats, once it is known to have the layer's width."""
+        return as_floats("xyh"[layer] if len(self.sizes) == 3 else f"layer {layer}", state, self.sizes[layer])
 
     def factors(self, layer: int, state: ArrayLike) -> Array:
         """The factors of one layer. Compute them once where several drives need them."""

@@ -1,0 +1,115 @@
+"""Contrastive learning for any model with a bipartite view.
+
+The gradient of minus the log-likelihood is that of the data's mean free energy less that of the model's own states.
+Hidden units are summed out in both. The `loss` that training reports is this difference: it is not a likelihood, and
+may be negative.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from gated_jax._checks import as_floats
+from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
+from gated_jax.energy.bipartite import Bipartite, features, free_energy
+from gated_jax.energy.chains import Chains, cd, pcd, tempering
+from gated_jax.noise import Noise, clean
+from gated_jax.training.learner import Learner, State, gradient
+
+__all__ = ["Chains", "cd", "contrast", "learner", "pcd", "sparsity", "tempering"]
+
+Penalty = Callable[[Bipartite, Array], Array]
+
+_OFFSET_RATE = 0.01
+
+
+def contrast(model: Bipartite, v: Array, negatives: Array) -> Array:
+    """`mean F(v) - mean F(negatives)`. Each phase is averaged over its own number of rows."""
+    return free_energy(model, v).mean() - free_energy(model, negatives).mean()
+
+
+def sparsity(target: Scalar, *, cost: Scalar = 1.0) -> Penalty:
+    """A penalty that holds each Bernoulli hidden unit's mean over the batch near `target`: their cross-entropy."""
+
+    def penalty(model: Bipartite, v: Array) -> Array:
+        rates = jnp.clip(_mean_row(features(model, v)), 1e-6, 1 - 1e-6)
+        return -cost * (target * jnp.log(rates) + (1 - target) * jnp.log1p(-rates)).sum()
+
+    return penalty
+
+
+def learner(
+    optimizer: optax.GradientTransformation,
+    chains: Chains,
+    *,
+    centred: bool = False,
+    noise: Noise = clean,
+    penalty: Penalty | None = None,
+) -> Learner:
+    """Learns from batches `v` of a bipartite model, or `(*context, v)` of a model with `given(*context)`.
+
+    Args:
+        optimizer: Any Optax optimizer.
+        chains: From `cd`, `pcd` or `tempering`. The last two are refused for a model with a context.
+        centred: Whether to take each step in terms of `v` and `h` less their running means (Montavon and Muller 2012).
+            That changes the path and not the model, and usually learns much better. Not for a model with a context.
+        noise: Applied to each batch first, as `noise.binarise` is to grey pixels.
+        penalty: `(view, v) -> scalar`, added to the loss, such as `sparsity(0.1)`.
+    """
+
+    def prepared(key: Key, params: Tree, batch: Tree) -> tuple[Bipartite, Array]:
+        *context, v = batch if isinstance(batch, tuple | list) else (batch,)
+        model = params.given(*context) if context else params
+        return model, noise(key, as_floats("the batch", v, model.sizes[0]))
+
+    def penalised(key: Key, model: Bipartite, carry: Tree, v: Array) -> tuple[Array, tuple[Tree, Metrics]]:
+        negatives, carry, metrics = chains.draw(key, jax.lax.stop_gradient(model), carry, v)
+        return contrast(model, v, negatives) + (penalty(model, v) if penalty else 0), (carry, metrics)
+
+    def objective(key: Key, params: Tree, carry: Tree, batch: Tree) -> tuple[Array, tuple[Tree, Metrics]]:
+        noise_key, key = jax.random.split(key)
+        model, v = prepared(noise_key, params, batch)
+        return penalised(key, model, carry, v)
+
+    def init_chains(params: Tree) -> Tree:
+        if (chains.persistent or centred) and not isinstance(params, Bipartite):
+            raise ValueError("this model changes with its context, so it can be neither centred nor trained with persistent chains: use `cd`")
+        return chains.init(params)
+
+    def init_centred(model: Tree) -> State:
+        return State(model, optimizer.init(model), (init_chains(model), _Offsets(*map(jnp.zeros, model.sizes))))
+
+    def step_centred(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
+        # Between steps the model is an ordinary one, so moving the offsets never changes its distribution.
+        noise_key, key = jax.random.split(key)
+        (model, v), (carry, offsets) = prepared(noise_key, state.params, batch), state.carry
+        offsets = offsets.towards(_mean_row(v), _mean_row(features(model, v)))
+
+        def in_centred_terms(key: Key, params: Bipartite, carry: Tree, v: Array) -> tuple[Array, Tree]:
+            return penalised(key, params.shifted(offsets.v, offsets.h), carry, v)
+
+        inner = gradient(in_centred_terms, optimizer, init_carry=init_chains)
+        new, metrics = inner.step(key, State(model.shifted(-offsets.v, -offsets.h), state.optimizer, carry), v)
+        return State(new.params.shifted(offsets.v, offsets.h), new.optimizer, (new.carry, offsets)), metrics
+
+    return Learner(init_centred, step_centred) if centred else gradient(objective, optimizer, init_carry=init_chains)
+
+
+class _Offsets(NamedTuple):
+    """Running means of the two layers."""
+
+    v: Leaf
+    h: Leaf
+    count: Leaf = 0
+
+    def towards(self, v: Array, h: Array) -> "_Offsets":
+        rate = jnp.maximum(1 / (self.count + 1), _OFFSET_RATE)
+        return _Offsets(*optax.incremental_update((v, h), (self.v, self.h), rate), self.count + 1)
+
+
+def _mean_row(array: Array) -> Array:
+    return array.reshape(-1, array.shape[-1]).mean(0)

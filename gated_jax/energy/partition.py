@@ -1,0 +1,135 @@
+"""`log Z` of a bipartite view: exactly, or by annealed importance sampling (AIS) in either direction.
+
+All products are taken at full precision, since a GPU's default would bias the sums.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import ArrayLike, Float, Shaped
+
+from gated_jax._checks import as_floats
+from gated_jax._types import Key, Leaf
+from gated_jax.energy.bipartite import Bipartite, free_energy, gibbs, sample_base
+from gated_jax.energy.enumeration import numbered_states, state_count
+
+MOST_STATES = 2**25
+_BLOCK = 2**10
+
+
+class Estimate(NamedTuple):
+    """A Monte Carlo estimate of `log Z`.
+
+    Attributes:
+        log_z: The estimate, in nats.
+        error: Its standard error, from the spread of the chains. A mode that no chain found is not in it.
+        effective_chains: `(sum w)^2 / sum w^2` over the chains' importance weights.
+    """
+
+    log_z: Leaf
+    error: Leaf
+    effective_chains: Leaf
+
+    @property
+    def reliable(self) -> Array:
+        """False where fewer than 10 chains carry the weight, so that even `error` cannot be trusted."""
+        return jnp.asarray(self.effective_chains >= 10)
+
+
+def fewest_states(model: Bipartite) -> float:
+    """How many terms an exact sum needs: the number of states of the smaller layer."""
+    return min(map(state_count, (model.visible, model.hidden), model.sizes))
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def exact_log_z(model: Bipartite) -> Float[Array, "..."]:
+    """`log Z`, summed over every state of the smaller layer. That layer may have up to 2^25 states."""
+    count = fewest_states(model)
+    if count > MOST_STATES:
+        raise ValueError(f"layers of {model.sizes} units have too many states to sum over (the limit is 2^25): use `ais`")
+    side = model if state_count(model.visible, model.sizes[0]) == count else model.flipped()
+    block = min(int(count), _BLOCK)
+
+    def block_sum(first: Array) -> Array:
+        numbers = (first + jnp.arange(block)).reshape(-1, *[1] * len(model.batch_shape))
+        terms = -free_energy(side, numbered_states(side.visible, side.sizes[0], numbers))
+        return jax.nn.logsumexp(jnp.where(numbers < count, terms, -jnp.inf), 0)
+
+    return jax.nn.logsumexp(jax.lax.map(jax.checkpoint(block_sum), jnp.arange(0, int(count), block)), 0)
+
+
+def schedule(temperatures: int) -> Array:
+    """Values of beta from 0 to 1, closer near 1. At 14,500 steps they are those of Salakhutdinov's AIS code."""
+    if temperatures < 1:
+        raise ValueError(f"`temperatures` must be at least 1, not {temperatures}")
+    knots = jnp.array([0, 500, 4_500, 14_500]) / 14_500
+    return jnp.interp(jnp.linspace(0, 1, temperatures + 1), knots, jnp.array([0, 0.5, 0.9, 1]))
+
+
+@functools.partial(jax.jit, static_argnames=("chains", "temperatures"))
+@jax.default_matmul_precision("highest")
+def ais(key: Key, model: Bipartite, *, base_bias: ArrayLike, chains: int = 100, temperatures: int = 14_500) -> Estimate:
+    """Anneals from independent units to the model (Neal 2001; Salakhutdinov and Murray 2008).
+
+    It tends to find too small a `log Z`, which flatters the model: check it with `reverse_ais`. For `base_bias` use the
+    training data's `base_rates`; from a uniform start it can be wrong by tens of nats.
+    """
+    start_key, key = jax.random.split(key)
+    v = sample_base(start_key, model, chains, base_bias)
+    log_mean, *spread = _summarise(_anneal(key, model, base_bias, v, schedule(temperatures)))
+    return Estimate(_base_log_z(model, base_bias) + log_mean, *spread)
+
+
+@functools.partial(jax.jit, static_argnames=("temperatures", "burn_in"))
+@jax.default_matmul_precision("highest")
+def reverse_ais(
+    key: Key,
+    model: Bipartite,
+    starts: Shaped[ArrayLike, "chains ... visible"],
+    *,
+    base_bias: ArrayLike,
+    temperatures: int = 14_500,
+    burn_in: int = 1_000,
+) -> Estimate:
+    """Anneals from the model back to independent units (after Burda, Grosse and Salakhutdinov 2015).
+
+    From true samples of the model it tends to find too large a `log Z`, so that the two directions bracket the truth.
+    `starts` stand in for those after `burn_in` Gibbs sweeps. Use rows of data: they lie in the modes that the forward
+    direction can miss. A mode far from both the data and the base rates escapes both directions.
+    """
+    burn_key, key = jax.random.split(key)
+    v = gibbs(burn_key, model, as_floats("starts", starts, model.sizes[0]), sweeps=burn_in)
+    log_mean, *spread = _summarise(_anneal(key, model, base_bias, v, schedule(temperatures)[::-1]))
+    return Estimate(_base_log_z(model, base_bias) - log_mean, *spread)
+
+
+def _anneal(key: Key, model: Bipartite, base_bias: ArrayLike, v: Array, betas: Array) -> Array:
+    """The log importance weight of each chain, whose `v` is a sample at `betas[0]`."""
+
+    def step(v: Array, inputs: tuple[Key, Array, Array]) -> tuple[Array, Array]:
+        (hidden_key, visible_key), before, after = inputs
+        drive = model.hidden_drive(v)  # one product serves both free energies and the next sample
+        gain = model.hidden.potential(after * drive) - model.hidden.potential(before * drive)
+        gain += (after - before) * (v * (model.visible_bias - base_bias)).sum(-1)
+        h = model.hidden.sample(hidden_key, after * drive)
+        return model.tempered(after, base_bias).sample_visible(visible_key, h), gain
+
+    # Summed afterwards, pairwise: a running float32 total would lose each small gain's last digits.
+    return jax.lax.scan(step, v, (jax.random.split(key, (len(betas) - 1, 2)), betas[:-1], betas[1:]))[1].sum(0)
+
+
+def _base_log_z(model: Bipartite, base_bias: ArrayLike) -> Array:
+    return model.visible.potential(jnp.zeros(model.sizes[0]) + base_bias) + model.hidden.potential(jnp.zeros(model.sizes[1]))
+
+
+def _summarise(log_weights: Array) -> tuple[Array, Array, Array]:
+    """The log of the mean weight, its standard error, and the effective number of chains."""
+    count = len(log_weights)
+    effective = 1 / (jax.nn.softmax(log_weights, 0) ** 2).sum(0)
+    error = jnp.sqrt(jnp.maximum(count / effective - 1, 0) / max(count - 1, 1))
+    return jax.nn.logsumexp(log_weights, 0) - math.log(count), error, effective

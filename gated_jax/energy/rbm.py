@@ -1,0 +1,95 @@
+"""The restricted Boltzmann machine: `E(v, h) = -b.v - c.h - v'Wh`, plus each layer's self-energy.
+
+Train it with `contrastive.learner`, and measure it with `likelihood`. The other functions here serve any bipartite view.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import ArrayLike, Float, Shaped
+
+from gated_jax._checks import as_floats, check_width
+from gated_jax._types import Key, Leaf
+from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy, gibbs, inpaint, reconstruct, sample
+from gated_jax.errors import InputError
+from gated_jax.noise import Noise, clean
+from gated_jax.units import Bernoulli, Gaussian, Mixed, Softmax, Spin, Units
+
+__all__ = [
+    "RBM",
+    "autoencoder_loss",
+    "base_rates",
+    "check_data",
+    "features",
+    "free_energy",
+    "gibbs",
+    "init",
+    "inpaint",
+    "reconstruct",
+    "sample",
+]
+
+
+class RBM(Bipartite):
+    """Every visible unit joined to every hidden one, by `weights` of shape `(visible, hidden)`."""
+
+    weights: Leaf
+
+    def up(self, v: Array) -> Array:
+        return v @ self.weights
+
+    def down(self, h: Array) -> Array:
+        return jnp.einsum("...h,vh->...v", h, self.weights)
+
+
+def init(
+    key: Key,
+    sizes: tuple[int, int],
+    *,
+    visible: Units = Bernoulli(),
+    hidden: Units = Bernoulli(),
+    data: Shaped[ArrayLike, "rows visible"] | None = None,
+    scale: float = 0.01,
+) -> RBM:
+    """A fresh RBM with `sizes` visible and hidden units, and Gaussian weights of deviation `scale`.
+
+    Give the training `data`: it is checked against the unit type, and the visible bias starts at its base rates.
+    Without that, the weights grow to do the bias's job and saturate the hidden units.
+    """
+    bias = jnp.zeros(sizes[0])
+    if data is not None:
+        check_width("data", data, sizes[0])
+        if not isinstance(data, jax.core.Tracer):
+            check_data(visible, data)
+        bias = base_rates(visible, data)
+    return RBM(visible, hidden, bias, jnp.zeros(sizes[1]), scale * jax.random.normal(key, sizes))
+
+
+def check_data(units: Units, data: ArrayLike, *, states: bool = False) -> None:
+    """Refuses data that these units cannot stand for. Means, such as grey pixels, pass unless `states` are needed."""
+    data, name = np.asarray(data), type(units).__name__
+    if not np.isfinite(data).all():
+        raise InputError("the data holds NaN or infinite values")
+    if isinstance(units, Mixed):
+        for part, group in zip(units.parts, np.split(data, np.cumsum(units.sizes)[:-1], -1), strict=True):
+            check_data(part, group, states=states)
+    elif isinstance(units, Bernoulli | Spin | Softmax):
+        low = -1 if isinstance(units, Spin) else 0
+        if data.min() < low or data.max() > 1:
+            raise InputError(f"{name} units take values from {low} to 1, not {data.min():g} to {data.max():g}: rescale the data, or use Gaussian units")
+        if states and ((data != low) & (data != 1)).any():
+            raise InputError(f"a likelihood under {name} units needs values of exactly {low} or 1: binarise the data")
+        if isinstance(units, Softmax) and not np.allclose(data.sum(-1), 1, atol=1e-3):
+            raise InputError("each row of a Softmax group must sum to 1, as a one-hot code does")
+    elif not isinstance(units, Gaussian):
+        raise InputError(f"{name} units are deterministic, so they cannot be a Boltzmann machine's")
+
+
+def autoencoder_loss(key: Key, model: Bipartite, v: ArrayLike, *, noise: Noise = clean) -> Float[Array, ""]:
+    """The cost of rebuilding `v` from its features: a tied autoencoder, and with `noise` a denoising one.
+
+    Some textbooks present this as the way to train an RBM. It gives useful features, but no model of `p(v)`.
+    """
+    v = as_floats("v", v, model.sizes[0])
+    return model.visible.loss(model.visible_drive(features(model, noise(key, v))), v).mean()
