@@ -6,9 +6,10 @@ cannot be seen in time, turn the answer into NaN. Recall and sampling have no gr
 
 import functools
 import math
+import operator
 import warnings
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +19,11 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Float, Shaped
 
 from gated_jax._checks import check_width
-from gated_jax._types import Key, Leaf
+from gated_jax._types import Key, Leaf, Scalar
 
 __all__ = ["Hopfield", "Settling", "energy", "is_stable", "recall", "sample", "store", "to_bits", "to_spins"]
+
+Temperatures: TypeAlias = Scalar | Sequence[Scalar]
 
 matmul = functools.partial(jnp.matmul, precision="highest")  # a GPU's default would round the weights to 11 bits
 
@@ -151,7 +154,8 @@ def recall(
         max_sweeps: When to give up.
     """
     probes = checked_spins("probes", probes, network.size)
-    return _recall(_checked(network), probes, _held(clamped, probes), max_sweeps, synchronous=synchronous)
+    held = checked_mask(clamped, probes) & (probes != 0)
+    return _recall(_checked(network), probes, held, max_sweeps, synchronous=synchronous)
 
 
 @functools.partial(jax.jit, static_argnames="synchronous")
@@ -174,7 +178,7 @@ def sample(
     network: Hopfield,
     probes: Shaped[ArrayLike, "*batch units"],
     *,
-    temperatures: Shaped[ArrayLike, "..."] | Sequence[float],
+    temperatures: Temperatures,
     clamped: Bool[ArrayLike, "..."] = False,
     random_order: bool = False,
 ) -> tuple[Float[Array, "*batch units"], Float[Array, "*batch sweeps"]]:
@@ -192,13 +196,9 @@ def sample(
     Returns:
         The last states, and the energy after each sweep.
     """
-    if not isinstance(temperatures, jax.core.Tracer) and not (np.asarray(temperatures) >= 0).all():
-        raise ValueError("`temperatures` cannot be negative or NaN")
-    schedule = jnp.atleast_1d(jnp.asarray(temperatures, float))
-    if schedule.ndim > 1:
-        raise ValueError(f"`temperatures` must hold one number for each sweep, not have shape {schedule.shape}")
-    probes = checked_spins("probes", probes, network.size)
-    return _sample(key, _checked(network), probes, schedule, _held(clamped, probes), random_order=random_order)
+    probes, schedule = checked_spins("probes", probes, network.size), checked_schedule(temperatures)
+    held = checked_mask(clamped, probes) & (probes != 0)
+    return _sample(key, _checked(network), probes, schedule, held, random_order=random_order)
 
 
 @functools.partial(jax.jit, static_argnames="random_order")
@@ -206,7 +206,7 @@ def _sample(
     key: Key, network: Hopfield, probes: Array, temperatures: Array, held: Array, *, random_order: bool
 ) -> tuple[Array, Array]:
     tie_margin = _tie_margin(network)
-    spoilt = 0 * (probes + tie_margin).sum(-1, keepdims=True)
+    spoilt = 0 * (probes + tie_margin).sum(-1, keepdims=True)  # NaN for a chain that was given any
 
     def step(states: Array, inputs: tuple[Key, Array]) -> tuple[Array, Array]:
         (noise_key, order_key), temperature = jax.random.split(inputs[0]), inputs[1]
@@ -236,7 +236,7 @@ def _tie_margin(network: Hopfield) -> Array:
 
 def _sticky(thresholds: Array, states: Array, margin: Array, held: Array | bool) -> Array:
     """Thresholds that favour each unit's present state: just enough to win a tie, or without limit if it is held."""
-    return thresholds - states * jnp.where(held, jnp.inf, margin)
+    return thresholds - _sign(states) * jnp.where(held, jnp.inf, margin)
 
 
 def _sweep(weights: Array, thresholds: Array, states: Array) -> Array:
@@ -270,30 +270,31 @@ def _in_turn(weights: Array, drive: Array, old: Array) -> Array:
 
 
 def _random_sweep(key: Key, network: Hopfield, states: Array, noise: Array, margin: Array, held: Array) -> Array:
-    rank, free = jnp.cumsum(~held, -1) - 1, (~held).sum(-1, keepdims=True)
-    picks = jax.random.randint(key, (network.size, *free.shape), 0, free)
+    """For each chain, as many updates of a random free unit as it has free units. Update t has the t-th `noise`."""
+    free_so_far = jnp.cumsum(~held, -1)
+    free, indices = free_so_far[..., -1:], jnp.arange(network.size)
+    picks = jnp.where(indices < free, jax.random.uniform(key, states.shape) * free, jnp.inf)
 
-    def update(turn: Array, states: Array) -> Array:
-        chosen = ~held & (rank == picks[turn]) & (turn < free)
-        thresholds = _sticky(network.thresholds + noise[..., turn, None], states, margin, held)
-        unit = chosen.argmax(-1)
-        drive = (network.weights[unit] * states).sum(-1, keepdims=True) - thresholds
-        return jnp.where(chosen, _sign(drive), states)
+    def update(states: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
+        pick, heat = turn
+        unit = (free_so_far <= pick[..., None]).sum(-1)  # past the last unit, once a chain has had its turns
+        drive = (network.weights.take(unit, 0, mode="clip") * states).sum(-1) - heat
+        new = _sign(drive[..., None] - _sticky(network.thresholds, states, margin, False))
+        return jnp.where(indices == unit[..., None], new, states), None
 
-    return jax.lax.fori_loop(0, network.size, update, states)
+    return jax.lax.scan(update, states, (jnp.moveaxis(picks, -1, 0), jnp.moveaxis(noise, -1, 0)))[0]
 
 
 def settle(
-    step: Callable[[Array], Array], probes: Array, max_sweeps: int | Array, tolerance: Array | float = 0.0
+    step: Callable[[Array], Array], probes: Array, max_sweeps: int | Array, tolerance: Scalar = 0.0
 ) -> tuple[Array, Settling]:
     """Repeats `step` until each state rests or cycles. Each stops alone, so its batch does not affect it."""
     valid = jnp.isfinite(probes).all(-1)
-    Loop = tuple[Array, Array, Array, Settling]
 
     def moving(info: Settling) -> Array:
         return valid & ~info.converged & ~info.cycling
 
-    def advance(loop: Loop) -> Loop:
+    def advance(loop: tuple) -> tuple:
         count, before, states, info = loop
         new = jnp.where(moving(info)[..., None], step(states), states)
         rests = (jnp.abs(new - states) <= tolerance).all(-1)
@@ -307,19 +308,27 @@ def settle(
     return jnp.where(valid[..., None], states, jnp.nan), info
 
 
-def checked_spins(name: str, states: ArrayLike, size: int, *, unknown: bool = True) -> Array:
-    """Spins as floats, since sums of small integers would wrap. Other values are refused, or if traced become NaN."""
+def checked_among(name: str, states: ArrayLike, size: int, allowed: tuple[int, ...]) -> Array:
+    """States as floats, since sums of small integers would wrap. Other values are refused, or if traced become NaN."""
     check_width(name, states, size)
-    if isinstance(states, jax.core.Tracer):
-        return jnp.where((jnp.abs(states) == 1) | unknown & (states == 0), jnp.asarray(states, float), jnp.nan)
-    values = np.asarray(states)
-    wrong = (np.abs(values) != 1) & ((values != 0) | (not unknown))
-    if wrong.any():
-        allowed = "-1, 1 and, for unknown, 0" if unknown else "-1 and 1"
-        raise ValueError(f"`{name}` must hold only {allowed}, not {values[wrong][0]}; `to_spins` converts bits")
-    if size >= 16 and values.size and values.min() == 0 and values.max() == 1:  # fewer units may lack a -1 by chance
-        warnings.warn(f"`{name}` holds 0 and 1 but no -1, and 0 means unknown; `to_spins` converts bits", stacklevel=3)
+    traced = isinstance(states, jax.core.Tracer)
+    values = jnp.asarray(states, float) if traced else np.asarray(states)
+    right = functools.reduce(operator.or_, (values == value for value in allowed))
+    if traced:
+        return jnp.where(right, values, jnp.nan)
+    if not right.all():
+        raise ValueError(f"`{name}` must hold only {allowed}, not {values[~right][0]}; see `to_spins` and `to_bits`")
     return jnp.asarray(states, float)
+
+
+def checked_spins(name: str, states: ArrayLike, size: int) -> Array:
+    """Spins, some perhaps unknown. Bits would pass for those, so they get a warning."""
+    spins = checked_among(name, states, size, (-1, 0, 1))
+    if size >= 16 and not isinstance(states, jax.core.Tracer):  # fewer units may lack a -1 by chance
+        values = np.asarray(states)
+        if values.any() and values.min() == 0:
+            warnings.warn(f"`{name}` holds only 0 and 1, but 0 means unknown; `to_spins` converts bits", stacklevel=3)
+    return spins
 
 
 def checked_patterns(patterns: ArrayLike, *, spins: bool = True) -> Array:
@@ -327,7 +336,25 @@ def checked_patterns(patterns: ArrayLike, *, spins: bool = True) -> Array:
     shape = np.shape(patterns)
     if len(shape) != 2 or 0 in shape:
         raise ValueError(f"`patterns` must be a matrix with one pattern a row, not have shape {shape}")
-    return checked_spins("patterns", patterns, shape[1], unknown=False) if spins else jnp.asarray(patterns, float)
+    return checked_among("patterns", patterns, shape[1], (-1, 1)) if spins else jnp.asarray(patterns, float)
+
+
+def checked_mask(clamped: ArrayLike, states: Array) -> Array:
+    """For each entry of `states`, whether it is held."""
+    try:
+        return jnp.broadcast_to(clamped, states.shape)
+    except ValueError:
+        raise ValueError(f"`clamped` has shape {np.shape(clamped)}, which does not fit {states.shape}") from None
+
+
+def checked_schedule(temperatures: Temperatures) -> Array:
+    """A vector with a temperature for each sweep."""
+    schedule = jnp.atleast_1d(jnp.asarray(temperatures, float))
+    if schedule.ndim > 1 or not schedule.size:
+        raise ValueError(f"`temperatures` must hold one number for each sweep, not have shape {schedule.shape}")
+    if not isinstance(schedule, jax.core.Tracer) and not (np.asarray(schedule) >= 0).all():
+        raise ValueError("`temperatures` cannot be negative or NaN")
+    return schedule
 
 
 def _checked(network: Hopfield) -> Hopfield:
@@ -335,10 +362,3 @@ def _checked(network: Hopfield) -> Hopfield:
     if shapes != ((network.size, network.size), (network.size,)):
         raise ValueError(f"`network` must have square weights and a threshold for each unit, not shapes {shapes}")
     return Hopfield(jnp.asarray(network.weights, float), jnp.asarray(network.thresholds, float))
-
-
-def _held(clamped: ArrayLike, probes: Array) -> Array:
-    try:
-        return jnp.broadcast_to(clamped, probes.shape) & (probes != 0)
-    except ValueError:
-        raise ValueError(f"`clamped` has shape {np.shape(clamped)}, which does not fit {probes.shape}") from None
