@@ -21,6 +21,8 @@ def uniform(key: Key, shape: tuple[int, ...]) -> Array:
     sweep. Written out, it becomes part of the kernel that uses it.
     """
     words = jax.random.key_data(key)
+    if words.ndim != 1:
+        raise ValueError(f"one key is needed, not an array of {words.shape[:-1]}: use `jax.vmap` for several")
     subkeys = words[0], words[-1], words[0] ^ words[-1] ^ _PARITY
     left, right = subkeys[0], subkeys[1] + jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
     for done in range(20):

@@ -5,7 +5,6 @@ has a method `given(*context)` that returns one, whose biases and couplings may 
 """
 
 import functools
-from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +18,7 @@ from gated_jax.units import Units
 
 
 class Bipartite(struct.PyTreeNode):
-    """`E(v, h) = self_energy(v) + self_energy(h) - b.v - c.h - up(v).h`, where `up` is linear and `down` its transpose."""
+    """`E(v, h) = self_energy(v) + self_energy(h) - b.v - c.h - up(v).h`. `up` is linear, and `down` its transpose."""
 
     visible: Units
     hidden: Units
@@ -42,7 +41,7 @@ class Bipartite(struct.PyTreeNode):
     @property
     def batch_shape(self) -> tuple[int, ...]:
         """The leading axes that a context gives the view."""
-        return jax.eval_shape(lambda: self.visible_drive(self.hidden_bias)).shape[:-1]
+        return jax.eval_shape(self.visible_drive, self.hidden_bias).shape[:-1]
 
     def hidden_drive(self, v: Array) -> Array:
         return self.up(v) + self.hidden_bias
@@ -62,10 +61,11 @@ class Bipartite(struct.PyTreeNode):
 
     def tempered(self, beta: Scalar, base_bias: Scalar = 0.0) -> "Bipartite":
         """The way from independent visible units with `base_bias`, at `beta = 0`, to this model, at 1."""
-        visible_bias = base_bias + beta * (self.visible_bias - base_bias)
+        beta = jnp.asarray(beta)
+        visible_bias = beta * (self.visible_bias - base_bias) + base_bias
         return _Tempered(self.visible, self.hidden, visible_bias, beta * self.hidden_bias, self, beta)
 
-    def shifted(self, v_offset: Array, h_offset: Array) -> Self:
+    def shifted(self, v_offset: Array, h_offset: Array) -> "Bipartite":
         """The model whose coupling is `up(v - v_offset).(h - h_offset)`, with the offsets folded into the biases."""
         return self.replace(
             visible_bias=self.visible_bias - self.down(h_offset), hidden_bias=self.hidden_bias - self.up(v_offset)
@@ -96,7 +96,9 @@ class _Tempered(Bipartite):
 def free_energy(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "..."]:
     """`F(v) = -log sum_h exp(-E(v, h))`, so that `log p(v) = -F(v) - log Z`."""
     v = as_floats("v", v, model.sizes[0])
-    return model.visible.self_energy(v) - (v * model.visible_bias).sum(-1) - model.hidden.potential(model.hidden_drive(v))
+    return (
+        model.visible.self_energy(v) - (v * model.visible_bias).sum(-1) - model.hidden.potential(model.hidden_drive(v))
+    )
 
 
 def features(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "... hidden"]:
@@ -115,18 +117,21 @@ def sweep(key: Key, model: Bipartite, v: Array) -> Array:
     return model.sample_visible(visible_key, model.sample_hidden(hidden_key, v))
 
 
+def mean_sweep(key: Key, model: Bipartite, v: Array) -> Array:
+    """A `sweep` that ends in the visible means, not a sample."""
+    return model.visible.mean(model.visible_drive(model.sample_hidden(key, v)))
+
+
 @functools.partial(jax.jit, static_argnames="mean")
 def gibbs(
     key: Key, model: Bipartite, v: Shaped[ArrayLike, "... visible"], *, sweeps: Scalar, mean: bool = False
 ) -> Float[Array, "... visible"]:
     """Runs a chain from each row of `v`. With `mean`, the last sweep gives the visible means, which look smoother."""
-    v = as_floats("v", v, model.sizes[0])
-    v = jnp.broadcast_to(v, jnp.broadcast_shapes(v.shape, (*model.batch_shape, 1)))
+    # The zeros give the start the shape and type that a sweep returns.
+    start = as_floats("v", v, model.sizes[0]) + jnp.zeros((*model.batch_shape, 1), model.visible_bias.dtype)
     count = sweeps - 1 if mean else sweeps
-    v = jax.lax.fori_loop(0, count, lambda i, v: sweep(jax.random.fold_in(key, i), model, v), v)
-    if not mean:
-        return v
-    return model.visible.mean(model.visible_drive(model.sample_hidden(jax.random.fold_in(key, count), v)))
+    end = jax.lax.fori_loop(0, count, lambda i, v: sweep(jax.random.fold_in(key, i), model, v), start)
+    return mean_sweep(jax.random.fold_in(key, count), model, end) if mean else end
 
 
 @functools.partial(jax.jit, static_argnames=("count", "sweeps", "mean"))
@@ -143,14 +148,15 @@ def sample(
 
     Annealing spreads the chains over the modes far better than Gibbs sampling from one place does.
     """
+    check_counts(sweeps=sweeps)
     start_key, anneal_key, last_key = jax.random.split(key, 3)
 
     def anneal(index: Array, v: Array) -> Array:
         beta = jnp.minimum(1.25 * index / sweeps, 1)  # the last fifth is spent at the model itself
         return sweep(jax.random.fold_in(anneal_key, index), model.tempered(beta, base_bias), v)
 
-    v = sample_base(start_key, model, count, base_bias)
-    return gibbs(last_key, model, jax.lax.fori_loop(1, sweeps, anneal, v), sweeps=1, mean=mean)
+    v = jax.lax.fori_loop(1, sweeps + (not mean), anneal, sample_base(start_key, model, count, base_bias))
+    return mean_sweep(last_key, model, v) if mean else v
 
 
 def sample_base(key: Key, model: Bipartite, count: int, base_bias: ArrayLike) -> Array:
@@ -168,21 +174,28 @@ def base_rates(units: Units, data: Shaped[ArrayLike, "rows visible"]) -> Float[A
 def inpaint(
     key: Key, model: Bipartite, v: Shaped[ArrayLike, "... visible"], *, sweeps: int = 200
 ) -> Float[Array, "... visible"]:
-    """Replaces each NaN by its mean given the rest of its row. A softmax group must be known or missing as a whole.
+    """Replaces each NaN by its mean given the rest of its row.
 
     The mean is taken over the second half of a Gibbs chain in which the known units are clamped.
     """
-    if sweeps < 1:
-        raise ValueError(f"`sweeps` must be at least 1, not {sweeps}")
+    check_counts(sweeps=sweeps)
     v = as_floats("v", v, model.sizes[0])
     missing = jnp.isnan(v)
+    clamp = jnp.where(v > 0, 1e9, -1e9)  # what is known of a softmax group bears on the rest of it
 
     def step(index: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
         hidden_key, visible_key = jax.random.split(jax.random.fold_in(key, index))
-        drive = model.visible_drive(model.sample_hidden(hidden_key, carried[0]))
+        drive = jnp.where(missing, model.visible_drive(model.sample_hidden(hidden_key, carried[0])), clamp)
         total = carried[1] + (index >= sweeps // 2) * model.visible.mean(drive)
         return jnp.where(missing, model.visible.sample(visible_key, drive), v), total
 
     start = jnp.where(missing, model.visible.mean(model.visible_drive(features(model, jnp.nan_to_num(v)))), v)
     _, total = jax.lax.fori_loop(0, sweeps, step, (start, jnp.zeros_like(start)))
     return jnp.where(missing, total / (sweeps - sweeps // 2), v)
+
+
+def check_counts(**counts: int) -> None:
+    """Refuses a number of sweeps, chains or temperatures that would leave nothing to run."""
+    for name, count in counts.items():
+        if count < 1:
+            raise ValueError(f"`{name}` must be at least 1, not {count}")

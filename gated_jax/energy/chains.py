@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gated_jax._types import Key, Metrics, Tree
-from gated_jax.energy.bipartite import Bipartite, sweep
+from gated_jax._types import Key, Metrics, Scalar, Tree
+from gated_jax.energy.bipartite import Bipartite, check_counts, mean_sweep, sweep
 
 
 class Chains(NamedTuple):
@@ -25,32 +25,30 @@ class Chains(NamedTuple):
     persistent: bool
 
 
-def cd(sweeps: int | Callable[[Array], Array] = 1, *, mean_field: bool = False) -> Chains:
+def cd(sweeps: int | Callable[[Array], Scalar] = 1, *, mean_field: bool = False) -> Chains:
     """Contrastive divergence (Hinton 2002): chains start at the data.
 
     Args:
-        sweeps: The k of CD-k, or a function from the step to it.
+        sweeps: The k of CD-k, or a function from the step to it, such as an Optax schedule, which is rounded.
         mean_field: Whether visible units take their means instead of samples. That is less noisy, but no longer tends
             to the likelihood's gradient as k grows.
     """
-    _check_counts(sweeps=1 if callable(sweeps) else sweeps)
+    check_counts(sweeps=1 if callable(sweeps) else sweeps)
 
     def draw(key: Key, model: Bipartite, step: Tree, data: Array) -> tuple[Array, Tree, Metrics]:
         def advance(index: Array | int, v: Array) -> Array:
-            sweep_key = jax.random.fold_in(key, index)
-            if mean_field:
-                return model.visible.mean(model.visible_drive(model.sample_hidden(sweep_key, v)))
-            return sweep(sweep_key, model, v)
+            return (mean_sweep if mean_field else sweep)(jax.random.fold_in(key, index), model, v)
 
+        count = jnp.round(sweeps(step)).astype(int) if callable(sweeps) else sweeps
         # The first sweep stands outside the loop, where it shares its product with the positive phase.
-        return jax.lax.fori_loop(1, sweeps(step) if callable(sweeps) else sweeps, advance, advance(0, data)), step + 1, {}
+        return jax.lax.fori_loop(1, count, advance, advance(0, data)), step + 1, {}
 
     return Chains(lambda model: jnp.zeros((), int), draw, persistent=False)
 
 
 def pcd(sweeps: int = 1, *, chains: int = 100) -> Chains:
     """Persistent contrastive divergence (Tieleman 2008): the chains go on from update to update."""
-    _check_counts(sweeps=sweeps, chains=chains)
+    check_counts(sweeps=sweeps, chains=chains)
 
     def draw(key: Key, model: Bipartite, h: Array, data: Array) -> tuple[Array, Tree, Metrics]:
         return *_advance(key, model, h, sweeps), {}
@@ -64,7 +62,7 @@ def tempering(sweeps: int = 1, *, chains: int = 100, temperatures: int = 10) -> 
     After the sweeps, neighbours swap with probability `min(1, exp((beta_i - beta_j) (E_i - E_j)))`, even pairs and odd
     pairs in turn. It reports the `swap_rate`; where that is near 0, add temperatures.
     """
-    _check_counts(sweeps=sweeps, chains=chains, temperatures=temperatures)
+    check_counts(sweeps=sweeps, chains=chains, temperatures=temperatures)
 
     def draw(key: Key, model: Bipartite, carry: tuple[Array, Array], data: Array) -> tuple[Array, Tree, Metrics]:
         (h, parity), (sweep_key, swap_key) = carry, jax.random.split(key)
@@ -92,9 +90,3 @@ def _advance(key: Key, model: Bipartite, h: Array, sweeps: int) -> tuple[Array, 
 
 def _resting(model: Bipartite, *shape: int) -> Array:
     return jnp.broadcast_to(model.hidden.mean(model.hidden_bias), (*shape, model.sizes[1]))
-
-
-def _check_counts(**counts: int) -> None:
-    for name, count in counts.items():
-        if count < 1:
-            raise ValueError(f"`{name}` must be at least 1, not {count}")

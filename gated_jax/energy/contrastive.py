@@ -19,6 +19,7 @@ from gated_jax.energy.bipartite import Bipartite, features, free_energy
 from gated_jax.energy.chains import Chains, cd, pcd, tempering
 from gated_jax.noise import Noise, clean
 from gated_jax.training.learner import Learner, State, gradient
+from gated_jax.units import Bernoulli
 
 __all__ = ["Chains", "cd", "contrast", "learner", "pcd", "sparsity", "tempering"]
 
@@ -34,10 +35,16 @@ def contrast(model: Bipartite, v: Array, negatives: Array) -> Array:
 
 def sparsity(target: Scalar, *, cost: Scalar = 1.0) -> Penalty:
     """A penalty that holds each Bernoulli hidden unit's mean over the batch near `target`: their cross-entropy."""
+    if isinstance(target, int | float) and not 0 < target < 1:
+        raise ValueError(f"`target` must lie between 0 and 1, not {target}")
 
     def penalty(model: Bipartite, v: Array) -> Array:
-        rates = jnp.clip(_mean_row(features(model, v)), 1e-6, 1 - 1e-6)
-        return -cost * (target * jnp.log(rates) + (1 - target) * jnp.log1p(-rates)).sum()
+        if not isinstance(model.hidden, Bernoulli):
+            raise ValueError(f"`sparsity` needs Bernoulli hidden units, not {type(model.hidden).__name__}")
+        drive = model.hidden_drive(v).reshape(-1, model.sizes[1])
+        # In logarithms, so that a unit that is saturated on every row is still pulled back.
+        log_on, log_off = (jax.nn.logmeanexp(jax.nn.log_sigmoid(signed), 0) for signed in (drive, -drive))
+        return -(log_on * target + log_off * (1 - target)).sum() * cost
 
     return penalty
 
@@ -76,12 +83,17 @@ def learner(
         return penalised(key, model, carry, v)
 
     def init_chains(params: Tree) -> Tree:
-        if (chains.persistent or centred) and not isinstance(params, Bipartite):
-            raise ValueError("this model changes with its context, so it can be neither centred nor trained with persistent chains: use `cd`")
+        if (chains.persistent or centred) and hasattr(params, "given"):
+            raise ValueError(
+                "this model changes with its context, so it can be neither centred nor trained with persistent chains: "
+                "use `cd`"
+            )
         return chains.init(params)
 
     def init_centred(model: Tree) -> State:
-        return State(model, optimizer.init(model), (init_chains(model), _Offsets(*map(jnp.zeros, model.sizes))))
+        carry = init_chains(model)
+        offsets = _Offsets(jnp.zeros(model.sizes[0]), jnp.zeros(model.sizes[1]), jnp.zeros((), int))
+        return State(model, optimizer.init(model), (carry, offsets))
 
     def step_centred(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
         # Between steps the model is an ordinary one, so moving the offsets never changes its distribution.
@@ -104,11 +116,11 @@ class _Offsets(NamedTuple):
 
     v: Leaf
     h: Leaf
-    count: Leaf = 0
+    steps: Leaf
 
     def towards(self, v: Array, h: Array) -> "_Offsets":
-        rate = jnp.maximum(1 / (self.count + 1), _OFFSET_RATE)
-        return _Offsets(*optax.incremental_update((v, h), (self.v, self.h), rate), self.count + 1)
+        rate = jnp.maximum(1 / (self.steps + 1), _OFFSET_RATE)
+        return _Offsets(self.v + rate * (v - self.v), self.h + rate * (h - self.h), self.steps + 1)
 
 
 def _mean_row(array: Array) -> Array:

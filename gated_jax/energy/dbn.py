@@ -112,7 +112,7 @@ def greedy(depth: int, learner: Learner) -> Learner:
 
 def untied(network: DBN) -> DBN:
     """The same network, with generative weights of their own."""
-    return network.replace(generative=network.downward)
+    return network.replace(generative=jax.tree.map(jnp.copy, network.downward))  # a shared array cannot be donated
 
 
 def up_down_loss(key: Key, network: DBN, batch: Tree, *, sweeps: int = 3) -> tuple[Array, Metrics]:
@@ -157,28 +157,31 @@ def discriminative_loss(key: Key, network: DBN, batch: Tree, *, noise: Noise = c
         state = rbm.features(layer, noise(layer_key, state))
     logits = _logits(network, noise(last_key, state))
     cost = Softmax().loss(logits, _one_hot(network, label)).mean()
-    return cost, {"error": 100 * (logits.argmax(-1) != label).mean()}
+    return cost, {"error": 100 * jnp.mean(logits.argmax(-1) != label)}
 
 
 @functools.partial(jax.jit, static_argnames=("count", "sweeps"))
 def sample(
     key: Key, network: DBN, count: int, *, label: Integer[ArrayLike, "..."] | None = None, sweeps: int = 1000
 ) -> Float[Array, "{count} visible"]:
-    """The visible means of independent samples, each of the class `label` (one for all, or one for each) if given."""
+    """The visible means of independent samples, each of the class `label` (one for all, or one for each) if given.
+
+    A label out of range gives a row of NaN.
+    """
     top_key, down_key = jax.random.split(key)
     top, width = network.top, network.top.sizes[0] - network.classes
-    if label is not None:
-        bias = top.hidden_bias + _one_hot(network, jnp.broadcast_to(label, (count,))) @ top.weights[width:]
-        given = RBM(Bernoulli(), top.hidden, top.visible_bias[:width], bias, top.weights[:width])
-        code = bipartite.sample(top_key, given, 1, sweeps=sweeps)[0]
+    if label is None:
+        code, valid = bipartite.sample(top_key, top, count, sweeps=sweeps)[:, :width], jnp.array(True)
     else:
-        code = bipartite.sample(top_key, top, count, sweeps=sweeps)[:, :width]
+        one_hot = _one_hot(network, jnp.broadcast_to(label, (count,)))
+        bias = top.hidden_bias + one_hot @ top.weights[width:]
+        given = RBM(Bernoulli(), top.hidden, top.visible_bias[:width], bias, top.weights[:width])
+        code, valid = bipartite.sample(top_key, given, 1, sweeps=sweeps)[0], jnp.isfinite(one_hot[:, :1])
     bottom = network.downward[0]
-    return bottom.visible.mean(bottom.visible_drive(_sample_down(down_key, network, code)[1]))
+    means = bottom.visible.mean(bottom.visible_drive(_sample_down(down_key, network, code)[1]))
+    return jnp.where(valid, means, jnp.nan)
 
 
-@functools.partial(jax.jit, static_argnames="samples")
-@jax.default_matmul_precision("highest")
 def likelihood_bound(
     key: Key, network: DBN, x: Shaped[ArrayLike, "... visible"], *, log_z: Scalar, samples: int = 5
 ) -> Float[Array, "..."]:
@@ -186,8 +189,14 @@ def likelihood_bound(
 
     `log_z` is the top RBM's, from `likelihood`. The result is only as good a bound as that is an estimate.
     """
-    x = as_floats("x", x, network.layers[0].sizes[0])
+    bipartite.check_counts(samples=samples)
+    rbm.check_data(network.layers[0].visible, x, states=True)
+    return _bound(jax.random.split(key, samples), network, as_floats("x", x, network.layers[0].sizes[0])) - log_z
 
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def _bound(keys: Key, network: DBN, x: Array) -> Array:
     def one(key: Key) -> Array:
         states = _sample_up(key, network, x)
         code = states[-1]
@@ -197,9 +206,9 @@ def likelihood_bound(
             top = -rbm.free_energy(network.top, code)
         bottom = network.downward[0].visible  # a Gaussian's `loss` leaves out a constant, which this puts back
         constant = bottom.potential(jnp.zeros_like(x)) - bottom.loss(jnp.zeros_like(x), jnp.zeros_like(x))
-        return top - log_z - constant - _generative_cost(network, states) + _recognition_cost(network, states)
+        return top - constant - _generative_cost(network, states) + _recognition_cost(network, states)
 
-    return jax.lax.map(one, jax.random.split(key, samples)).mean(0)
+    return jax.lax.map(one, keys).mean(0)
 
 
 def _sample_up(key: Key, network: DBN, x: Array) -> list[Array]:
@@ -254,4 +263,10 @@ def _unpacked(network: DBN, batch: Tree) -> tuple[Array, Array | None]:
     if isinstance(batch, tuple | list) != bool(network.classes):
         raise ValueError("a batch is `(x, label)` for a network with classes, and `x` for one without")
     x, label = batch if network.classes else (batch, None)
-    return as_floats("x", x, network.layers[0].sizes[0]), None if label is None else jnp.asarray(label)
+    x = as_floats("x", x, network.layers[0].sizes[0])
+    if not network.classes:
+        return x, None
+    label = jnp.asarray(label)
+    if label.shape != x.shape[:-1] or not jnp.issubdtype(label.dtype, jnp.integer):
+        raise ValueError(f"`label` must be integers of shape {x.shape[:-1]}, not {label.dtype} of shape {label.shape}")
+    return x, label

@@ -1,6 +1,5 @@
 """Every state of a small layer, for exact sums."""
 
-import functools
 import math
 
 import jax.numpy as jnp
@@ -13,7 +12,7 @@ from gated_jax.units import Bernoulli, Mixed, Softmax, Spin, Units
 def state_count(units: Units, size: int) -> float:
     """How many states a layer has: infinitely many if any of its units is real-valued."""
     if isinstance(units, Mixed):
-        return functools.reduce(lambda a, b: a * b, map(state_count, units.parts, units.sizes), 1.0)
+        return math.prod(map(state_count, units.parts, units.sizes))
     if isinstance(units, Softmax):
         return float(size)
     return 2.0**size if isinstance(units, Bernoulli | Spin) and size < 1024 else math.inf

@@ -76,24 +76,32 @@ def log_likelihood(
     unnormalised = -float(np.concatenate([_precise_free_energy(model, block) for block in blocks]).mean(dtype=float))
     if fewest_states(model) <= _MOST_EXACT_STATES:
         log_z = float(exact_log_z(model))
-        return Likelihood(unnormalised - log_z, unnormalised - log_z, 0.0, np.inf, "exact", True, log_z)
+        value = unnormalised - log_z
+        return Likelihood(value, value, 0.0, np.inf, "exact", bool(np.isfinite(value)), log_z)
 
     forward_key, pick_key, reverse_key = jax.random.split(key, 3)
     starts = rows if starts is None else np.asarray(starts)
+    check_data(model.visible, starts)
     base_bias = base_rates(model.visible, starts) if base_bias is None else base_bias
     picked = starts[np.asarray(jax.random.randint(pick_key, (chains,), 0, len(starts)))]
     forward = ais(forward_key, model, base_bias=base_bias, chains=chains, temperatures=temperatures)
-    reverse = reverse_ais(reverse_key, model, picked, base_bias=base_bias, temperatures=temperatures, burn_in=max(temperatures // 10, 1))
-    gap, effective = abs(float(forward.log_z - reverse.log_z)), float(min(forward.effective_chains, reverse.effective_chains))
+    reverse = reverse_ais(
+        reverse_key, model, picked, base_bias=base_bias, temperatures=temperatures, burn_in=max(temperatures // 10, 1)
+    )
+    gap, effective = (
+        abs(float(forward.log_z - reverse.log_z)),
+        float(min(forward.effective_chains, reverse.effective_chains)),
+    )
     reliable = bool(forward.reliable & reverse.reliable) and gap <= _WIDEST_GAP
     if not reliable:
         detail = f"its two directions differ by {gap:.2f} nats, and one rests on {effective:.0f} of {chains} chains"
         warnings.warn(f"the likelihood estimate is unreliable: {detail}; use more temperatures", stacklevel=2)
     values = unnormalised - float(forward.log_z), unnormalised - float(reverse.log_z)
-    return Likelihood(*values, float(max(forward.error, reverse.error)), effective, "AIS", reliable, float(forward.log_z))
+    return Likelihood(
+        *values, float(max(forward.error, reverse.error)), effective, "AIS", reliable, float(forward.log_z)
+    )
 
 
-@jax.jit
 def pseudo_log_likelihood(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "..."]:
     """`sum_i log p(v_i | all other visible units)`, exactly, for Bernoulli or spin visible units.
 
@@ -101,7 +109,13 @@ def pseudo_log_likelihood(model: Bipartite, v: Shaped[ArrayLike, "... visible"])
     """
     if not isinstance(model.visible, Bernoulli | Spin):
         raise ValueError(f"the pseudo-likelihood needs binary visible units, not {type(model.visible).__name__}")
-    v = as_floats("v", v, model.sizes[0])
+    check_data(model.visible, v, states=True)
+    return _pseudo_log_likelihood(model, as_floats("v", v, model.sizes[0]))
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def _pseudo_log_likelihood(model: Bipartite, v: Array) -> Array:
     changes = -2 * v if isinstance(model.visible, Spin) else 1 - 2 * v
     drive = model.hidden_drive(v)
     potential = model.hidden.potential(drive)

@@ -14,7 +14,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats
 from gated_jax._types import Key, Leaf
-from gated_jax.energy.bipartite import Bipartite, free_energy, gibbs, sample_base
+from gated_jax.energy.bipartite import Bipartite, check_counts, free_energy, gibbs, sample_base
 from gated_jax.energy.enumeration import numbered_states, state_count
 
 MOST_STATES = 2**25
@@ -51,7 +51,9 @@ def exact_log_z(model: Bipartite) -> Float[Array, "..."]:
     """`log Z`, summed over every state of the smaller layer. That layer may have up to 2^25 states."""
     count = fewest_states(model)
     if count > MOST_STATES:
-        raise ValueError(f"layers of {model.sizes} units have too many states to sum over (the limit is 2^25): use `ais`")
+        raise ValueError(
+            f"layers of {model.sizes} units have too many states to sum over (the limit is 2^25): use `ais`"
+        )
     side = model if state_count(model.visible, model.sizes[0]) == count else model.flipped()
     block = min(int(count), _BLOCK)
 
@@ -65,8 +67,7 @@ def exact_log_z(model: Bipartite) -> Float[Array, "..."]:
 
 def schedule(temperatures: int) -> Array:
     """Values of beta from 0 to 1, closer near 1. At 14,500 steps they are those of Salakhutdinov's AIS code."""
-    if temperatures < 1:
-        raise ValueError(f"`temperatures` must be at least 1, not {temperatures}")
+    check_counts(temperatures=temperatures)
     knots = jnp.array([0, 500, 4_500, 14_500]) / 14_500
     return jnp.interp(jnp.linspace(0, 1, temperatures + 1), knots, jnp.array([0, 0.5, 0.9, 1]))
 
@@ -79,6 +80,7 @@ def ais(key: Key, model: Bipartite, *, base_bias: ArrayLike, chains: int = 100, 
     It tends to find too small a `log Z`, which flatters the model: check it with `reverse_ais`. For `base_bias` use the
     training data's `base_rates`; from a uniform start it can be wrong by tens of nats.
     """
+    check_counts(chains=chains)
     start_key, key = jax.random.split(key)
     v = sample_base(start_key, model, chains, base_bias)
     log_mean, *spread = _summarise(_anneal(key, model, base_bias, v, schedule(temperatures)))
@@ -102,6 +104,8 @@ def reverse_ais(
     `starts` stand in for those after `burn_in` Gibbs sweeps. Use rows of data: they lie in the modes that the forward
     direction can miss. A mode far from both the data and the base rates escapes both directions.
     """
+    if jnp.ndim(starts) < 2 + len(model.batch_shape):  # or the view's rows would be taken for chains
+        raise ValueError(f"`starts` needs an axis of chains before those of {(*model.batch_shape, model.sizes[0])}")
     burn_key, key = jax.random.split(key)
     v = gibbs(burn_key, model, as_floats("starts", starts, model.sizes[0]), sweeps=burn_in)
     log_mean, *spread = _summarise(_anneal(key, model, base_bias, v, schedule(temperatures)[::-1]))
@@ -124,7 +128,9 @@ def _anneal(key: Key, model: Bipartite, base_bias: ArrayLike, v: Array, betas: A
 
 
 def _base_log_z(model: Bipartite, base_bias: ArrayLike) -> Array:
-    return model.visible.potential(jnp.zeros(model.sizes[0]) + base_bias) + model.hidden.potential(jnp.zeros(model.sizes[1]))
+    return model.visible.potential(jnp.zeros(model.sizes[0]) + base_bias) + model.hidden.potential(
+        jnp.zeros(model.sizes[1])
+    )
 
 
 def _summarise(log_weights: Array) -> tuple[Array, Array, Array]:

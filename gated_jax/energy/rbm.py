@@ -1,6 +1,6 @@
 """The restricted Boltzmann machine: `E(v, h) = -b.v - c.h - v'Wh`, plus each layer's self-energy.
 
-Train it with `contrastive.learner`, and measure it with `likelihood`. The other functions here serve any bipartite view.
+Train it with `contrastive.learner`, and measure it with `likelihood`. The other functions serve any bipartite view.
 """
 
 import jax
@@ -14,7 +14,7 @@ from gated_jax._types import Key, Leaf
 from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy, gibbs, inpaint, reconstruct, sample
 from gated_jax.errors import InputError
 from gated_jax.noise import Noise, clean
-from gated_jax.units import Bernoulli, Gaussian, Mixed, Softmax, Spin, Units
+from gated_jax.units import Bernoulli, Mixed, Softmax, Spin, Units
 
 __all__ = [
     "RBM",
@@ -57,33 +57,43 @@ def init(
     Give the training `data`: it is checked against the unit type, and the visible bias starts at its base rates.
     Without that, the weights grow to do the bias's job and saturate the hidden units.
     """
+    _check_stochastic(visible, hidden)
     bias = jnp.zeros(sizes[0])
     if data is not None:
         check_width("data", data, sizes[0])
-        if not isinstance(data, jax.core.Tracer):
-            check_data(visible, data)
+        check_data(visible, data)
         bias = base_rates(visible, data)
     return RBM(visible, hidden, bias, jnp.zeros(sizes[1]), scale * jax.random.normal(key, sizes))
 
 
 def check_data(units: Units, data: ArrayLike, *, states: bool = False) -> None:
-    """Refuses data that these units cannot stand for. Means, such as grey pixels, pass unless `states` are needed."""
+    """Refuses data that these units cannot stand for. Means, such as grey pixels, pass unless `states` are needed.
+
+    Traced data has no values to look at, and passes.
+    """
+    _check_stochastic(units)
+    if isinstance(data, jax.core.Tracer):
+        return
     data, name = np.asarray(data), type(units).__name__
+    if not data.size:
+        raise InputError("the data is empty")
     if not np.isfinite(data).all():
         raise InputError("the data holds NaN or infinite values")
     if isinstance(units, Mixed):
+        check_width("data", data, sum(units.sizes))
         for part, group in zip(units.parts, np.split(data, np.cumsum(units.sizes)[:-1], -1), strict=True):
             check_data(part, group, states=states)
     elif isinstance(units, Bernoulli | Spin | Softmax):
         low = -1 if isinstance(units, Spin) else 0
         if data.min() < low or data.max() > 1:
-            raise InputError(f"{name} units take values from {low} to 1, not {data.min():g} to {data.max():g}: rescale the data, or use Gaussian units")
+            raise InputError(
+                f"{name} units take values from {low} to 1, not {data.min():g} to {data.max():g}: "
+                "rescale the data, or use Gaussian units"
+            )
         if states and ((data != low) & (data != 1)).any():
             raise InputError(f"a likelihood under {name} units needs values of exactly {low} or 1: binarise the data")
         if isinstance(units, Softmax) and not np.allclose(data.sum(-1), 1, atol=1e-3):
             raise InputError("each row of a Softmax group must sum to 1, as a one-hot code does")
-    elif not isinstance(units, Gaussian):
-        raise InputError(f"{name} units are deterministic, so they cannot be a Boltzmann machine's")
 
 
 def autoencoder_loss(key: Key, model: Bipartite, v: ArrayLike, *, noise: Noise = clean) -> Float[Array, ""]:
@@ -93,3 +103,11 @@ def autoencoder_loss(key: Key, model: Bipartite, v: ArrayLike, *, noise: Noise =
     """
     v = as_floats("v", v, model.sizes[0])
     return model.visible.loss(model.visible_drive(features(model, noise(key, v))), v).mean()
+
+
+def _check_stochastic(*layers: Units) -> None:
+    for units in layers:
+        if isinstance(units, Mixed):
+            _check_stochastic(*units.parts)
+        elif type(units).sample is Units.sample:
+            raise InputError(f"{type(units).__name__} units are deterministic, so they cannot be a Boltzmann machine's")
