@@ -34,3 +34,11 @@ def test_gaussian_noise_is_normal():
 def test_rates_out_of_range_are_refused(make, rate):
     with pytest.raises(ValueError, match="rate"):
         make(rate)
+
+
+def test_binarise_turns_each_entry_on_at_its_own_rate():
+    rates = np.float32([0, 0.2, 0.9, 1])
+    bits = np.asarray(jax.jit(noise.binarise)(KEY, np.tile(rates, (20_000, 1))))
+    assert np.unique(bits).tolist() == [0, 1]
+    assert_close(bits.mean(0), rates, 0.01)
+    assert_close(bits.mean(0)[[0, 3]], rates[[0, 3]], 0)

@@ -15,6 +15,10 @@ DISCRETE = {
     "bernoulli": (units.Bernoulli(), np.array(list(itertools.product([0.0, 1.0], repeat=3)))),
     "spin": (units.Spin(), np.array(list(itertools.product([-1.0, 1.0], repeat=3)))),
     "softmax": (units.Softmax(), np.eye(3)),
+    "mixed": (
+        units.Mixed((units.Softmax(), units.Spin()), (2, 1)),
+        np.array([[1.0, 0, -1], [1, 0, 1], [0, 1, -1], [0, 1, 1]]),
+    ),
 }
 GAUSSIAN = {
     "gaussian": (units.Gaussian(variance=0.3), np.full(3, 0.3)),
@@ -83,6 +87,22 @@ def test_rectifiers_match_quadrature(layer, truth):
     assert_close(found, (potential, ((truth(DRIVE) - target) ** 2).sum(-1) / 2, least_energy))
     with pytest.raises(TypeError, match="deterministic"):
         layer.sample(KEY, jnp.asarray(DRIVE))
+    with pytest.raises(TypeError, match="deterministic"):
+        layer.drive_for(jnp.asarray(DRIVE))
+
+
+@each(DISCRETE | GAUSSIAN)
+def test_drive_for_inverts_the_mean(layer, truth):
+    mean, again = jax.jit(lambda a: (layer.mean(a), layer.mean(layer.drive_for(layer.mean(a)))))(DRIVE)
+    assert_close(again, mean)
+
+
+def test_the_groups_of_a_mixed_layer_draw_independently_and_must_fill_it():
+    layer = units.Mixed((units.Bernoulli(), units.Bernoulli()), (1, 1))
+    first, second = np.asarray(jax.jit(layer.sample)(KEY, np.zeros((20_000, 2), np.float32))).T
+    assert (first == second).mean() == pytest.approx(0.5, abs=0.015)
+    with pytest.raises(AssertionError, match="2 features"):
+        layer.mean(jnp.asarray(DRIVE))
 
 
 def test_learned_variances_start_at_one_and_keep_their_floor():
