@@ -10,7 +10,12 @@ count. All runs of an encoder are one population in `fit`, from one seed and wit
 A pattern's *code* is the hidden state of least energy with the clean pattern clamped. A machine has *found* the codes
 at the first cycle at which all differ and none rests on a tie. That measure is ours, and a machine can lose its codes
 again, so the table also says how many hold them at the last cycle. Medians are over the runs that found them, and the
-4-2-4 runs are cut off at 2,000 cycles.
+4-2-4 runs are cut off at 2,000 cycles, which on other seeds loses about 2% of them to a long tail.
+
+The protocol solves 8-3-8 less often than published: about a third of the time on other seeds. In the runs that fail,
+weights grow to over 50 times the temperature, and patterns that share a code can no longer part. Slower annealing,
+other noise, weight decay and proportional steps did not help. Keeping the weights to the hidden units within 30 did,
+and the *bounded* rows show it. That is our departure, and the bound was chosen on other seeds.
 """
 
 import dataclasses
@@ -36,9 +41,10 @@ class Encoder:
     group: int
     hidden: int
     lit: float
-    found: str
-    median: str
+    found: str = ""
+    median: str = ""
     worst: str = ""
+    bound: float = np.inf
 
     def patterns(self) -> np.ndarray:
         return np.tile(np.eye(self.group, dtype=np.float32), 2)
@@ -51,17 +57,18 @@ class Encoder:
 ENCODERS = {
     "4-2-4": Encoder(4, 2, lit=0.05, found="250 of 250", median="110", worst="1,810"),
     "8-3-8": Encoder(8, 3, lit=0.02, found="16 of 20", median="1,570"),
+    "8-3-8, bounded": Encoder(8, 3, lit=0.02, bound=30),
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     seed: int = 0
-    runs: tuple[int, int] = (250, 20)
-    cycles: tuple[int, int] = (2_000, 4_000)
+    runs: tuple[int, int, int] = (250, 20, 20)
+    cycles: tuple[int, int, int] = (2_000, 4_000, 4_000)
 
 
-QUICK = Settings(runs=(8, 2), cycles=(150, 20))
+QUICK = Settings(runs=(8, 2, 2), cycles=(150, 20, 20))
 
 
 def has_codes(machine: Boltzmann, patterns: np.ndarray) -> Array:
@@ -81,9 +88,13 @@ def train(key: Array, encoder: Encoder, runs: int, cycles: int) -> np.ndarray:
         value = boltzmann.loss(key, machine, batch, temperatures=COOLING, sweeps=10, random_order=True)
         return value, {"codes": has_codes(machine, patterns)}
 
+    def bounded(machine: Boltzmann) -> Boltzmann:
+        bound = np.where(machine.pairs[1] < machine.visible, np.inf, encoder.bound)
+        return machine.replace(couplings=machine.couplings.clip(-bound, bound))
+
     keys = jax.random.split(key, runs)
     machines = jax.vmap(lambda k: boltzmann.init(k, 2 * encoder.group, encoder.hidden, mask=encoder.mask(), scale=0))
-    learner = training.gradient(loss, optax.sign_sgd(2.0))
+    learner = training.gradient(loss, optax.sign_sgd(2.0), project=bounded)
     result = training.fit(keys, learner, machines(keys), noisy, steps=cycles, log_every=1)
     last = jax.vmap(lambda machine: has_codes(machine, patterns))(result.params)
     return np.array([*(record["codes"] for record in result.history), last], bool)
@@ -91,7 +102,7 @@ def train(key: Array, encoder: Encoder, runs: int, cycles: int) -> np.ndarray:
 
 def run(settings: Settings) -> Outcome:
     rows, curves = [], {}
-    keys = jax.random.split(jax.random.key(settings.seed))
+    keys = jax.random.split(jax.random.key(settings.seed), len(ENCODERS))
     for (name, encoder), key, runs, cycles in zip(ENCODERS.items(), keys, settings.runs, settings.cycles, strict=True):
         codes = train(key, encoder, runs, cycles)
         first = codes.argmax(0)[codes.any(0)]

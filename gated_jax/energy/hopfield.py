@@ -121,8 +121,11 @@ def _hollow(weights: Array) -> Array:
 
 def energy(network: Hopfield, states: Shaped[ArrayLike, "*batch units"]) -> Float[Array, "*batch"]:
     """`E = -s'Ws/2 + b's`. Eq. 10.3 lacks the half, without which an update can raise it."""
-    network = _checked(network)
-    states = checked_spins("states", states, network.size)
+    return _energy(_checked(network), checked_spins("states", states, network.size))
+
+
+@jax.jit
+def _energy(network: Hopfield, states: Array) -> Array:
     return ((network.thresholds - matmul(states, network.weights) / 2) * states).sum(-1)
 
 
@@ -154,15 +157,14 @@ def recall(
         max_sweeps: When to give up.
     """
     probes = checked_spins("probes", probes, network.size)
-    held = checked_mask(clamped, probes) & (probes != 0)
-    return _recall(_checked(network), probes, held, max_sweeps, synchronous=synchronous)
+    return _recall(_checked(network), probes, clamped, max_sweeps, synchronous=synchronous)
 
 
 @functools.partial(jax.jit, static_argnames="synchronous")
 def _recall(
-    network: Hopfield, probes: Array, held: Array | bool, max_sweeps: int | Array, *, synchronous: bool
+    network: Hopfield, probes: Array, clamped: ArrayLike, max_sweeps: int | Array, *, synchronous: bool
 ) -> tuple[Array, Settling]:
-    margin = _tie_margin(network)
+    margin, held = _tie_margin(network), checked_mask(clamped, probes) & (probes != 0)
 
     def step(states: Array) -> Array:
         thresholds = _sticky(network.thresholds, states, margin, held)
@@ -197,15 +199,14 @@ def sample(
         The last states, and the energy after each sweep.
     """
     probes, schedule = checked_spins("probes", probes, network.size), checked_schedule(temperatures)
-    held = checked_mask(clamped, probes) & (probes != 0)
-    return _sample(key, _checked(network), probes, schedule, held, random_order=random_order)
+    return _sample(key, _checked(network), probes, schedule, clamped, random_order=random_order)
 
 
 @functools.partial(jax.jit, static_argnames="random_order")
 def _sample(
-    key: Key, network: Hopfield, probes: Array, temperatures: Array, held: Array, *, random_order: bool
+    key: Key, network: Hopfield, probes: Array, temperatures: Array, clamped: ArrayLike, *, random_order: bool
 ) -> tuple[Array, Array]:
-    tie_margin = _tie_margin(network)
+    tie_margin, held = _tie_margin(network), checked_mask(clamped, probes) & (probes != 0)
     spoilt = 0 * (probes + tie_margin).sum(-1, keepdims=True)  # NaN for a chain that was given any
 
     def step(states: Array, inputs: tuple[Key, Array]) -> tuple[Array, Array]:
@@ -216,7 +217,7 @@ def _sample(
             states = _random_sweep(order_key, network, states, noise, margin, held)
         else:
             states = _sweep(network.weights, _sticky(network.thresholds + noise, states, margin, held), states)
-        return states + spoilt, energy(network, states + spoilt)
+        return states + spoilt, _energy(network, states + spoilt)
 
     states, energies = jax.lax.scan(step, probes, (jax.random.split(key, len(temperatures)), temperatures))
     return states, jnp.moveaxis(energies, 0, -1)
@@ -318,7 +319,7 @@ def checked_among(name: str, states: ArrayLike, size: int, allowed: tuple[int, .
         return jnp.where(right, values, jnp.nan)
     if not right.all():
         raise ValueError(f"`{name}` must hold only {allowed}, not {values[~right][0]}; see `to_spins` and `to_bits`")
-    return jnp.asarray(states, float)
+    return _floats(states)
 
 
 def checked_spins(name: str, states: ArrayLike, size: int) -> Array:
@@ -361,4 +362,13 @@ def _checked(network: Hopfield) -> Hopfield:
     shapes = np.shape(network.weights), np.shape(network.thresholds)
     if shapes != ((network.size, network.size), (network.size,)):
         raise ValueError(f"`network` must have square weights and a threshold for each unit, not shapes {shapes}")
-    return Hopfield(jnp.asarray(network.weights, float), jnp.asarray(network.thresholds, float))
+    return Hopfield(_floats(network.weights), _floats(network.thresholds))
+
+
+def _floats(array: ArrayLike) -> Array:
+    """Converts on the host where it can, which spares a compilation for each new shape."""
+    return (
+        jnp.asarray(array, float)
+        if isinstance(array, Array)
+        else jax.device_put(np.asarray(array, jnp.result_type(float)))
+    )

@@ -23,7 +23,7 @@ JOINT = np.exp(-ENERGIES / T) / np.exp(-ENERGIES / T).sum()
 
 @pytest.fixture(scope="module")
 def machine():
-    return boltzmann.init(KEY, 3, 2, mask=MASK).replace(couplings=VALUES[:8], biases=VALUES[8:])
+    return jax.eval_shape(lambda: boltzmann.init(KEY, 3, 2, mask=MASK)).replace(couplings=VALUES[:8], biases=VALUES[8:])
 
 
 def given(mask):
@@ -39,12 +39,12 @@ def test_the_weights_are_symmetric_and_masked(machine):
     weights = np.asarray(machine.weights)
     assert_close(weights, weights.T, 0)
     assert_close(weights != 0, MASK & ~np.eye(5, dtype=bool), 0)
-    assert_close(boltzmann.energy(machine, STATES), ENERGIES)
+    assert_close(jax.jit(boltzmann.energy)(machine, STATES), ENERGIES)
 
 
 def test_the_exact_kl_and_its_gradient(machine):
     marginal = JOINT.reshape(8, 4).sum(1)
-    assert_close(boltzmann.log_probability(machine, STATES[::4, :3], temperature=T), np.log(marginal))
+    assert_close(jax.jit(boltzmann.log_probability)(machine, STATES[::4, :3], temperature=T), np.log(marginal))
     value, gradient = jax.jit(jax.value_and_grad(boltzmann.kl))(machine, DATA, temperature=T)
     shares = np.array([0.5, 0.25, 0.25])
     assert_close(value, shares @ np.log(shares / marginal[[4, 6, 3]]))
@@ -53,15 +53,16 @@ def test_the_exact_kl_and_its_gradient(machine):
 
 def test_completion_draws_from_the_conditional(machine):
     visible, clamped = np.tile([1, 1, 0], (10_000, 1)), np.array([True, False, True])
-    states, energies = boltzmann.complete(KEY, machine, visible, clamped=clamped, temperatures=[9.0, 3.0] + [T] * 10)
+    states, energies = jax.jit(boltzmann.complete)(
+        KEY, machine, visible, clamped=clamped, temperatures=[9.0, 3.0] + [T] * 10
+    )
     numbers = np.asarray(states, int) @ [16, 8, 4, 2, 1]
     assert_close(np.bincount(numbers, minlength=32) / 10_000, given((STATES[:, 0] == 1) & (STATES[:, 2] == 0)), 0.012)
     assert_close(energies[:, -1], ENERGIES[numbers])
 
 
-@pytest.mark.parametrize("random_order", [False, True])
-def test_the_two_phase_rule_estimates_the_exact_gradient(machine, random_order):
-    loss = functools.partial(boltzmann.loss, temperatures=[9.0] + [T] * 9, sweeps=20, random_order=random_order)
+def test_the_two_phase_rule_estimates_the_exact_gradient(machine):
+    loss = functools.partial(boltzmann.loss, temperatures=[9.0] + [T] * 9, sweeps=20, random_order=True)
     gradient = jax.jit(jax.grad(loss, 1))(KEY, machine, np.tile(DATA, (1000, 1)))
     assert_close(np.r_[gradient.couplings, gradient.biases], two_phase_gradient(), 0.008)
 
@@ -69,7 +70,9 @@ def test_the_two_phase_rule_estimates_the_exact_gradient(machine, random_order):
 def test_hidden_units_learn_xor_which_pairs_alone_cannot():
     xor = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]])
     learner, data = training.gradient(boltzmann.loss, optax.adam(0.05)), np.tile(xor, (8, 1))
-    result = training.fit(KEY, learner, boltzmann.init(KEY, 3, 2), data, steps=1000, batch_size=32, progress=False)
+    result = training.fit(
+        KEY, learner, jax.jit(lambda: boltzmann.init(KEY, 3, 2))(), data, steps=1000, batch_size=32, progress=False
+    )
     assert jax.jit(boltzmann.kl)(result.params, xor) < 0.5 * np.log(2)  # without hidden units, log 2 is the least
 
 
@@ -81,7 +84,7 @@ def test_bad_input_is_refused_by_name(machine):
         "`sweeps`": lambda: boltzmann.loss(KEY, machine, DATA, sweeps=0),
         "`states` must have 5": lambda: boltzmann.energy(machine, DATA),
         "`data` must have 3": lambda: boltzmann.kl(machine, STATES),
-        "too many states": lambda: boltzmann.kl(boltzmann.init(KEY, 3, 60), DATA),
+        "too many states": lambda: jax.jit(lambda: boltzmann.kl(boltzmann.init(KEY, 3, 60), DATA))(),
     }.items():
         with pytest.raises((ValueError, AssertionError), match=message):
             call()

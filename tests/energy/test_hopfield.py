@@ -75,8 +75,8 @@ def test_four_units_compute_xor_from_any_start():
     assert_close(states[:, 3], -probes[:, 0] * probes[:, 1], 0)
 
 
-@pytest.mark.parametrize("size", [64, 523])
-def test_recall_is_the_plain_sequential_loop_and_never_raises_the_energy(rng, size):
+def test_recall_is_the_plain_sequential_loop_and_never_raises_the_energy(rng):
+    size = 523  # whole blocks and a part of one, on any device
     network = hopfield.store(spins(rng, 20, size)).replace(thresholds=2.0 * rng.integers(-9, 9, size))
     probes, clamped = spins(rng, 5, size), rng.random((5, size)) < 0.2
     path = [probes]
