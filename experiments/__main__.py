@@ -1,4 +1,4 @@
-"""`python -m experiments [NAME] [--quick] [--keep] [settings]` replicates a paper. With no name, it lists them."""
+"""`python -m experiments [NAME] [--quick | --full] [--keep] [settings]` replicates a paper, or lists them."""
 
 import argparse
 import sys
@@ -20,8 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/experiments"), help="where the record goes")
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--quick", action="store_true", help="a small version, in under a minute")
-    size.add_argument("--keep", action="store_true", help="store the record, and rewrite docs/replications.md")
+    size.add_argument("--full", action="store_true", help="the size for a GPU, where that differs from the default")
+    parser.add_argument("--keep", action="store_true", help="store the record, and rewrite docs/replications.md")
     options, rest = parser.parse_known_args(arguments)
+    if options.quick and options.keep:
+        parser.error("a quick run is not worth keeping")
     if "--help" in rest or "-h" in rest:
         parser.print_help()
     if options.name is None:
@@ -29,7 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             print(f"{name:20}{str(records.script(name).__doc__).splitlines()[0]}")
     else:
         script = records.script(options.name)
-        settings = tyro.cli(script.Settings, default=script.QUICK if options.quick else script.Settings(), args=rest)
+        preset = "QUICK" if options.quick else "FULL" if options.full else "the default"
+        settings = tyro.cli(script.Settings, default=getattr(script, preset, script.Settings()), args=rest)
         folder = records.RESULTS if options.keep else options.out
         table = Table("Figure", "Measured", "Published", caption=Text(f"recorded in {folder}"))
         for row in records.cells(records.run_and_record(options.name, settings, folder)):

@@ -19,7 +19,8 @@ _INTRODUCTION = """\
 # Replications
 
 `python -m experiments NAME` runs one of these from a checkout and writes its record and pictures under
-`runs/experiments`. `--quick` takes under a minute and only shows that the script runs. `--help` lists its settings.
+`runs/experiments`. The default size ends within about 30 minutes on two cores. `--quick` takes under a minute and only
+shows that the script runs, `--full` is the size for a GPU, and `--help` lists the settings.
 `--keep` stores the record in `experiments/results`, from which this page is generated. Do not edit the page by hand.
 """
 

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gated_jax import data, errors, gating, noise, plots, recipes, relational, training, units
+    from gated_jax import data, energy, errors, gating, noise, plots, recipes, relational, training, units
     from gated_jax.recipes.driver import train
     from gated_jax.recipes.run import Run, load
 
@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Run",
     "data",
+    "energy",
     "errors",
     "gating",
     "load",

@@ -57,6 +57,25 @@ class Predict(_OnRun):
         _say(f"wrote {', '.join(f'{name} {array.shape}' for name, array in outputs.items())} to {self.out}")
 
 
+@dataclasses.dataclass(frozen=True)
+class Sample(_OnRun):
+    """Generate from a trained model."""
+
+    out: Path | None = None
+    """A .png, .npz, .npy or .csv file. By default RUN/samples.png."""
+    seed: int = 0
+    """The seed of the samples."""
+    count: int = 100
+    """How many."""
+
+    def execute(self) -> None:
+        from gated_jax.recipes.samples import writer_for
+
+        out = self.out or self.run / "samples.png"
+        writer_for(out)(gated_jax.load(self.run).sample(seed=self.seed, count=self.count))
+        _say(f"wrote {self.count} samples to {out}")
+
+
 def _one_of(commands: dict[str, Any]) -> Any:
     named = [Annotated[command, tyro.conf.subcommand(name, prefix_name=False)] for name, command in commands.items()]
     return functools.reduce(operator.or_, [*named, Annotated[None, tyro.conf.Suppress]])
@@ -82,7 +101,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            commands = _one_of({"train": Train, "evaluate": Evaluate, "predict": Predict})
+            commands = _one_of({"train": Train, "evaluate": Evaluate, "predict": Predict, "sample": Sample})
             config = (tyro.conf.OmitArgPrefixes, tyro.conf.OmitSubcommandPrefixes)
             tyro.cli(commands, args=arguments, prog="gated-jax", description=gated_jax.__doc__, config=config).execute()
     except (GatedJaxError, OSError) as error:

@@ -19,11 +19,11 @@ def read_arrays(
 ) -> dict[str, np.ndarray]:
     """The named arrays of an `.npz` file, each with one example a row and the same number of rows.
 
-    Names match in any case. All of them must be there, or `at_least` so many. `labels` names optional arrays
-    with one class a row, which come back as integers from 0. Other arrays are ignored.
+    Names match in any case. All of them must be there, or `at_least` so many. `labels` names arrays with a
+    class, a number or text, for each row; those that are not among `names` are optional. Other arrays are ignored.
     """
     path = Path(path)
-    with _opened(path, "an .npz file (write one with numpy.savez)"), path.open("rb") as file:
+    with opened(path, "an .npz file (write one with numpy.savez)"), path.open("rb") as file:
         archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
         matches = {name: [key for key in archive if key.lower() == name] for name in (*names, *labels)}
         held = ", ".join(map(repr, archive)) or "nothing"
@@ -46,20 +46,23 @@ def checked_arrays(
     arrays: dict[str, np.ndarray], *, labels: Collection[str] = (), source: str = ""
 ) -> dict[str, np.ndarray]:
     """Arrays that have each been `checked`, and have the same number of rows."""
-    arrays = {name: (_classes if name in labels else checked)(array, source + name) for name, array in arrays.items()}
+    arrays = {
+        name: _labels(array, source + name) if name in labels else checked(array, source + name)
+        for name, array in arrays.items()
+    }
     if len({len(array) for array in arrays.values()}) > 1:
         shapes = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
         raise InputError(f"{source}the arrays must have the same number of rows, but {shapes}")
     return arrays
 
 
-def checked(array: np.ndarray, name: str) -> np.ndarray:
-    """An array, once it is known to hold at least one row of finite, real numbers."""
+def checked(array: np.ndarray, name: str, *, missing: bool = False) -> np.ndarray:
+    """An array, once it is known to hold at least one row of finite, real numbers, or NaN if `missing`."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}")
     if array.ndim < 2 or not array.size:
         raise InputError(f"{name} must have shape (rows, features) or (rows, height, width), not {array.shape}")
-    if not (finite := np.isfinite(array)).all():
+    if not (finite := ~np.isinf(array) if missing else np.isfinite(array)).all():
         first = np.unravel_index(finite.argmin(), array.shape)
         value = "NaN" if np.isnan(array[first]) else "an infinite value"
         raise InputError(
@@ -68,14 +71,16 @@ def checked(array: np.ndarray, name: str) -> np.ndarray:
     return array
 
 
-def _classes(array: np.ndarray, name: str) -> np.ndarray:
+def _labels(array: np.ndarray, name: str) -> np.ndarray:
     if not array.ndim:
         raise InputError(f"{name} must have an entry for each row, not a single value")
-    return np.unique(array, axis=0, return_inverse=True)[1].ravel()
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise InputError(f"{name} holds NaN or infinite values, but every row needs a class")
+    return array
 
 
 @contextlib.contextmanager
-def _opened(path: Path, expected: str) -> Iterator[None]:
+def opened(path: Path, expected: str) -> Iterator[None]:
     try:
         yield
     except InputError:

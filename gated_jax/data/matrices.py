@@ -8,7 +8,7 @@ from tokenize import TokenError
 
 import numpy as np
 
-from gated_jax.data.files import _opened, checked
+from gated_jax.data.files import checked, opened
 from gated_jax.data.tables import parse_table
 from gated_jax.errors import InputError
 
@@ -22,13 +22,13 @@ def read_matrix(path: Path, *, missing: bool = False) -> np.ndarray:
     An `.npz` file holds one array, or one named `x`. With `missing`, NaN, NA and empty cells come back as NaN.
     """
     array = read_array(path, missing=missing)
-    checked(np.where(np.isnan(array), 0, array) if missing and array.dtype.kind == "f" else array, str(path))
+    checked(array, str(path), missing=missing)
     return array
 
 
 def read_array(path: Path, *, missing: bool = False) -> np.ndarray:
     """What `read_matrix` reads, before its shape and values are checked."""
-    with _opened(path, _FORMATS):
+    with opened(path, _FORMATS):
         try:
             raw = path.read_bytes()
             raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw

@@ -59,3 +59,11 @@ def stereo_pair() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     with np.load(locate("stereo/motorcycle_disp.npz")) as archive:
         disparity = archive["arr_0"]
     return left, right, np.where(np.isfinite(disparity), disparity, np.nan)
+
+
+def small_digits() -> tuple[np.ndarray, np.ndarray]:
+    """Alpaydin and Kaynak's 1,797 digits, from scikit-learn: `(count, 8, 8)` images in [0, 1], and their labels."""
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    return (digits.images / 16).astype(np.float32), digits.target.astype(np.int32)

@@ -16,7 +16,7 @@ from gated_jax._checks import check_width
 from gated_jax._types import Leaf, Scalar
 from gated_jax.energy.hopfield import Settling, checked_patterns, checked_spins, matmul, settle
 
-__all__ = ["Continuous", "Dense", "Memory", "continuous", "dense", "energy", "recall", "update"]
+__all__ = ["ContinuousMemory", "DenseMemory", "Memory", "continuous", "dense", "energy", "recall", "update"]
 
 
 class Memory(struct.PyTreeNode):
@@ -34,7 +34,7 @@ class Memory(struct.PyTreeNode):
         raise NotImplementedError
 
 
-class Dense(Memory):
+class DenseMemory(Memory):
     """Spins with `E = -sum_x F(x's / N)`. Build one with `dense`."""
 
     degree: int = struct.field(pytree_node=False)
@@ -70,7 +70,7 @@ class Dense(Memory):
         return jnp.moveaxis(new, 0, -1) + 0 * overlaps.sum(-1, keepdims=True)  # NaN in, NaN out
 
 
-class Continuous(Memory):
+class ContinuousMemory(Memory):
     """Real states with `E = s's / 2 - logsumexp(beta Xs) / beta`. Build one with `continuous`."""
 
     beta: Leaf
@@ -88,7 +88,7 @@ class Continuous(Memory):
         return matmul(jax.nn.softmax(self.beta * matmul(states, self.patterns.T)), self.patterns)
 
 
-def dense(patterns: Shaped[ArrayLike, "..."], *, degree: int = 3, rectified: bool = False) -> Dense:
+def dense(patterns: Shaped[ArrayLike, "..."], *, degree: int = 3, rectified: bool = False) -> DenseMemory:
     """A dense associative memory (Krotov and Hopfield 2016) of patterns of -1 and 1, with `E = -sum_x F(x's / N)`.
 
     `F(z) = z^degree`, or `max(z, 0)^degree` if `rectified`. Capacity grows as `N^(degree - 1)`, and degree 2 recalls as
@@ -96,10 +96,10 @@ def dense(patterns: Shaped[ArrayLike, "..."], *, degree: int = 3, rectified: boo
     """
     if degree < 2:
         raise ValueError(f"`degree` must be at least 2, not {degree}")
-    return Dense(checked_patterns(patterns), degree, rectified)
+    return DenseMemory(checked_patterns(patterns), degree, rectified)
 
 
-def continuous(patterns: Shaped[ArrayLike, "..."], *, beta: Scalar = 1.0) -> Continuous:
+def continuous(patterns: Shaped[ArrayLike, "..."], *, beta: Scalar = 1.0) -> ContinuousMemory:
     """A modern Hopfield network (Ramsauer et al. 2021), with `E = s's / 2 - logsumexp(beta Xs) / beta`.
 
     A large `beta` recalls single patterns, and a small one blends similar ones. Similarity is the dot product, so
@@ -107,7 +107,7 @@ def continuous(patterns: Shaped[ArrayLike, "..."], *, beta: Scalar = 1.0) -> Con
     """
     if not isinstance(beta, jax.core.Tracer) and not 0 < np.asarray(beta).item() < math.inf:
         raise ValueError(f"`beta` must be positive and finite, not {beta}")
-    return Continuous(checked_patterns(patterns, spins=False), jnp.asarray(beta, float))
+    return ContinuousMemory(checked_patterns(patterns, spins=False), jnp.asarray(beta, float))
 
 
 def energy(memory: Memory, states: Shaped[ArrayLike, "*batch units"]) -> Float[Array, "*batch"]:

@@ -40,13 +40,13 @@ class Boltzmann(struct.PyTreeNode):
         couplings: A weight for each connection, in the order of `pairs`.
         biases: One for each unit.
         visible: The number of visible units.
-        wiring: The upper triangle of the mask, as bytes so that it can be static.
+        wiring: The upper triangle of the mask, as hexadecimal text so that it can be static and saved.
     """
 
     couplings: Leaf
     biases: Leaf
     visible: int = struct.field(pytree_node=False)
-    wiring: bytes = struct.field(pytree_node=False, repr=False)
+    wiring: str = struct.field(pytree_node=False, repr=False)
 
     @property
     def size(self) -> int:
@@ -56,7 +56,8 @@ class Boltzmann(struct.PyTreeNode):
     @property
     def pairs(self) -> tuple[np.ndarray, ...]:
         """The indices `i < j` of the connected units."""
-        return np.frombuffer(self.wiring, bool).reshape(self.size, self.size).nonzero()
+        bits = np.unpackbits(np.frombuffer(bytes.fromhex(self.wiring), np.uint8), count=self.size**2)
+        return bits.reshape(self.size, self.size).nonzero()
 
     @property
     def weights(self) -> Array:
@@ -80,7 +81,7 @@ def init(
         raise ValueError(f"`mask` must be a symmetric matrix of {size} by {size}; its shape is {allowed.shape}")
     upper = np.triu(allowed, 1)
     couplings = jax.random.normal(key, (int(upper.sum()),)) * scale
-    return Boltzmann(couplings, jnp.zeros(size), visible, upper.tobytes())
+    return Boltzmann(couplings, jnp.zeros(size), visible, np.packbits(upper).tobytes().hex())
 
 
 def energy(machine: Boltzmann, states: Shaped[ArrayLike, "*batch units"]) -> Float[Array, "*batch"]:

@@ -1,16 +1,19 @@
 """Figures, and an HTML report. Each plot returns a Matplotlib figure: `savefig` it, or let a notebook show it."""
 
 from gated_jax.plots.curves import comparison, learning_curves
+from gated_jax.plots.images import filters, image_grid, image_rows
 from gated_jax.plots.page import report
-from gated_jax.plots.relations import analogies, filter_pairs, flow, flow_fields, image_rows
+from gated_jax.plots.relations import analogies, filter_pairs, flow, flow_fields
 from gated_jax.plots.style import image_shape
 
 __all__ = [
     "analogies",
     "comparison",
     "filter_pairs",
+    "filters",
     "flow",
     "flow_fields",
+    "image_grid",
     "image_rows",
     "image_shape",
     "learning_curves",

@@ -1,13 +1,12 @@
 """Pictures of what a gate has learned about pairs. A `shape` is an image's `(height, width)`."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gated_jax import gating
 from gated_jax.gating import Filtered, Gate, H, X, Y
-from gated_jax.plots.style import COLOURS, WIDTH, Figure, mosaic, new_figure, show_image
+from gated_jax.plots.images import image_rows
+from gated_jax.plots.style import COLOURS, WIDTH, Figure, grey_range, mosaic, new_figure, show_image
 
 Shape = tuple[int, int]
 
@@ -56,8 +55,8 @@ def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape) -> Figure:
     stride = -(-max(shape) // 7)
     rows, columns = np.indices(shape)[:, stride // 2 :: stride, stride // 2 :: stride]
     for (top, middle, bottom), before, after, h in zip(grid.T, x, y, gating.o(gate, x, y), strict=True):
-        show_image(top, before.reshape(shape), limits=_limits(x), colours="gray_r")
-        show_image(middle, after.reshape(shape), limits=_limits(y), colours="gray_r")
+        show_image(top, before.reshape(shape), limits=grey_range(x), colours="gray_r")
+        show_image(middle, after.reshape(shape), limits=grey_range(y), colours="gray_r")
         show_image(bottom, np.zeros(shape), limits=(0, 1), colours="gray_r")
         direct = flow(gate, h, shape)
         wrapped = (direct + np.array(shape) // 2) % shape - np.array(shape) // 2
@@ -70,24 +69,6 @@ def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape) -> Figure:
         axes.spines[:].set(color="0.75", linewidth=0.6)
     for axes, name in zip(grid[:, 0], ("$x$", "$y$", "flow"), strict=True):
         axes.set_ylabel(name, fontsize=9)
-    return figure
-
-
-def image_rows(rows: Mapping[str, ArrayLike], *, scale_of: Mapping[str, str] | None = None) -> Figure:
-    """Labelled rows of `(count, height, width)` images. `scale_of` gives a row the grey scale of another."""
-    stacks = [np.asarray(images, float) for images in rows.values()]
-    strips = {name: mosaic(images, columns=len(images)) for name, images in zip(rows, stacks, strict=True)}
-    heights = [len(strip) / len(strip.T) for strip in strips.values()]
-    width = min(WIDTH - 1.1, 1.2 / max(heights))
-    gap = max(0.06, 0.25 - width * min(heights))  # thin strips still need room for their labels
-    figure = Figure(figsize=(width + 1.1, sum(width * height + gap for height in heights)))
-    top = figure.get_figheight() - gap / 2
-    for (name, strip), height in zip(strips.items(), heights, strict=True):
-        box = np.array([1.05, top - width * height, width, width * height]) / np.tile(figure.get_size_inches(), 2)
-        axes = figure.add_axes(tuple(box))
-        top -= width * height + gap
-        show_image(axes, strip, limits=_limits(strips[(scale_of or {}).get(name, name)]))
-        axes.set_ylabel(name, fontsize=9, rotation=0, ha="right", va="center")
     return figure
 
 
@@ -105,8 +86,3 @@ def analogies(
 
 def _roughness(field: np.ndarray) -> float:
     return float(sum((np.diff(field, axis=axis) ** 2).sum() for axis in (0, 1)))
-
-
-def _limits(images: np.ndarray) -> tuple[float, float]:
-    low, high = np.nanquantile(images, (0.005, 0.995))
-    return float(low), float(high)

@@ -48,6 +48,12 @@ def show_image(axes: Axes, image: np.ndarray, *, limits: tuple[float, float], co
     axes.set(xticks=[], yticks=[], frame_on=False)
 
 
+def grey_range(images: np.ndarray) -> tuple[float, float]:
+    """The values to draw as black and white. A few outliers are clipped, so that they do not wash the rest out."""
+    low, high = np.nanquantile(images, (0.005, 0.995))
+    return (float(low), float(high)) if low < high else (float(np.nanmin(images)), float(np.nanmax(images)))
+
+
 def image_shape(example: tuple[int, ...]) -> tuple[int, int]:
     """How to draw an example of this shape: as it is, as a square if it is a flattened one, or as a strip."""
     size = math.prod(example)

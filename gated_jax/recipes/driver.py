@@ -1,6 +1,7 @@
 """From settings to a finished run's folder, for any recipe."""
 
 import dataclasses
+import functools
 import json
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from gated_jax.recipes.recipe import Arrays, Json, Recipe, recipe_for, row_count
 from gated_jax.recipes.run import Run, load
 from gated_jax.recipes.settings import Settings
 from gated_jax.training.batches import checksum
-from gated_jax.training.checkpoints import LOCK_NAME, locked
+from gated_jax.training.checkpoints import LOCK_NAME, latest, locked
 
 
 def train(settings: Settings, *, progress: bool = True) -> Run:
@@ -34,22 +35,23 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
         "facts": facts,
     }
     keys = jnp.stack([jax.random.split(jax.random.key(settings.seed + index)) for index in range(settings.seeds)])
-    params, key = (
-        (jax.vmap(plan.init)(keys[:, 0]), keys[:, 1]) if len(keys) > 1 else (plan.init(keys[0, 0]), keys[0, 1])
-    )
+    init_key, key = keys.T if settings.seeds > 1 else keys[0]
+    params = jax.vmap(plan.init)(init_key) if settings.seeds > 1 else plan.init(init_key)
+    fit = functools.partial(training.fit, data=plan.data, batch_size=plan.batch_size, spec=spec, progress=progress)
     with locked(directory):
-        training.fit(
+        if plan.before:
+            _check_same_recipe(directory, settings.kind)
+        for index, (name, learner, steps) in enumerate(plan.before):
+            phase_key = jax.vmap(jax.random.fold_in, (0, None))(key.ravel(), 2**31 - 1 - index).reshape(key.shape)
+            params = fit(phase_key, learner, params, steps=steps, directory=directory / "phases" / name).params
+        fit(
             key,
             plan.learner,
             params,
-            plan.data,
             steps=settings.steps,
-            batch_size=plan.batch_size,
             evaluate=plan.evaluate,
             evaluate_every=500,
             directory=directory,
-            spec=spec,
-            progress=progress,
         )
         run = load(directory)
         sizes = {"steps": run.step, "train_rows": row_count(train_data), "test_rows": row_count(test_data)}
@@ -72,6 +74,12 @@ def _check_ours(directory: Path) -> None:
     is_run = (directory / LOCK_NAME).exists() or any(directory.glob("checkpoints/*/spec/spec.json"))
     if directory.exists() and not is_run and any(not path.name.startswith(".") for path in directory.iterdir()):
         raise RunError(f"{directory} holds other files and no run: choose a new or empty folder")
+
+
+def _check_same_recipe(directory: Path, kind: str) -> None:
+    """`fit` would refuse too, but only after the earlier phases had been trained into another run's folder."""
+    if (saved := latest(directory)) and (other := saved.spec["given"].get("recipe")) != kind:
+        raise RunError(f"{directory} holds another run, of {other or 'a model saved by `fit`'}. Use another folder")
 
 
 def _data(recipe: Recipe, settings: Settings) -> tuple[Arrays, Arrays]:
@@ -99,6 +107,6 @@ def _figures(recipe: Recipe, run: Run, data: Arrays) -> Json:
 def _report(recipe: Recipe, run: Run, data: Arrays, described: Json) -> str:
     from gated_jax import plots
 
-    curves = {"Training: each figure against the step.": plots.learning_curves(run.history)}
+    curves = {"Training: each figure against the step.": plots.learning_curves(run.history)} if run.step > 1 else {}
     tables = {"Results": run.metrics, "Settings": described["settings"], "Environment": described["environment"]}
     return plots.report(f"{run.kind} in {run.directory}", tables, curves | recipe.pictures(run, data))

@@ -1,8 +1,8 @@
 """The gated autoencoder's recipe."""
 
-import dataclasses
 import functools
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,10 +11,21 @@ import optax
 from gated_jax import gating, noise, training
 from gated_jax._types import Key
 from gated_jax.data import Scaling, analogy_partners, random_dots, read_arrays, shift_grid, shifted
+from gated_jax.data.files import checked_arrays
 from gated_jax.data.scaling import as_rows
 from gated_jax.errors import InputError
 from gated_jax.gating import Gate
-from gated_jax.recipes.recipe import Arrays, Json, Plan, Trained, hold_out_rows, open_ended_decay, row_count, take
+from gated_jax.recipes.recipe import (
+    Arrays,
+    Json,
+    Plan,
+    Trained,
+    hold_out_rows,
+    open_ended_decay,
+    row_count,
+    take,
+    with_defaults,
+)
 from gated_jax.recipes.settings import Gae
 from gated_jax.relational import gae, probe_accuracy, relative_error
 
@@ -41,13 +52,13 @@ def prepare(settings: Gae, train: Arrays) -> tuple[Gae, Json]:
         if not scaling.spread.any():
             raise InputError(f"{name} is the same in every training row, so there is no relation to learn")
     x_width, y_width = (scaling.mean.size for scaling in scalings.values())
-    defaults: Json = {
-        "factors": 32 if settings.core == "tucker" else 400,
-        "mappings": min(max(round(0.6 * y_width), 4), 100),
-        "learning_rate": min(1 / max(x_width, y_width), 0.005),
-        "weight_decay": min(200 / row_count(train), 0.5),
-    }
-    settings = dataclasses.replace(settings, **{k: v for k, v in defaults.items() if getattr(settings, k) is None})
+    settings = with_defaults(
+        settings,
+        factors=32 if settings.core == "tucker" else 400,
+        mappings=min(max(round(0.6 * y_width), 4), 100),
+        learning_rate=min(1 / max(x_width, y_width), 0.005),
+        weight_decay=min(200 / row_count(train), 0.5),
+    )
     return settings, {name: scaling.to_json() for name, scaling in scalings.items()}
 
 
@@ -83,7 +94,7 @@ def evaluate(trained: Trained, data: Arrays) -> Json:
         "test_relative_error_shuffled": _error(trained.facts, _analogy(gate, x[others], y, x[others]), data),
     }
     if "transformation" in data:
-        labels = data["transformation"]
+        labels = np.unique(data["transformation"], axis=0, return_inverse=True)[1].ravel()
         partners = analogy_partners(labels)
         paired = partners != np.arange(len(x))
         if paired.mean() > 0.5 and len(set(labels[::2])) > 1:  # else they are no classes, and these mean nothing
@@ -121,9 +132,10 @@ def read_inputs(path: Path) -> Arrays:
     return read_arrays(path, ("x", "y", "h"), at_least=2)
 
 
-def predict(trained: Trained, inputs: Arrays) -> Arrays:
+def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
     if len(inputs) != 2 or not set(inputs) < set("xyh"):
         raise InputError(f"give exactly two of x, y and h, to predict the third, not {', '.join(inputs)}")
+    inputs = checked_arrays({name: np.asarray(array) for name, array in inputs.items()})
     (missing,) = set("xyh") - set(inputs)
     if missing != "h" and trained.settings["reconstruct"] not in (missing, "both"):
         raise InputError(f"this model was never trained to rebuild {missing}: train it with --reconstruct both")
@@ -133,6 +145,10 @@ def predict(trained: Trained, inputs: Arrays) -> Arrays:
         layers["h"] = as_rows(inputs["h"], trained.model.sizes[-1:], "h").astype(np.float32)
     result = np.asarray(gating.infer(trained.model, *map(layers.get, "xyh")))
     return {missing: result if missing == "h" else scalings[missing].invert(result)}
+
+
+def sample(trained: Trained, key: Key, count: int) -> Arrays:
+    raise InputError("a gated autoencoder does not generate: `predict` gives y from x and h")
 
 
 def _init(settings: Gae, x_width: int, y_width: int, key: Key) -> Gate:

@@ -1,6 +1,6 @@
 """The only classes that opening a saved run may build. Their names and fields are part of the stored format."""
 
-from gated_jax import gating, units
+from gated_jax import energy, gating, units
 
 KINDS: dict[str, type] = {
     kind.__name__: kind
@@ -18,5 +18,11 @@ KINDS: dict[str, type] = {
         gating.Tucker,
         gating.Factored,
         gating.Rotational,
+        energy.hopfield.Hopfield,
+        energy.associative.DenseMemory,
+        energy.associative.ContinuousMemory,
+        energy.boltzmann.Boltzmann,
+        energy.rbm.RBM,
+        energy.dbn.DBN,
     )
 }

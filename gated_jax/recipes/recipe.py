@@ -2,7 +2,7 @@
 
 import dataclasses
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast, runtime_checkable
 
@@ -11,6 +11,7 @@ import numpy as np
 import optax
 
 from gated_jax._types import Key, Scalar, Tree
+from gated_jax.data.files import checked
 from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.settings import RECIPES
 from gated_jax.training import Learner
@@ -21,6 +22,14 @@ Json = dict[str, Any]
 _MOST_HELD_OUT = 10_000
 
 
+class Phase(NamedTuple):
+    """A call of `fit` that comes before the main one, such as pre-training a layer."""
+
+    name: str
+    learner: Learner
+    steps: int
+
+
 class Plan(NamedTuple):
     """The arguments of `fit` that depend on the model."""
 
@@ -28,7 +37,8 @@ class Plan(NamedTuple):
     learner: Learner
     data: Any
     batch_size: int | None
-    evaluate: Callable[[Tree], Mapping[str, Any]]
+    evaluate: Callable[[Tree], Mapping[str, Any]] | None
+    before: Sequence[Phase] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,8 +81,11 @@ class Recipe(Protocol):
     def read_inputs(self, path: Path) -> Arrays:
         """A user's file of inputs to `predict`."""
 
-    def predict(self, trained: Trained, inputs: Arrays) -> Arrays:
+    def predict(self, trained: Trained, inputs: dict[str, Any]) -> Arrays:
         """The model's outputs, in the data's own units."""
+
+    def sample(self, trained: Trained, key: Key, count: int) -> Arrays:
+        """What the model generates, under `samples` and in the data's own units."""
 
 
 def recipe_for(kind: str | None) -> Recipe:
@@ -80,6 +93,18 @@ def recipe_for(kind: str | None) -> Recipe:
     if kind not in RECIPES:
         raise RunError("this run was not made by a recipe of this release, so it offers only its `model`")
     return cast(Recipe, importlib.import_module(f"{__package__}.{kind.replace('-', '_')}"))
+
+
+def with_defaults(settings: Any, **defaults: Any) -> Any:
+    """The settings, with each of these that the user left open filled in."""
+    return dataclasses.replace(settings, **{k: v for k, v in defaults.items() if getattr(settings, k) is None})
+
+
+def given_matrix(inputs: dict[str, Any], *, missing: bool = False) -> np.ndarray:
+    """The one input, x, of a model of rows."""
+    if set(inputs) != {"x"}:
+        raise InputError(f"give the rows as x, not as {', '.join(inputs) or 'nothing'}")
+    return checked(np.asarray(inputs["x"]), "x", missing=missing)
 
 
 def row_count(data: Arrays) -> int:

@@ -5,12 +5,12 @@ import json
 import os
 from pathlib import Path
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gated_jax._types import Tree
-from gated_jax.data.files import checked_arrays
-from gated_jax.errors import RunError
+from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.kinds import KINDS
 from gated_jax.recipes.recipe import Arrays, Json, Trained, recipe_for
 from gated_jax.recipes.settings import RECIPES
@@ -53,7 +53,13 @@ class Run(Trained):
 
     def predict(self, **inputs: ArrayLike) -> Arrays:
         """Applies the model to new data, one example a row: `run.predict(x=x, y=y)["h"]`."""
-        return recipe_for(self.kind).predict(self, checked_arrays({name: np.asarray(a) for name, a in inputs.items()}))
+        return recipe_for(self.kind).predict(self, inputs)
+
+    def sample(self, *, seed: int, count: int = 100) -> Arrays:
+        """What a generative model generates, under `samples`, in the data's own units."""
+        if count < 1 or not 0 <= seed < 2**31:
+            raise InputError(f"the count must be at least 1 and the seed from 0 to 2^31, not {count} and {seed}")
+        return recipe_for(self.kind).sample(self, jax.random.key(seed), count)
 
     def __repr__(self) -> str:
         return f"Run({self.kind or 'fit'} in {self.directory}, step {self.step}, metrics={self.metrics})"

@@ -7,10 +7,10 @@ from gated_jax.errors import InputError
 X = np.arange(6).reshape(3, 2)
 
 
-def test_names_match_in_any_case_and_labels_become_integers(tmp_path):
+def test_names_match_in_any_case_and_labels_may_be_text(tmp_path):
     write_arrays(tmp_path / "no suffix", {"X": X, "kind": np.array(["up", "down", "up"]), "notes": np.array([None])})
     found = read_arrays(tmp_path / "no suffix", ["x"], labels=["kind"])
-    assert {name: array.tolist() for name, array in found.items()} == {"x": X.tolist(), "kind": [1, 0, 1]}
+    assert {name: array.tolist() for name, array in found.items()} == {"x": X.tolist(), "kind": ["up", "down", "up"]}
 
 
 def test_a_path_may_be_a_string(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gated_jax
-from gated_jax import gating, training, units
+from gated_jax import energy, gating, training, units
 from gated_jax.errors import RunError
 from gated_jax.recipes.kinds import KINDS
 from tests.helpers import KEY, assert_same, random_gate
@@ -34,6 +34,21 @@ def test_every_core_and_unit_type_loads_without_a_template(tmp_path):
     assert (run.kind, run.step, run.settings, run.history) == (None, 1, {"note": 3}, [{"step": 1, "loss": 0}])
     with pytest.raises(RunError, match="only its `model`"):
         run.predict(x=np.ones((1, 5)), y=np.ones((1, 3)))
+
+
+def test_every_energy_model_loads_without_a_template(tmp_path):
+    patterns, ring = np.array([[1, -1, 1], [1, 1, -1]]), np.eye(5, k=1) + np.eye(5, k=-1)
+    models = [
+        energy.hopfield.store(patterns),
+        energy.associative.dense(patterns, degree=4),
+        energy.associative.continuous(patterns, beta=2.0),
+        energy.boltzmann.init(KEY, 3, 2, mask=ring),
+        energy.dbn.untied(energy.dbn.init(KEY, (3, 2, 4), classes=2)),
+    ]
+    save(models, tmp_path)
+    loaded = gated_jax.load(tmp_path).model
+    assert_same(loaded, models)
+    np.testing.assert_array_equal(loaded[3].weights != 0, ring)
 
 
 def test_the_table_of_kinds_holds_every_unit_type_and_core():

@@ -1,0 +1,101 @@
+"""A deep belief network, 784-500-500-2000 with 10 label units, on MNIST (Hinton, Osindero and Teh 2006).
+
+Layers are trained greedily, and the same network is then tuned in two ways, apart: by up-down, with 3, 6 and then 10
+sweeps at the top, and by back-propagation with dropout. All three classify by the exact free energy of each label, with
+probabilities passed up. Departures: AdamW with cosine decays, centring, persistent chains in the top layer, batches
+drawn at random, and all 60,000 images from the start.
+
+The settings were chosen with `--validate`, which trains on 50,000 images and reports on the other 10,000. The figures
+are from one seed, with no selection.
+"""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+import optax
+
+from experiments.outcome import Outcome, Row
+from gated_jax import data, noise, plots, training
+from gated_jax.energy import contrastive, dbn
+
+NEEDS_DATA = True
+
+Batch = tuple[jax.Array, jax.Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    layers: tuple[int, ...] = (500, 500, 2000)
+    layer_steps: int = 9_000
+    up_down_steps: int = 9_000
+    backprop_steps: int = 9_000
+    up_down_rate: float = 3e-4
+    backprop_rate: float = 5e-4
+    validate: bool = False
+
+
+QUICK = Settings(layers=(20, 20, 30), layer_steps=100, up_down_steps=30, backprop_steps=100)
+FULL = Settings(layer_steps=30_000, up_down_steps=60_000, backprop_steps=40_000)
+
+
+def adamw(rate: float, steps: int, *, start: int = 0) -> optax.GradientTransformation:
+    schedule = optax.cosine_decay_schedule(rate, steps)
+    return optax.adamw(lambda step: schedule(start + step), weight_decay=0.02)
+
+
+def fit(key: jax.Array, learner: training.Learner, network: dbn.DBN, train: Batch, steps: int) -> dbn.DBN:
+    return training.fit(key, learner, network, train, steps=steps, batch_size=100, log_every=1000).params
+
+
+def greedy(key: jax.Array, settings: Settings, train: Batch) -> dbn.DBN:
+    init_key, *keys = jax.random.split(key, len(settings.layers) + 1)
+    network = dbn.init(init_key, (784, *settings.layers), classes=10, data=train[0])
+    for depth, layer_key in enumerate(keys):
+        chains = contrastive.pcd(1) if depth == len(keys) - 1 else contrastive.cd(1, mean_field=True)
+        learner = contrastive.learner(adamw(1e-3, settings.layer_steps), chains, centred=True)
+        network = fit(layer_key, dbn.greedy(depth, learner), network, train, settings.layer_steps)
+    return network
+
+
+def up_down(key: jax.Array, settings: Settings, network: dbn.DBN, train: Batch) -> dbn.DBN:
+    network, third = dbn.untied(network), settings.up_down_steps // 3
+    for stage, sweeps in enumerate((3, 6, 10)):
+        optimizer = adamw(settings.up_down_rate, 3 * third, start=stage * third)
+        learner = training.gradient(functools.partial(dbn.up_down_loss, sweeps=sweeps), optimizer)
+        network = fit(jax.random.fold_in(key, stage), learner, network, train, third)
+    return network
+
+
+def backprop(key: jax.Array, settings: Settings, network: dbn.DBN, train: Batch) -> dbn.DBN:
+    loss = functools.partial(dbn.discriminative_loss, noise=noise.dropout(0.3))
+    learner = training.gradient(loss, adamw(settings.backprop_rate, settings.backprop_steps))
+    return fit(key, learner, network, train, settings.backprop_steps)
+
+
+def error(network: dbn.DBN, test: Batch) -> float:
+    guesses = np.concatenate([dbn.classify(network, block) for block in np.split(np.asarray(test[0]), 20)])
+    return 100 * float(np.mean(guesses != np.asarray(test[1])))
+
+
+def splits(*, validate: bool) -> tuple[Batch, Batch]:
+    (x, label), (test_x, test_label) = data.mnist("train"), data.mnist("test")
+    if validate:
+        x, label, test_x, test_label = x[:50_000], label[:50_000], x[50_000:], label[50_000:]
+    return jax.device_put(((x.reshape(-1, 784), label), (test_x.reshape(-1, 784), test_label)))
+
+
+def run(settings: Settings) -> Outcome:
+    train, test = splits(validate=settings.validate)
+    greedy_key, up_down_key, backprop_key, sample_key = jax.random.split(jax.random.key(settings.seed), 4)
+    stacked = greedy(greedy_key, settings, train)
+    generative = up_down(up_down_key, settings, stacked, train)
+    rows = [
+        Row("Error after greedy training, %", error(stacked, test), "2.49"),
+        Row("Error after up-down, %", error(generative, test), "1.25"),
+        Row("Error after back-propagation, %", error(backprop(backprop_key, settings, stacked, train), test)),
+    ]
+    samples = dbn.sample(sample_key, generative, 160, label=np.arange(10).repeat(16))
+    return Outcome(rows, {"samples": plots.image_grid(samples.reshape(-1, 28, 28), columns=16)})

@@ -1,0 +1,157 @@
+"""The deep belief network's recipe."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from gated_jax import noise, training
+from gated_jax._types import Key
+from gated_jax.data import read_arrays, read_matrix, small_digits
+from gated_jax.data.scaling import as_rows
+from gated_jax.energy import contrastive, dbn
+from gated_jax.errors import InputError
+from gated_jax.recipes import samples
+from gated_jax.recipes.recipe import (
+    Arrays,
+    Json,
+    Phase,
+    Plan,
+    Trained,
+    given_matrix,
+    hold_out_rows,
+    open_ended_decay,
+    with_defaults,
+)
+from gated_jax.recipes.settings import Dbn
+
+SELECT_BY = "train_error"
+
+split = hold_out_rows
+
+_MOST_CLASSES = 1000
+
+
+def builtin() -> tuple[Arrays, Arrays]:
+    """8 x 8 digits."""
+    return split(dict(zip(("x", "label"), small_digits(), strict=True)))
+
+
+def read(path: Path) -> Arrays:
+    data = read_arrays(path, ("x", "label"), labels=("label",))
+    if data["label"][0].size != 1:
+        raise InputError(f"{path}: label must have one class a row, not shape {data['label'].shape}")
+    label = data["label"].ravel()
+    return data | {"label": label.astype(str) if label.dtype.kind == "S" else label}
+
+
+def prepare(settings: Dbn, train: Arrays) -> tuple[Dbn, Json]:
+    x, classes = train["x"], np.unique(train["label"])
+    if not 2 <= len(classes) <= _MOST_CLASSES:
+        raise InputError(f"label must hold from 2 to {_MOST_CLASSES} classes, not {len(classes)}")
+    width = int(np.clip(3 * x[0].size, 50, 500))
+    # Each column's range becomes 0 to 1, the range of a Bernoulli unit's mean.
+    low, high = x.min(0).astype(float), x.max(0).astype(float)
+    facts = {"low": low.tolist(), "range": (high - low).tolist(), "classes": classes.tolist()}
+    return with_defaults(settings, layers=(width, width, 4 * width)), facts
+
+
+def plan(settings: Dbn, facts: Json, train: Arrays, test: Arrays) -> Plan:
+    assert settings.layers
+    x, label = _scaled(facts, train["x"]), _indices(facts, train["label"])
+    stride = -(-len(x) // 1000)
+    watched = {
+        "train_error": (x[::stride], label[::stride]),
+        "test_error": (_scaled(facts, test["x"])[:1000], _indices(facts, test["label"])[:1000]),
+    }
+
+    def optimizer(rate: float) -> optax.GradientTransformation:
+        return optax.adamw(open_ended_decay(rate, halved_at=1500), weight_decay=0.05)
+
+    layer_learner = contrastive.learner(
+        optimizer(settings.learning_rate), contrastive.cd(1, mean_field=True), centred=True
+    )
+    greedy = [
+        Phase(f"layer{depth + 1}", dbn.greedy(depth, layer_learner), settings.layer_steps)
+        for depth in range(len(settings.layers))
+    ]
+    if settings.fine_tuning == "up-down":
+        tuner = training.gradient(dbn.up_down_loss, optimizer(settings.learning_rate / 10))
+        learner = training.Learner(lambda network: tuner.init(dbn.untied(network)), tuner.step)
+    else:
+        loss = functools.partial(dbn.discriminative_loss, noise=noise.dropout(0.2))
+        learner = training.gradient(loss, optimizer(settings.learning_rate / 10))
+    init = functools.partial(dbn.init, sizes=(x.shape[1], *settings.layers), classes=len(facts["classes"]), data=x)
+
+    def watch(network: dbn.DBN) -> Json:
+        return {name: _error(network, *rows) for name, rows in watched.items()}
+
+    return Plan(init, learner, (x, label), settings.batch_size, watch, greedy)
+
+
+def evaluate(trained: Trained, data: Arrays) -> Json:
+    return {
+        "test_error": _error(trained.model, _scaled(trained.facts, data["x"]), _indices(trained.facts, data["label"]))
+    }
+
+
+def pictures(trained: Trained, data: Arrays) -> Json:
+    from gated_jax import plots
+
+    shape = plots.image_shape(np.shape(trained.facts["low"]))
+    figures = {"The first layer's weights.": plots.filters(trained.model.layers[0].weights, shape)}
+    if trained.settings["fine_tuning"] == "up-down" and len(trained.facts["classes"]) <= 20:
+        generated = sample(trained, jax.random.key(0), 12 * len(trained.facts["classes"]))
+        figures["Independent samples, with a row for each class."] = samples.picture(generated)
+    return figures
+
+
+def read_inputs(path: Path) -> Arrays:
+    return {"x": read_matrix(path)}
+
+
+def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
+    x = given_matrix(inputs)
+    probabilities = np.asarray(_probabilities(trained.model, _scaled(trained.facts, x)))
+    classes = np.array(trained.facts["classes"])
+    return {"label": classes[probabilities.argmax(1)], "probabilities": probabilities, "classes": classes}
+
+
+def sample(trained: Trained, key: Key, count: int) -> Arrays:
+    """The classes take turns."""
+    if trained.settings["fine_tuning"] != "up-down":
+        raise InputError("a network tuned by back-propagation no longer generates: train with --fine-tuning up-down")
+    low, extent, classes = (np.array(trained.facts[name]) for name in ("low", "range", "classes"))
+    label = np.arange(count) % len(classes)
+    means = np.asarray(dbn.sample(key, trained.model, count, label=label))
+    return {"samples": low + extent * means.reshape(count, *low.shape), "label": classes[label]}
+
+
+def _scaled(facts: Json, x: np.ndarray) -> np.ndarray:
+    low, extent = np.array(facts["low"]), np.array(facts["range"])
+    rows = (as_rows(x, low.shape, "x") - low.ravel()) / np.where(extent > 0, extent, np.inf).ravel()
+    if np.mean((rows < -1) | (rows > 2)) > 0.05:
+        raise InputError("x lies far outside the range of the training data: is it in the same units?")
+    return np.clip(rows, 0, 1).astype(np.float32)
+
+
+def _indices(facts: Json, label: np.ndarray) -> np.ndarray:
+    """A class that training never saw gets -1, and so counts as an error."""
+    index = {name: position for position, name in enumerate(facts["classes"])}
+    indices = np.array([index.get(name, -1) for name in label.tolist()], np.int32)
+    if (indices < 0).all():
+        raise InputError(f"no label is among those of training, such as {facts['classes'][0]!r}")
+    return indices
+
+
+@jax.jit
+def _probabilities(network: dbn.DBN, x: jax.Array) -> jax.Array:
+    return jax.nn.softmax(jax.lax.map(functools.partial(dbn.label_logits, network), x, batch_size=100))
+
+
+def _error(network: dbn.DBN, x: np.ndarray, label: np.ndarray) -> float:
+    return 100 * float(np.mean(np.asarray(jnp.argmax(_probabilities(network, x), 1)) != label))

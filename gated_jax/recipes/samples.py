@@ -1,0 +1,45 @@
+"""Samples as a picture or a file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from gated_jax._atomic import replacing
+from gated_jax.errors import InputError
+from gated_jax.recipes.recipe import Arrays
+
+
+def picture(arrays: Arrays) -> Any:
+    """The samples as images, with a row for each class where they have one."""
+    from gated_jax import plots
+
+    samples = arrays["samples"]
+    images = samples.reshape(-1, *plots.image_shape(samples.shape[1:]))
+    if "label" not in arrays:
+        return plots.image_grid(images)
+    counts = np.unique(arrays["label"], return_counts=True)[1]
+    return plots.image_grid(images[np.argsort(arrays["label"], kind="stable")], columns=int(counts.max()))
+
+
+_FORMATS: dict[str, Callable[[BinaryIO, Any], object]] = {
+    ".png": lambda file, arrays: picture(arrays).savefig(file, format="png", dpi=150),
+    ".npz": lambda file, arrays: np.savez(file, **arrays),
+    ".npy": lambda file, arrays: np.save(file, arrays["samples"]),
+    ".csv": lambda file, arrays: np.savetxt(
+        file, arrays["samples"].reshape(len(arrays["samples"]), -1).astype(float), "%s", ","
+    ),
+}
+
+
+def writer_for(path: Path) -> Callable[[Arrays], None]:
+    """A function that writes samples in the format that the path's suffix names."""
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(f"cannot write samples to {path}: its name must end in {', '.join(_FORMATS)}")
+
+    def write(arrays: Arrays) -> None:
+        with replacing(path) as file:
+            _FORMATS[path.suffix.lower()](file, arrays)
+
+    return write

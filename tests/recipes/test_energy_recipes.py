@@ -1,0 +1,125 @@
+import itertools
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import gated_jax
+from gated_jax import cli
+from gated_jax.energy import rbm
+from gated_jax.recipes.coding import Coding
+
+
+def command(*words):
+    return cli.main([str(word) for word in words])
+
+
+def metrics(run):
+    return json.loads((run / "metrics.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def no_report(monkeypatch, request):
+    """Pictures take most of a tiny run's time, so only one test of each recipe draws them."""
+    if "report" not in request.node.name:
+        monkeypatch.setattr("gated_jax.recipes.driver._report", lambda *_: "")
+
+
+def test_hopfield_recalls_in_the_coding_it_is_given_and_writes_a_report(tmp_path, rng):
+    patterns = rng.integers(2, size=(4, 60))
+    np.savetxt(tmp_path / "patterns.csv", 3 + 4 * patterns, "%d", ";")
+    run = tmp_path / "run"
+    assert command("train", "hopfield", "--data", tmp_path / "patterns.csv", "--out", run) == 0
+    assert (metrics(run)["stable_fraction"], metrics(run)["recalled_fraction"]) == (1, 1)
+    assert "data:image/png" in (run / "report.html").read_text()
+    flipped = patterns ^ (np.arange(60) < 5)
+    for low, high in ((3, 7), (0, 1), (-1, 1)):
+        probes = np.where(flipped, high, low).astype(float)
+        probes[:, -5:] = np.nan
+        np.save(tmp_path / "probes.npy", probes)
+        assert command("predict", run, "--data", tmp_path / "probes.npy", "--out", tmp_path / "out.npz") == 0
+        np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["recalled"], np.where(patterns, high, low))
+    assert command("sample", run, "--out", tmp_path / "s.csv", "--count", 7) == 0
+    samples = np.loadtxt(tmp_path / "s.csv", delimiter=",")
+    assert samples.shape == (7, 60) and set(samples.flat) == {3, 7}
+
+
+def test_the_rbm_likelihood_is_that_of_enumeration_and_near_the_truth(tmp_path, rng):
+    prototypes = np.array([[1, 1, 1, 0, 0, 0, 1], [0, 0, 1, 1, 1, 0, 0]])
+    train, test = (prototypes[rng.integers(2, size=n)] ^ (rng.random((n, 7)) < 0.05) for n in (3000, 300))
+    np.save(tmp_path / "train.npy", 255 * train)
+    np.save(tmp_path / "test.npy", 255 * test)
+    files = "--data", tmp_path / "train.npy", "--test-data", tmp_path / "test.npy"
+    assert command("train", "rbm", *files, "--out", tmp_path / "run", "--steps", 2000) == 0
+    run = gated_jax.load(tmp_path / "run")
+    log_z = np.logaddexp.reduce(-rbm.free_energy(run.model, np.array(list(itertools.product((0, 1), repeat=7)))))
+    assert run.metrics["test_log_likelihood_method"] == "exact"
+    assert run.metrics["test_log_likelihood"] == pytest.approx(
+        float(-rbm.free_energy(run.model, test).mean() - log_z), 1e-4
+    )
+    truth = np.log(np.where(test[:, None] == prototypes, 0.95, 0.05).prod(-1).mean(1)).mean()
+    assert run.metrics["test_log_likelihood"] == pytest.approx(truth, abs=0.1)
+    assert run.evaluate(tmp_path / "test.npy").items() <= run.metrics.items()
+
+    holed = np.where(np.arange(7) < 4, 255.0 * prototypes, np.nan)
+    np.testing.assert_allclose(run.predict(x=holed)["filled"], 255 * prototypes, atol=50)
+    samples = run.sample(seed=0, count=400)["samples"]
+    assert set(samples.flat) == {0, 255}
+    assert (samples == 255 * prototypes[0]).all(1).mean() == pytest.approx(0.95**7 / 2, abs=0.1)
+
+
+def test_a_mixed_table_has_a_density_in_its_own_units_and_a_report(tmp_path, rng):
+    flag = rng.integers(2, size=4000)
+    table = np.c_[1e6 * (3 * flag + rng.normal(size=4000)) + 1e9, flag, np.full(4000, 7), 1e-3 * rng.normal(size=4000)]
+    np.save(tmp_path / "table.npy", table)
+    run = tmp_path / "run"
+    assert command("train", "rbm", "--data", tmp_path / "table.npy", "--out", run, "--steps", 3000) == 0
+    found = metrics(run)
+    assert [found[f"{kind}_columns"] for kind in ("binary", "gaussian", "constant")] == [1, 2, 1]
+    truth = -np.log(2) - stats.norm(scale=1e6).entropy() - stats.norm(scale=1e-3).entropy()
+    assert found["test_log_likelihood"] == pytest.approx(truth, abs=0.25)
+    assert found["test_log_likelihood"] > found["test_log_likelihood_independent"] + 0.3
+    assert (run / "report.html").read_text().count("data:image/png") == 4
+
+
+def test_a_coding_restores_its_rows_after_a_trip_through_json(rng):
+    table = np.c_[rng.normal(size=50), rng.integers(2, size=50), np.ones(50), 1e5 * rng.normal(size=50)]
+    coding = Coding.from_json(json.loads(json.dumps(Coding.fit(table, "auto").to_json())))
+    np.testing.assert_array_equal(coding.encode(table)[:, 0], table[:, 1])
+    np.testing.assert_allclose(coding.decode(coding.encode(table)), table, rtol=1e-4)
+
+
+def test_a_dbn_classifies_text_labels_samples_by_class_and_writes_a_report(tmp_path, rng):
+    prototypes, index = np.kron(np.eye(3), np.ones(4)), rng.integers(3, size=400)
+    x = 10 + 5 * np.abs(prototypes[index] - (rng.random((400, 12)) < 0.03))
+    np.savez(tmp_path / "data.npz", x=x, label=np.array(["ant", "bee", "cat"])[index])
+    sizes = "--layers", 16, 16, 24, "--layer-steps", 1000, "--steps", 200, "--learning-rate", 0.02
+    assert command("train", "dbn", "--data", tmp_path / "data.npz", "--out", tmp_path / "run", *sizes) == 0
+    run = gated_jax.load(tmp_path / "run")
+    assert run.metrics["test_error"] <= 5
+    assert run.predict(x=10 + 5 * prototypes[::-1])["label"].tolist() == ["cat", "bee", "ant"]
+    drawn = run.sample(seed=1, count=60)
+    assert (
+        np.mean(np.array(["ant", "bee", "cat"])[(drawn["samples"] @ prototypes.T).argmax(1)] == drawn["label"]) > 0.85
+    )
+    assert command("sample", tmp_path / "run", "--count", 60) == 0
+    assert (tmp_path / "run" / "samples.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("words", "data", "message"),
+    [
+        (["hopfield"], np.arange(12).reshape(3, 4), "two values"),
+        (["rbm", "--visible", "binary"], np.arange(40).reshape(10, 4), "from 0 to 1"),
+        (["rbm"], np.ones((10, 4)), "every training row is the same"),
+        (["rbm"], np.where(np.eye(5), np.nan, 1), "NaN"),
+        (["dbn"], np.eye(5), ".npz"),
+    ],
+)
+def test_unsuitable_data_is_refused_in_one_line_before_anything_is_written(words, data, message, tmp_path, capsys):
+    np.save(tmp_path / "data.npy", data)
+    assert command("train", *words, "--data", tmp_path / "data.npy", "--out", tmp_path / "run") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not (tmp_path / "run").exists()
