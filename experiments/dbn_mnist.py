@@ -2,11 +2,11 @@
 
 Layers are trained greedily, and the same network is then tuned in two ways, apart: by up-down, with 3, 6 and then 10
 sweeps at the top, and by back-propagation with dropout. All three classify by the exact free energy of each label, with
-probabilities passed up. Departures: AdamW with cosine decays, centring, persistent chains in the top layer, batches
-drawn at random, and all 60,000 images from the start.
+probabilities passed up. Departures: AdamW with cosine decays, centring, batches drawn at random, all 60,000 images
+from the start, and far fewer epochs of up-down than the paper's 359 (an epoch is 600 steps).
 
-The settings were chosen with `--validate`, which trains on 50,000 images and reports on the other 10,000. The figures
-are from one seed, with no selection.
+The figures are from one seed, with no selection. To tune, use `--validate`, which trains on 50,000 images and reports
+on the other 10,000.
 """
 
 import dataclasses
@@ -31,9 +31,9 @@ class Settings:
     layers: tuple[int, ...] = (500, 500, 2000)
     layer_steps: int = 9_000
     up_down_steps: int = 9_000
-    backprop_steps: int = 9_000
-    up_down_rate: float = 3e-4
-    backprop_rate: float = 5e-4
+    backprop_steps: int = 15_000
+    up_down_rate: float = 1e-3
+    backprop_rate: float = 1e-3
     validate: bool = False
 
 
@@ -53,9 +53,8 @@ def fit(key: jax.Array, learner: training.Learner, network: dbn.DBN, train: Batc
 def greedy(key: jax.Array, settings: Settings, train: Batch) -> dbn.DBN:
     init_key, *keys = jax.random.split(key, len(settings.layers) + 1)
     network = dbn.init(init_key, (784, *settings.layers), classes=10, data=train[0])
+    learner = contrastive.learner(adamw(2e-3, settings.layer_steps), contrastive.cd(1, mean_field=True), centred=True)
     for depth, layer_key in enumerate(keys):
-        chains = contrastive.pcd(1) if depth == len(keys) - 1 else contrastive.cd(1, mean_field=True)
-        learner = contrastive.learner(adamw(1e-3, settings.layer_steps), chains, centred=True)
         network = fit(layer_key, dbn.greedy(depth, learner), network, train, settings.layer_steps)
     return network
 
@@ -70,7 +69,7 @@ def up_down(key: jax.Array, settings: Settings, network: dbn.DBN, train: Batch) 
 
 
 def backprop(key: jax.Array, settings: Settings, network: dbn.DBN, train: Batch) -> dbn.DBN:
-    loss = functools.partial(dbn.discriminative_loss, noise=noise.dropout(0.3))
+    loss = functools.partial(dbn.discriminative_loss, noise=noise.dropout(0.2))
     learner = training.gradient(loss, adamw(settings.backprop_rate, settings.backprop_steps))
     return fit(key, learner, network, train, settings.backprop_steps)
 

@@ -13,6 +13,9 @@ held-out pairs, from one seed and with no selection.
    of the way between their two neighbours' mean codes. A unit is *used* if its deviation is a tenth of the largest.
 3. The error against the number of factors, of which the tied model has one bank and the classical model two. Bilinear
    turning smooths y, so our errors lie below the paper's 65 to 110.
+
+The tied model behaves as published. The classical one does better than published: under this training it interpolates
+too, and does not get worse with many factors. Nor does it win with few.
 """
 
 import dataclasses

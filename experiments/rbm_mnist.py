@@ -6,7 +6,7 @@ brackets by reverse AIS from training images. Each is from one seed, with no sel
 
 - *CD-1* and *CD-25*: SGD with momentum 0.9, weight decay 2e-4 and batch 100. For CD-25, k rises evenly from 1 to 25
   while the rate falls as 0.05 / k. These settings are ours, since only k is published.
-- *Ours*: PCD-5 with 100 chains, centring, and AdamW at 2e-3 with a cosine decay and weight decay 0.02.
+- *Ours*: PCD with 100 chains, centring, and AdamW at 2e-3 with a cosine decay and weight decay 0.02.
 """
 
 import dataclasses
@@ -26,13 +26,14 @@ NEEDS_DATA = True
 class Settings:
     seed: int = 0
     hidden: int = 500
-    cd_steps: int = 15_000
-    steps: int = 50_000
+    cd_steps: int = 12_000
+    steps: int = 150_000
+    sweeps: int = 3
     temperatures: int = 14_500
 
 
 QUICK = Settings(hidden=30, cd_steps=50, steps=100, temperatures=100)
-FULL = Settings(cd_steps=60_000, steps=200_000, temperatures=50_000)
+FULL = Settings(cd_steps=60_000, steps=200_000, sweeps=5, temperatures=50_000)
 
 
 def published_cd(most_sweeps: int, steps: int) -> training.Learner:
@@ -43,9 +44,9 @@ def published_cd(most_sweeps: int, steps: int) -> training.Learner:
     return contrastive.learner(optimizer, contrastive.cd(sweeps if most_sweeps > 1 else 1), noise=noise.binarise)
 
 
-def ours(steps: int) -> training.Learner:
+def ours(sweeps: int, steps: int) -> training.Learner:
     optimizer = optax.adamw(optax.cosine_decay_schedule(2e-3, steps), weight_decay=0.02)
-    return contrastive.learner(optimizer, contrastive.pcd(5, chains=100), centred=True, noise=noise.binarise)
+    return contrastive.learner(optimizer, contrastive.pcd(sweeps, chains=100), centred=True, noise=noise.binarise)
 
 
 def run(settings: Settings) -> Outcome:
@@ -57,7 +58,7 @@ def run(settings: Settings) -> Outcome:
     for name, learner, steps, published in (
         ("CD-1", published_cd(1, settings.cd_steps), settings.cd_steps, "-125.53"),
         ("CD-25", published_cd(25, settings.cd_steps), settings.cd_steps, "-86.34"),
-        ("Ours", ours(settings.steps), settings.steps, ""),
+        ("Ours", ours(settings.sweeps, settings.steps), settings.steps, ""),
     ):
         model = training.fit(key, learner, fresh, grey, steps=steps, batch_size=100, log_every=1000).params
         with warnings.catch_warnings(action="ignore"):  # the row says so
@@ -66,7 +67,7 @@ def run(settings: Settings) -> Outcome:
             )
         measured = f"{found.value:.2f} ({found.reverse:.2f}), standard error {found.error:.2f}"
         outcome.rows.append(Row(name, measured + ("" if found.reliable else ": unreliable"), published))
-    sweeps = settings.temperatures // 2
+    sweeps = settings.temperatures // 3
     samples = rbm.sample(sample_key, model, 72, sweeps=sweeps, base_bias=fresh.visible_bias, mean=True)
     outcome.pictures["samples"] = plots.image_grid(samples.reshape(-1, 28, 28), columns=18)
     outcome.pictures["filters"] = plots.filters(model.weights, (28, 28), count=50)

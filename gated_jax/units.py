@@ -72,13 +72,14 @@ class Bernoulli(Units):
         return jax.nn.sigmoid(drive)
 
     def potential(self, drive: Array) -> Array:
-        return jax.nn.softplus(drive).sum(-1)
+        return _quick_softplus(drive).sum(-1)
 
     def drive_for(self, mean: Array) -> Array:
         return logit(mean)
 
     def sample(self, key: Key, drive: Array) -> Array:
-        return (uniform(key, drive.shape) < self.mean(drive)).astype(drive.dtype)
+        # Not a comparison: XLA would turn each product with one into a choice, and draw the numbers again for each.
+        return jnp.ceil(jnp.maximum(self.mean(drive) - uniform(key, drive.shape), 0)).astype(drive.dtype)
 
 
 class Spin(Units):
@@ -232,6 +233,15 @@ class Softplus(_Rectifier):
         state = jnp.maximum(state, jnp.finfo(jnp.result_type(state, float)).tiny)
         drive = state + jnp.log(-jnp.expm1(-state))
         return (drive * state).sum(-1) - self.potential(drive)
+
+
+@jax.custom_jvp
+def _quick_softplus(a: Array) -> Array:
+    """Right to 1e-7 in absolute terms, which is all that a sum over units keeps. `log1p` is three times slower."""
+    return jnp.maximum(a, 0) + jnp.log(1 + jnp.exp(-jnp.abs(a)))
+
+
+_quick_softplus.defjvps(lambda tangent, _, a: tangent * jax.nn.sigmoid(a))
 
 
 @jax.custom_jvp

@@ -9,7 +9,7 @@ from experiments.benchmarks import NAMES
 
 RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
-HEADER = "| Work | gated_jax | Fastest peer | Ratio | Compiling |\n| --- | --- | --- | --- | --- |"
+HEADER = "| Work | gated_jax | Fastest peer | Ratio |\n| --- | --- | --- | --- |"
 
 _INTRODUCTION = """\
 # Benchmarks
@@ -19,13 +19,17 @@ _INTRODUCTION = """\
 Each case first checks that both sides compute the same thing. The sides then take five turns each in one process, and
 the table has their medians. Our time is that of the public call, `fit` with its logging included, after it has
 compiled. A ratio under 1 is a loss. Times vary by 20-30% from run to run, and ratios by less.
+
+On a CPU the larger cases are bound by matrix products, which both sides must do. The two cores below reach about 145
+GFLOP/s, so the products alone take 0.63 ms of the first autoencoder step, 32 ms of the largest, 2.7 ms of the 784 x 500
+update, and 1.1 ms of its Gibbs sweep or AIS temperature. That is why those ratios stay low.
 """
 
 
 def line(row: dict[str, Any]) -> str:
     """One row of the table."""
     ours, theirs, ratio = _duration(row["ours"]), _duration(row["theirs"]), row["theirs"] / row["ours"]
-    return f"| {row['work']} | {ours} | {row['peer']}: {theirs} | **{ratio:.1f}x** | {row['compiling']:.1f} s |"
+    return f"| {row['work']} | {ours} | {row['peer']}: {theirs} | **{ratio:.1f}x** |"
 
 
 def page() -> str:

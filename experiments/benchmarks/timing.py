@@ -30,12 +30,10 @@ class Case:
 def measure(case: Case) -> dict[str, str | float]:
     """Median seconds a unit, against the fastest peer. A first call of each side, which compiles, is left out."""
     sides = {"ours": case.ours, **case.peers}
-    first = {name: _seconds(work) for name, work in sides.items()}
-    rounds = [{name: _seconds(work) for name, work in sides.items()} for _ in range(_ROUNDS)]
+    _, *rounds = [{name: _seconds(work) for name, work in sides.items()} for _ in range(1 + _ROUNDS)]
     each = {name: statistics.median(times[name] for times in rounds) / work.count for name, work in sides.items()}
     peer = min(case.peers, key=each.__getitem__)
-    compiling = max(first["ours"] - each["ours"] * case.ours.count, 0)
-    return {"work": case.name, "ours": each["ours"], "peer": peer, "theirs": each[peer], "compiling": compiling}
+    return {"work": case.name, "ours": each["ours"], "peer": peer, "theirs": each[peer]}
 
 
 def _seconds(work: Work) -> float:

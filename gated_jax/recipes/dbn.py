@@ -1,4 +1,8 @@
-"""The deep belief network's recipe."""
+"""The deep belief network's recipe.
+
+Up-down generates better and back-propagation classifies better, so the greedy stack is tuned both ways. The model is a
+dict of the two networks, `generator` and `classifier`.
+"""
 
 import functools
 from pathlib import Path
@@ -10,7 +14,7 @@ import numpy as np
 import optax
 
 from gated_jax import noise, training
-from gated_jax._types import Key
+from gated_jax._types import Key, Metrics, Tree
 from gated_jax.data import read_arrays, read_matrix, small_digits
 from gated_jax.data.scaling import as_rows
 from gated_jax.energy import contrastive, dbn
@@ -57,11 +61,11 @@ def prepare(settings: Dbn, train: Arrays) -> tuple[Dbn, Json]:
     # Each column's range becomes 0 to 1, the range of a Bernoulli unit's mean.
     low, high = x.min(0).astype(float), x.max(0).astype(float)
     facts = {"low": low.tolist(), "range": (high - low).tolist(), "classes": classes.tolist()}
-    return with_defaults(settings, layers=(width, width, 4 * width)), facts
+    return with_defaults(settings, layers=(width, width, 4 * width), learning_rate=min(1.5 / width, 0.01)), facts
 
 
 def plan(settings: Dbn, facts: Json, train: Arrays, test: Arrays) -> Plan:
-    assert settings.layers
+    assert settings.layers and settings.learning_rate
     x, label = _scaled(facts, train["x"]), _indices(facts, train["label"])
     stride = -(-len(x) // 1000)
     watched = {
@@ -79,23 +83,21 @@ def plan(settings: Dbn, facts: Json, train: Arrays, test: Arrays) -> Plan:
         Phase(f"layer{depth + 1}", dbn.greedy(depth, layer_learner), settings.layer_steps)
         for depth in range(len(settings.layers))
     ]
-    if settings.fine_tuning == "up-down":
-        tuner = training.gradient(dbn.up_down_loss, optimizer(settings.learning_rate / 10))
-        learner = training.Learner(lambda network: tuner.init(dbn.untied(network)), tuner.step)
-    else:
-        loss = functools.partial(dbn.discriminative_loss, noise=noise.dropout(0.2))
-        learner = training.gradient(loss, optimizer(settings.learning_rate / 10))
+    tuner = training.gradient(_fine_tuning_loss, optimizer(settings.learning_rate / 10))
+    learner = training.Learner(lambda net: tuner.init({"generator": dbn.untied(net), "classifier": net}), tuner.step)
     init = functools.partial(dbn.init, sizes=(x.shape[1], *settings.layers), classes=len(facts["classes"]), data=x)
 
-    def watch(network: dbn.DBN) -> Json:
-        return {name: _error(network, *rows) for name, rows in watched.items()}
+    def watch(networks: dict[str, dbn.DBN]) -> Json:
+        return {name: _error(networks["classifier"], *rows) for name, rows in watched.items()}
 
     return Plan(init, learner, (x, label), settings.batch_size, watch, greedy)
 
 
 def evaluate(trained: Trained, data: Arrays) -> Json:
+    rows = _scaled(trained.facts, data["x"]), _indices(trained.facts, data["label"])
     return {
-        "test_error": _error(trained.model, _scaled(trained.facts, data["x"]), _indices(trained.facts, data["label"]))
+        "test_error": _error(trained.model["classifier"], *rows),
+        "test_error_up_down": _error(trained.model["generator"], *rows),
     }
 
 
@@ -103,8 +105,8 @@ def pictures(trained: Trained, data: Arrays) -> Json:
     from gated_jax import plots
 
     shape = plots.image_shape(np.shape(trained.facts["low"]))
-    figures = {"The first layer's weights.": plots.filters(trained.model.layers[0].weights, shape)}
-    if trained.settings["fine_tuning"] == "up-down" and len(trained.facts["classes"]) <= 20:
+    figures = {"The first layer's weights.": plots.filters(trained.model["generator"].layers[0].weights, shape)}
+    if len(trained.facts["classes"]) <= 20:
         generated = sample(trained, jax.random.key(0), 12 * len(trained.facts["classes"]))
         figures["Independent samples, with a row for each class."] = samples.picture(generated)
     return figures
@@ -116,19 +118,24 @@ def read_inputs(path: Path) -> Arrays:
 
 def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
     x = given_matrix(inputs)
-    probabilities = np.asarray(_probabilities(trained.model, _scaled(trained.facts, x)))
+    probabilities = np.asarray(_probabilities(trained.model["classifier"], _scaled(trained.facts, x)))
     classes = np.array(trained.facts["classes"])
     return {"label": classes[probabilities.argmax(1)], "probabilities": probabilities, "classes": classes}
 
 
 def sample(trained: Trained, key: Key, count: int) -> Arrays:
     """The classes take turns."""
-    if trained.settings["fine_tuning"] != "up-down":
-        raise InputError("a network tuned by back-propagation no longer generates: train with --fine-tuning up-down")
     low, extent, classes = (np.array(trained.facts[name]) for name in ("low", "range", "classes"))
     label = np.arange(count) % len(classes)
-    means = np.asarray(dbn.sample(key, trained.model, count, label=label))
+    means = np.asarray(dbn.sample(key, trained.model["generator"], count, label=label))
     return {"samples": low + extent * means.reshape(count, *low.shape), "label": classes[label]}
+
+
+def _fine_tuning_loss(key: Key, networks: dict[str, dbn.DBN], batch: Tree) -> tuple[jax.Array, Metrics]:
+    generator_key, classifier_key = jax.random.split(key)
+    generating, metrics = dbn.up_down_loss(generator_key, networks["generator"], batch)
+    classifying, _ = dbn.discriminative_loss(classifier_key, networks["classifier"], batch, noise=noise.dropout(0.2))
+    return generating + classifying, {"wake": metrics["wake"], "cross_entropy": classifying}
 
 
 def _scaled(facts: Json, x: np.ndarray) -> np.ndarray:

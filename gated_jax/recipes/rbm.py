@@ -50,7 +50,7 @@ def prepare(settings: Rbm, train: Arrays) -> tuple[Rbm, Json]:
         settings,
         hidden=int(np.clip(min(4 * width, rows // 2), 16, 500)),
         learning_rate=min(0.06 / math.sqrt(width), 0.01) / (3 if coding.sizes[1] else 1),
-        prior=0.3,
+        prior=1.0 if coding.sizes[1] else 0.5,
     )
     return settings, {"coding": coding.to_json(), "base_bias": rbm.base_rates(coding.units(), layer).tolist()}
 

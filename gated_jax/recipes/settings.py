@@ -120,7 +120,7 @@ class Rbm(Settings):
     learning_rate: float | None = None
     """Adam's first rate, which is halved by step 3,000. By default it follows the data's width and type."""
     prior: float | None = None
-    """The deviation of a Gaussian prior on the weights, which keeps a model of few rows from overfitting."""
+    """The deviation of a Gaussian prior on the weights, against overfitting. By default 0.5, or 1 for real values."""
     batch_size: int = 100
     """Rows in a step, and the number of persistent chains."""
     temperatures: int = 5_000
@@ -139,16 +139,14 @@ class Dbn(Settings):
 
     kind = "dbn"
 
-    steps: int = 3_000
+    steps: int = 2_000
     """The total number of fine-tuning steps, counting those already taken in the run's folder."""
     layers: tuple[int, ...] | None = None
     """The hidden layers' sizes, at least two. By default up to 500 500 2000, following the data's width."""
     layer_steps: int = 3_000
     """Steps of greedy training for each layer, before fine-tuning."""
-    fine_tuning: Literal["up-down", "backprop"] = "up-down"
-    """Up-down keeps a generative model. Back-propagation classifies better, and cannot be sampled."""
-    learning_rate: float = 0.003
-    """Adam's first rate for each layer. Fine-tuning starts at a tenth of it."""
+    learning_rate: float | None = None
+    """Adam's first rate for each layer; fine-tuning starts at a tenth of it. By default it follows the layers' size."""
     batch_size: int = 100
     """Rows in a step."""
 

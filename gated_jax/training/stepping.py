@@ -15,11 +15,10 @@ from gated_jax.training.learner import Learner, State, Sweep
 
 Totals = dict[str, Array]
 
-_UNROLL = 1
-
-# On a CPU, XLA's own matrix products make a step of middling size 10-30% faster than YNNPACK's, and cost nothing at
-# other sizes. The option is experimental, so it is passed only to the releases on which that was measured.
-_COMPILER_OPTIONS = (
+# On a CPU, XLA's own matrix products make a step 10-30% faster than YNNPACK's for small matrices, and 10% slower for
+# large ones. The option is experimental, so it is passed only to the releases on which that was measured.
+_SMALL_MATRIX = 2**17
+_SMALL_MATRIX_OPTIONS = (
     {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"} if jax.__version_info__ < (0, 13) else None
 )
 
@@ -63,7 +62,9 @@ class Stepper:
         # On a CPU one program runs chunks of any length, so a resumed run rounds as an unbroken one does. Elsewhere a
         # loop of unknown length waits for the host at every step, so each length gets a program of its own.
         length = None if jax.default_backend() == "cpu" else stop - start
-        return _advance(self._make, self._draw, length, self.key, self.values, state, start, stop, operand)
+        small = all(leaf.size <= _SMALL_MATRIX for leaf in jax.tree.leaves(state.params))
+        advance = _advance_small if small and length is None else _advance_any
+        return advance(self._make, self._draw, length, self.key, self.values, state, start, stop, operand)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -74,7 +75,6 @@ def _init(make: Callable[..., Learner], key: Key, values: Tree, params: Tree) ->
     return _each_member(member, key)(values, params)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=_COMPILER_OPTIONS)
 def _advance(
     make: Callable[..., Learner],
     draw: Draw,
@@ -106,9 +106,13 @@ def _advance(
         if length is None:
             return jax.lax.fori_loop(start, stop, lambda i, carried: body(carried, randomness(i)), (state, zeros))
         drawn = jax.vmap(randomness)(start + jnp.arange(length))
-        return jax.lax.scan(lambda *each: (body(*each), None), (state, zeros), drawn, unroll=_UNROLL)[0]
+        return jax.lax.scan(lambda *each: (body(*each), None), (state, zeros), drawn)[0]
 
     return _each_member(member, key)(key, values, state)
+
+
+_advance_any = jax.jit(_advance, static_argnums=(0, 1, 2))
+_advance_small = jax.jit(_advance, static_argnums=(0, 1, 2), compiler_options=_SMALL_MATRIX_OPTIONS)
 
 
 @jax.jit

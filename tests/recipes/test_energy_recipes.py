@@ -66,7 +66,8 @@ def test_the_rbm_likelihood_is_that_of_enumeration_and_near_the_truth(tmp_path, 
     np.testing.assert_allclose(run.predict(x=holed)["filled"], 255 * prototypes, atol=50)
     samples = run.sample(seed=0, count=400)["samples"]
     assert set(samples.flat) == {0, 255}
-    assert (samples == 255 * prototypes[0]).all(1).mean() == pytest.approx(0.95**7 / 2, abs=0.1)
+    expected = np.exp(-np.asarray(rbm.free_energy(run.model, prototypes)) - log_z)
+    np.testing.assert_allclose((samples[:, None] == 255 * prototypes).all(-1).mean(0), expected, atol=0.07)
 
 
 def test_a_mixed_table_has_a_density_in_its_own_units_and_a_report(tmp_path, rng):
