@@ -15,6 +15,7 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -39,7 +40,7 @@ QUICK = Settings(steps=200, temperatures=100, sets=("clusters 200",))
 
 
 def mnist(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    train, test = (data.mnist(split)[0].reshape(-1, 784) for split in ("train", "test"))  # type: ignore[arg-type]
+    train, test = data.mnist("train")[0].reshape(-1, 784), data.mnist("test")[0].reshape(-1, 784)
     train = train[np.arange(rows) % len(train)]
     return rng.random(train.shape, np.float32) < train, rng.random(test.shape, np.float32) < test
 
@@ -81,9 +82,13 @@ def run(settings: Settings) -> Outcome:
             files = Path(scratch, "train.npy"), Path(scratch, "test.npy")
             np.save(files[0], train)
             np.save(files[1], test)
-            sizes = {"seed": settings.seed, "steps": settings.steps, "temperatures": settings.temperatures}
+            sizes: dict[str, Any] = {
+                "seed": settings.seed,
+                "steps": settings.steps,
+                "temperatures": settings.temperatures,
+            }
             start = time.perf_counter()
-            trained = gated_jax.train(recipes.Rbm(data=files[0], test_data=files[1], out=Path(scratch, "run"), **sizes))  # type: ignore[arg-type]
+            trained = gated_jax.train(recipes.Rbm(data=files[0], test_data=files[1], out=Path(scratch, "run"), **sizes))
             seconds = time.perf_counter() - start
         hidden, metrics = trained.settings["hidden"], trained.metrics
         peer = scikit_learn(settings, train, test, hidden, seconds) if name == "MNIST" else gaussian(train, test)

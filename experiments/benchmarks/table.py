@@ -34,7 +34,7 @@ def line(row: dict[str, Any]) -> str:
 
 def page() -> str:
     """The text of docs/benchmarks.md."""
-    tables = defaultdict(list)
+    tables: dict[str, list[str]] = defaultdict(list)
     for path in [path for name in NAMES for path in sorted(RESULTS.glob(f"{name}-*.json"))]:
         record = json.loads(path.read_text("utf-8"))
         tables["{hardware}, JAX {jax}".format(**record["environment"])] += map(line, record["timings"])

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import jax.numpy as jnp
 from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped

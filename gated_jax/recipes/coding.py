@@ -83,11 +83,9 @@ class Coding:
         wrong = (given < low) | (given > high) if self.grey else (given != low) & (given != high) & ~np.isnan(given)
         if wrong.any():
             row, index = np.argwhere(wrong)[0]
-            place = f"row {row + 1}, column {np.flatnonzero(self.binary)[index] + 1} holds {float(given[row, index]):g}"
-            wanted = (
-                "values from 0 to 1: rescale it, or use --visible gaussian" if self.grey else f"{low:g} or {high:g}"
-            )
-            raise InputError(f"{place}, but its binary unit takes {wanted}")
+            place = f"column {np.flatnonzero(self.binary)[index] + 1} holds {float(given[row, index]):g}"
+            wanted = "values from 0 to 1" if self.grey else f"only {low:g} and {high:g}"
+            raise InputError(f"{place}, but its unit takes {wanted}: recode it, or train with --visible gaussian")
         bits = given if self.levels == (0, 1) else (given.astype(float) - low) / (high - low)
         real = self.scaling.apply(rows[:, ~self.binary], "the data")[:, self.scaling.spread > 0]
         return np.concatenate([bits, real], 1, dtype=np.float32, casting="unsafe")

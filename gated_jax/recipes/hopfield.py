@@ -54,6 +54,8 @@ def plan(settings: options.Hopfield, facts: Json, train: Arrays, test: Arrays) -
     spins, _ = _spins(facts, train["x"])
     _spins(facts, test["x"])  # refused now, not after the work
     size = spins.shape[1]
+    if settings.rule == "pseudo-inverse" and len(spins) >= size and np.linalg.matrix_rank(spins) == size:
+        raise InputError(f"{len(spins)} patterns are too many for {size} units: every state would be stable")
 
     def store(key: Key, state: State, patterns: jax.Array) -> tuple[State, Metrics]:
         network = hopfield.store(patterns, rule=settings.rule)
@@ -82,12 +84,9 @@ def pictures(trained: Trained, data: Arrays) -> Json:
 
     spins, _ = _spins(trained.facts, data["x"][:10])
     halves = np.where(np.arange(spins.shape[1]) < spins.shape[1] / 2, spins, 0)
-    rows = {"pattern": spins}
-    for name, probes in ((f"{_FLIPPED:.0%} flipped", _damaged(spins)), ("half unknown", halves)):
-        rows |= {
-            name: probes,
-            "recalled" if probes is not halves else "completed": hopfield.recall(trained.model, probes)[0],
-        }
+    damaged = _damaged(spins)
+    recalled, completed = (np.asarray(hopfield.recall(trained.model, probes)[0]) for probes in (damaged, halves))
+    rows = {"pattern": spins, "damaged": damaged, "recalled": recalled, "half unknown": halves, "completed": completed}
     shape = plots.image_shape(tuple(trained.facts["shape"]))
     return {"Recall from damaged copies.": plots.image_rows({k: np.reshape(v, (-1, *shape)) for k, v in rows.items()})}
 
@@ -120,10 +119,8 @@ def _spins(facts: Json, data: np.ndarray) -> tuple[np.ndarray, tuple[float, floa
         if values <= {low, high} or ((low, high) == (-1, 1) and values == {-1, 0, 1}):
             return (rows == high).astype(np.float32) - (rows == low), (low, high)
     shown = ", ".join(f"{value:g}" for value in sorted(values)[:5]) + ", ..." * (len(values) > 5)
-    raise InputError(
-        "the data must hold {:g} and {:g}, as in training, or 0 and 1, or -1 and 1, not ".format(*facts["levels"])
-        + shown
-    )
+    trained_on = "{:g} and {:g}".format(*facts["levels"])
+    raise InputError(f"the data must hold {trained_on} as in training, 0 and 1, or -1 and 1, not {shown}")
 
 
 def _damaged(spins: np.ndarray) -> np.ndarray:

@@ -112,6 +112,7 @@ def test_a_dbn_classifies_text_labels_samples_by_class_and_writes_a_report(tmp_p
     ("words", "data", "message"),
     [
         (["hopfield"], np.arange(12).reshape(3, 4), "two values"),
+        (["hopfield"], np.tri(4), "too many"),
         (["rbm", "--visible", "binary"], np.arange(40).reshape(10, 4), "from 0 to 1"),
         (["rbm"], np.ones((10, 4)), "every training row is the same"),
         (["rbm"], np.where(np.eye(5), np.nan, 1), "NaN"),

@@ -154,3 +154,13 @@ def test_a_population_that_is_all_lost_is_an_error():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         fit(**options)
+
+
+@pytest.mark.parametrize("options", [{}, {"key": KEYS, "params": POPULATION}], ids=["one", "population"])
+def test_the_fixed_length_loop_of_accelerators_takes_the_same_steps(options, monkeypatch):
+    results = []
+    for backend in ("cpu", "gpu"):
+        monkeypatch.setattr(jax, "default_backend", lambda backend=backend: backend)
+        results.append(fit(**options))
+    assert_close(results[0].params, results[1].params)
+    assert_close(*([record["loss"] for record in result.history] for result in results))
