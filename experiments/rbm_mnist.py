@@ -7,6 +7,9 @@ brackets by reverse AIS from training images. Each is from one seed, with no sel
 - *CD-1* and *CD-25*: SGD with momentum 0.9, weight decay 2e-4 and batch 100. For CD-25, k rises evenly from 1 to 25
   while the rate falls as 0.05 / k. These settings are ours, since only k is published.
 - *Ours*: PCD with 100 chains, centring, and AdamW at 2e-3 with a cosine decay and weight decay 0.02.
+
+The CD-25 run does not reproduce the published figure, and its estimate cannot be trusted: the two directions disagree
+by many nats, a sign of modes that the chains do not cross. Only its last 4% of steps have k = 25.
 """
 
 import dataclasses

@@ -53,11 +53,11 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
             evaluate_every=500,
             directory=directory,
         )
+        described = {"settings": {"model": settings.kind, **dataclasses.asdict(settings)}, "environment": environment()}
+        write_text(directory / "settings.json", as_text(described))
         run = load(directory)
         sizes = {"steps": run.step, "train_rows": row_count(train_data), "test_rows": row_count(test_data)}
         run = dataclasses.replace(run, metrics=_figures(recipe, run, test_data) | sizes)
-        described = {"settings": {"model": settings.kind, **dataclasses.asdict(settings)}, "environment": environment()}
-        write_text(directory / "settings.json", as_text(described))
         write_text(directory / "metrics.json", as_text(run.metrics))
         write_text(directory / "report.html", _report(recipe, run, test_data, described))
     return run

@@ -94,7 +94,11 @@ def evaluate(trained: Trained, data: Arrays) -> Json:
     layer = noise.binarise(sampling_key, layer) if coding.grey else layer
     base_bias = jnp.array(trained.facts["base_bias"])
     found = likelihood.log_likelihood(
-        key, trained.model, layer, base_bias=base_bias, temperatures=trained.settings["temperatures"]
+        key,
+        trained.model,
+        layer,
+        base_bias=base_bias,
+        temperatures=trained.settings.get("temperatures", Rbm.temperatures),
     )
     independent = coding.units()
     baseline = (layer @ base_bias - independent.self_energy(layer) - independent.potential(base_bias)).mean()
@@ -118,7 +122,8 @@ def pictures(trained: Trained, data: Arrays) -> Json:
     shape, width = plots.image_shape(coding.shape), len(coding.binary)
     rows = data["x"][:10].reshape(-1, width)
     holes = np.where(np.arange(width) < width / 2, rows, np.nan)
-    filled = {"held out": rows, "half missing": holes, "filled in": predict(trained, {"x": holes})["filled"]}
+    greyed = np.nan_to_num(holes, nan=float(rows.min()) / 2 + float(rows.max()) / 2)
+    filled = {"held out": rows, "half missing": greyed, "filled in": predict(trained, {"x": holes})["filled"]}
     images = {name: each.reshape(-1, *shape) for name, each in filled.items()}
     return {
         "The hidden units' weights.": plots.filters(coding.spread_out(np.asarray(trained.model.weights).T).T, shape),

@@ -82,12 +82,11 @@ def load(directory: str | os.PathLike[str], *, like: Tree = None) -> Run:
     kind = given["recipe"] if given.get("recipe") in list(RECIPES) else None
     members = [member(params, index) for index in range(len(healthy))] if healthy.ndim else [params]
     scores = np.array(saved.spec["record"].get(recipe_for(kind).SELECT_BY if kind else "loss"), float)
-    best = int(np.argmin(np.where(healthy & np.isfinite(scores), scores, np.inf)))
-    metrics_file = directory / "metrics.json"
-    metrics = json.loads(metrics_file.read_text("utf-8")) if kind and metrics_file.exists() else {}
+    best = int(np.argmin(np.where(healthy, np.nan_to_num(scores, nan=np.finfo(float).max), np.inf)))
+    metrics, described = (_json(directory / name) if kind else {} for name in ("metrics.json", "settings.json"))
     return Run(
         model=members[best],
-        settings=given["settings"] if kind else given,
+        settings=described.get("settings", {}) | given["settings"] if kind else given,
         facts=given["facts"] if kind else {},
         kind=kind,
         directory=directory,
@@ -98,3 +97,8 @@ def load(directory: str | os.PathLike[str], *, like: Tree = None) -> Run:
         history=read_history(directory, until=saved.step),
         metrics=metrics if metrics.get("steps") == saved.step else {},
     )
+
+
+def _json(path: Path) -> Json:
+    """A file that is written only when training ends."""
+    return json.loads(path.read_text("utf-8")) if path.exists() else {}

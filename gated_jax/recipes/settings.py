@@ -13,6 +13,7 @@ class Settings:
     """What every recipe takes."""
 
     kind: ClassVar[str]
+    free_on_resume: ClassVar[tuple[str, ...]] = ("data", "test_data", "out", "steps")
 
     data: Path | None = None
     """Training data. Without it, the recipe's built-in task."""
@@ -44,8 +45,7 @@ class Settings:
 
     def of_model(self) -> dict[str, Any]:
         """The settings that shape the result, and so must not change when a run resumes."""
-        free = ("data", "test_data", "out", "steps")
-        return {name: value for name, value in dataclasses.asdict(self).items() if name not in free}
+        return {name: value for name, value in dataclasses.asdict(self).items() if name not in self.free_on_resume}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -105,6 +105,7 @@ class Rbm(Settings):
     """A restricted Boltzmann machine, which learns the distribution of rows. Data: a matrix, binary or real-valued."""
 
     kind = "rbm"
+    free_on_resume = (*Settings.free_on_resume, "temperatures")
 
     visible: Literal["auto", "binary", "gaussian"] = "auto"
     """The visible units. `auto` makes two-valued data and columns of 0 and 1 binary, and the rest Gaussian. `binary`

@@ -84,6 +84,16 @@ def test_a_mixed_table_has_a_density_in_its_own_units_and_a_report(tmp_path, rng
     assert (run / "report.html").read_text().count("data:image/png") == 4
 
 
+def test_an_unreliable_likelihood_says_so_and_can_be_redone_without_training(tmp_path, capsys):
+    words = "train", "rbm", "--out", tmp_path, "--steps", 1000, "--hidden", 30
+    assert command(*words, "--temperatures", 2) == 0
+    assert "unreliable" in capsys.readouterr().err and not metrics(tmp_path)["test_log_likelihood_reliable"]
+    history = (tmp_path / "history.jsonl").read_text()
+    assert command(*words, "--temperatures", 1000) == 0
+    assert metrics(tmp_path)["test_log_likelihood_reliable"]
+    assert (tmp_path / "history.jsonl").read_text() == history
+
+
 def test_a_coding_restores_its_rows_after_a_trip_through_json(rng):
     table = np.c_[rng.normal(size=50), rng.integers(2, size=50), np.ones(50), 1e5 * rng.normal(size=50)]
     coding = Coding.from_json(json.loads(json.dumps(Coding.fit(table, "auto").to_json())))
