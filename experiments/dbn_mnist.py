@@ -2,11 +2,14 @@
 
 Layers are trained greedily, and the same network is then tuned in two ways, apart: by up-down, with 3, 6 and then 10
 sweeps at the top, and by back-propagation with dropout. All three classify by the exact free energy of each label, with
-probabilities passed up. Departures: AdamW with cosine decays, centring, batches drawn at random, all 60,000 images
-from the start, and far fewer epochs of up-down than the paper's 359 (an epoch is 600 steps).
+probabilities passed up. Departures: AdamW with cosine decays, centring, CD-3 on sampled codes in the top layer, batches
+drawn at random, all 60,000 images from the start, and fewer epochs of up-down than the paper's 359 (of 600 steps each).
 
-The figures are from one seed, with no selection. To tune, use `--validate`, which trains on 50,000 images and reports
-on the other 10,000.
+The figures are from one seed. The settings were chosen by training on 50,000 images and checking on the other 10,000,
+as `--validate` does; one other recipe, with CD-1 in the top layer, was also tested (11.4, 3.29 and 1.37).
+
+**The published 1.25% is not reached.** This size has half the paper's greedy epochs and 15 of up-down. With 20,000
+steps a layer, the validation errors were 3.48, 2.47 and 1.22. `--full` is longer still, and has not been run.
 """
 
 import dataclasses
@@ -31,14 +34,14 @@ class Settings:
     layers: tuple[int, ...] = (500, 500, 2000)
     layer_steps: int = 9_000
     up_down_steps: int = 9_000
-    backprop_steps: int = 15_000
+    backprop_steps: int = 24_000
     up_down_rate: float = 1e-3
-    backprop_rate: float = 1e-3
+    backprop_rate: float = 5e-4
     validate: bool = False
 
 
 QUICK = Settings(layers=(20, 20, 30), layer_steps=100, up_down_steps=30, backprop_steps=100)
-FULL = Settings(layer_steps=30_000, up_down_steps=60_000, backprop_steps=40_000)
+FULL = Settings(layer_steps=30_000, up_down_steps=120_000, backprop_steps=60_000)
 
 
 def adamw(rate: float, steps: int, *, start: int = 0) -> optax.GradientTransformation:
@@ -53,8 +56,11 @@ def fit(key: jax.Array, learner: training.Learner, network: dbn.DBN, train: Batc
 def greedy(key: jax.Array, settings: Settings, train: Batch) -> dbn.DBN:
     init_key, *keys = jax.random.split(key, len(settings.layers) + 1)
     network = dbn.init(init_key, (784, *settings.layers), classes=10, data=train[0])
-    learner = contrastive.learner(adamw(2e-3, settings.layer_steps), contrastive.cd(1, mean_field=True), centred=True)
+    optimizer = adamw(1e-3, settings.layer_steps)
+    lower = contrastive.learner(optimizer, contrastive.cd(1, mean_field=True), centred=True)
+    top = contrastive.learner(optimizer, contrastive.cd(3), centred=True, noise=noise.binarise)
     for depth, layer_key in enumerate(keys):
+        learner = top if depth == len(keys) - 1 else lower
         network = fit(layer_key, dbn.greedy(depth, learner), network, train, settings.layer_steps)
     return network
 
@@ -69,7 +75,7 @@ def up_down(key: jax.Array, settings: Settings, network: dbn.DBN, train: Batch) 
 
 
 def backprop(key: jax.Array, settings: Settings, network: dbn.DBN, train: Batch) -> dbn.DBN:
-    loss = functools.partial(dbn.discriminative_loss, noise=noise.dropout(0.2))
+    loss = functools.partial(dbn.discriminative_loss, noise=noise.dropout(0.3))
     learner = training.gradient(loss, adamw(settings.backprop_rate, settings.backprop_steps))
     return fit(key, learner, network, train, settings.backprop_steps)
 
