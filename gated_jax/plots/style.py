@@ -67,6 +67,7 @@ def mosaic(images: np.ndarray, *, columns: int, gap: int = 1) -> np.ndarray:
     """Lays `(count, height, width)` images out in rows, with NaN between them."""
     rows = -(-len(images) // columns)
     padding = (0, rows * columns - len(images)), (0, gap), (0, gap)
-    zoom = max(24 // max(np.shape(images)[1:]), 1)  # or a gap would look like a row of pixels
+    _, height, width = np.shape(images)
+    zoom = max(24 // max(height, width), 1) if min(height, width) > 1 else 1  # or gaps would look like pixels
     cells = np.pad(np.asarray(images, float).repeat(zoom, 1).repeat(zoom, 2), padding, constant_values=np.nan)
     return np.block([list(row) for row in np.split(cells, rows)])[:-gap, :-gap]
