@@ -15,3 +15,10 @@ def as_floats(name: str, array: ArrayLike, width: int) -> Array:
     """An array, once it is known to have this width. Integers become floats, or their squares would wrap."""
     check_width(name, array, width)
     return jnp.asarray(array, jnp.result_type(array, 0.0))
+
+
+def check_counts(**counts: int) -> None:
+    """Refuses a number of sweeps, chains or rows that would leave nothing to run."""
+    for name, count in counts.items():
+        if count < 1:
+            raise ValueError(f"`{name}` must be at least 1, not {count}")

@@ -12,7 +12,7 @@ from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
-from gated_jax._checks import as_floats
+from gated_jax._checks import as_floats, check_counts
 from gated_jax._types import Key, Leaf, Scalar
 from gated_jax.units import Units
 
@@ -192,10 +192,3 @@ def inpaint(
     start = jnp.where(missing, model.visible.mean(model.visible_drive(features(model, jnp.nan_to_num(v)))), v)
     _, total = jax.lax.fori_loop(0, sweeps, step, (start, jnp.zeros_like(start)))
     return jnp.where(missing, total / (sweeps - sweeps // 2), v)
-
-
-def check_counts(**counts: int) -> None:
-    """Refuses a number of sweeps, chains or temperatures that would leave nothing to run."""
-    for name, count in counts.items():
-        if count < 1:
-            raise ValueError(f"`{name}` must be at least 1, not {count}")

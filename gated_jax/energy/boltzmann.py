@@ -13,6 +13,7 @@ from jax import Array
 from jax.scipy.special import xlogy
 from jaxtyping import ArrayLike, Bool, Float, Shaped
 
+from gated_jax._checks import check_counts
 from gated_jax._types import Key, Leaf, Scalar
 from gated_jax.energy import hopfield
 from gated_jax.energy.enumeration import all_states
@@ -142,8 +143,7 @@ def loss(
     Each row gets a clamped chain and a free one. They anneal from a random state through `temperatures`, and are then
     counted for `sweeps` more at the last of them, T, which must be positive.
     """
-    if sweeps < 1:
-        raise ValueError(f"`sweeps` must be at least 1, not {sweeps}")
+    check_counts(sweeps=sweeps)
     cooling, batch = checked_schedule(temperatures), _bits("batch", batch, machine.visible)
     counts = _excess_counts(key, jax.lax.stop_gradient(machine), batch, cooling, sweeps, random_order)
     gain = (machine.couplings * counts[machine.pairs]).sum() + (machine.biases * jnp.diag(counts)).sum()

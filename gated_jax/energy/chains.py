@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gated_jax._checks import check_counts
 from gated_jax._types import Key, Metrics, Scalar, Tree
-from gated_jax.energy.bipartite import Bipartite, check_counts, mean_sweep, sweep
+from gated_jax.energy.bipartite import Bipartite, mean_sweep, sweep
 
 
 class Chains(NamedTuple):

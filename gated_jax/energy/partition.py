@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
-from gated_jax._checks import as_floats
+from gated_jax._checks import as_floats, check_counts
 from gated_jax._types import Key, Leaf
-from gated_jax.energy.bipartite import Bipartite, check_counts, free_energy, gibbs, sample_base
+from gated_jax.energy.bipartite import Bipartite, free_energy, gibbs, sample_base
 from gated_jax.energy.enumeration import numbered_states, state_count
 
 MOST_STATES = 2**25

@@ -92,7 +92,7 @@ def recipe_for(kind: str | None) -> Recipe:
     """The recipe of a model kind."""
     if kind not in RECIPES:
         raise RunError("this run was not made by a recipe of this release, so it offers only its `model`")
-    return cast(Recipe, importlib.import_module(f"{__package__}.{kind.replace('-', '_')}"))
+    return cast(Recipe, importlib.import_module(f"{__package__}.{kind}"))
 
 
 def with_defaults(settings: Any, **defaults: Any) -> Any:

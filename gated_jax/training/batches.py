@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gated_jax._checks import check_counts
 from gated_jax._types import Key, Tree, to_host
 
 
@@ -105,8 +106,7 @@ def _epochs(batches: Iterable) -> Iterator:
 
 
 def _on_device(data: Tree, batch_size: int) -> Tree:
-    if batch_size < 1:
-        raise ValueError(f"`batch_size` must be at least 1, not {batch_size}")
+    check_counts(batch_size=batch_size)
     if not all(np.ndim(leaf) for leaf in jax.tree.leaves(data)):
         raise ValueError("with `batch_size`, `data` must hold arrays; a function or an iterable makes its own batches")
     counts = [len(array) for array in jax.tree.leaves(data)]
