@@ -6,10 +6,10 @@ probabilities passed up. Departures: AdamW with cosine decays, centring, CD-3 on
 drawn at random, all 60,000 images from the start, and fewer epochs of up-down than the paper's 359 (of 600 steps each).
 
 The figures are from one seed. The settings were chosen by training on 50,000 images and checking on the other 10,000,
-as `--validate` does; one other recipe, with CD-1 in the top layer, was also tested (11.4, 3.29 and 1.37).
+as `--validate` does. One other recipe had been scored on the test set before this one.
 
-**The published 1.25% is not reached.** This size has half the paper's greedy epochs and 15 of up-down. With 20,000
-steps a layer, the validation errors were 3.48, 2.47 and 1.22. `--full` is longer still, and has not been run.
+**The published 1.25% is not reached.** This size has half the paper's greedy epochs and 15 of up-down. `--full` is much
+longer, and has not been run.
 """
 
 import dataclasses

@@ -10,13 +10,11 @@ count. All runs of an encoder are one population in `fit`, from one seed and wit
 A pattern's *code* is the hidden state of least energy with the clean pattern clamped. A machine has *found* the codes
 at the first cycle at which all differ and none rests on a tie. That measure is ours, and a machine can lose its codes
 again, so the table also says how many hold them at the last cycle. Medians are over the runs that found them, and the
-4-2-4 runs are cut off at 2,000 cycles.
+4-2-4 runs are cut off at 2,000 cycles, which loses the slowest of them.
 
-Both counts fall short of the paper's. 4-2-4 has a long tail: in a separate simulation of the protocol, 980 of 1,000
-runs found the codes by 2,000 cycles and 999 by 20,000, with a median of 108. That simulation solved 8-3-8 about a third
-of the time. In its failed runs the weights grow to over 50 times the temperature, and patterns that share a code no
-longer part. Slower annealing, other noise, weight decay and proportional steps did not help. Keeping the weights to the
-hidden units within 30 did, in part: the *bounded* rows are that departure, with the bound chosen in the simulation.
+Both counts fall short of the paper's. In the 8-3-8 runs that fail, weights grow far past the temperature, and patterns
+that share a code can no longer part. The *bounded* rows keep the weights to the hidden units within 30. That is our
+departure, and the bound was chosen in a separate simulation of the protocol, not on these seeds.
 """
 
 import dataclasses

@@ -20,9 +20,9 @@ Each case first checks that both sides compute the same thing. The sides then ta
 the table has their medians. Our time is that of the public call, `fit` with its logging included, after it has
 compiled. A ratio under 1 is a loss. Times vary by 20-30% from run to run, and ratios by less.
 
-On a CPU the larger cases are bound by matrix products, which both sides must do. The two cores below reach about 145
-GFLOP/s, so the products alone take 0.63 ms of the first autoencoder step, 32 ms of the largest, 2.7 ms of the 784 x 500
-update, and 1.1 ms of its Gibbs sweep or AIS temperature. That is why those ratios stay low.
+On a CPU the larger cases are bound by matrix products, which both sides must do, so their ratios stay low. Those take
+91 MFLOP in the first autoencoder step, 4,600 in the largest, 392 in the 784 x 500 update, and 157 in its Gibbs sweep or
+AIS temperature.
 """
 
 
