@@ -53,7 +53,7 @@ def learner(
     optimizer: optax.GradientTransformation,
     chains: Chains,
     *,
-    centred: bool = False,
+    centred: bool | tuple[Scalar, Scalar] = False,
     noise: Noise = clean,
     penalty: Penalty | None = None,
 ) -> Learner:
@@ -63,7 +63,8 @@ def learner(
         optimizer: Any Optax optimizer.
         chains: From `cd`, `pcd` or `tempering`. The last two are refused for a model with a context.
         centred: Whether to take each step in terms of `v` and `h` less their running means (Montavon and Muller 2012).
-            That changes the path and not the model, and usually learns much better. Not for a model with a context.
+            That changes the path and not the model, and usually learns much better. A pair gives fixed offsets for
+            the two layers instead. Not for a model with a context.
         noise: Applied to each batch first, as `noise.binarise` is to grey pixels.
         penalty: `(view, v) -> scalar`, added to the loss, such as `sparsity(0.1)`.
     """
@@ -99,7 +100,13 @@ def learner(
         # Between steps the model is an ordinary one, so moving the offsets never changes its distribution.
         noise_key, key = jax.random.split(key)
         (model, v), (carry, offsets) = prepared(noise_key, state.params, batch), state.carry
-        offsets = offsets.towards(_mean_row(v), _mean_row(features(model, v)))
+        if isinstance(centred, tuple):
+            v_offset, h_offset = (
+                jnp.full(size, fixed, float) for size, fixed in zip(model.sizes, centred, strict=True)
+            )
+            offsets = offsets._replace(v=v_offset, h=h_offset)
+        else:
+            offsets = offsets.towards(_mean_row(v), _mean_row(features(model, v)))
 
         def in_centred_terms(key: Key, params: Bipartite, carry: Tree, v: Array) -> tuple[Array, Tree]:
             return penalised(key, params.shifted(offsets.v, offsets.h), carry, v)

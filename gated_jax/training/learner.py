@@ -89,6 +89,11 @@ def gradient(
     return Learner(init, step)
 
 
+def matrices(params: Tree) -> Tree:
+    """Which leaves have two axes or more. As Optax's `mask`, it spares biases from weight decay."""
+    return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
+
+
 def _keep(pick: Callable[[Tree], Tree], old: Tree, new: Tree) -> Tree:
     """`new`, but with the parts of `old` that `pick` selects."""
     leaves, structure = jax.tree.flatten(new)

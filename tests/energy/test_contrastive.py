@@ -25,11 +25,12 @@ def test_the_long_chain_gradient_is_that_of_the_likelihood():
     assert_close(difference(MIXED, state.params), expected, 0.015)
 
 
-def test_centred_steps_follow_the_centred_gradient_and_at_rate_zero_change_nothing():
+@pytest.mark.parametrize("centred", [True, (np.linspace(0, 1, 4), 0.2)])
+def test_centred_steps_follow_the_centred_gradient_and_at_rate_zero_change_nothing(centred):
     """Melchior, Fischer and Wiskott (2016) give the step in terms of the ordinary parameters."""
 
     def learner(rate):
-        return contrastive.learner(optax.sgd(rate), FIXED, centred=True)
+        return contrastive.learner(optax.sgd(rate), FIXED, centred=centred)
 
     step = jax.jit(lambda rate, state, v: learner(rate).step(KEY, state, v))
     state, seen = learner(0.0).init(BINARY), []
@@ -37,7 +38,7 @@ def test_centred_steps_follow_the_centred_gradient_and_at_rate_zero_change_nothi
         exact = Exact(state.params)
         h, negative_h = exact.features(v), exact.features(NEGATIVES)
         seen.append(np.r_[v.mean(0), h.mean(0)])
-        mu, lam = np.split(np.mean(seen, 0), [4])
+        mu, lam = np.split(np.mean(seen, 0), [4]) if centred is True else (centred[0], np.full(h.shape[1], 0.2))
         weights = (v - mu).T @ (h - lam) / 5 - (NEGATIVES - mu).T @ (negative_h - lam) / 3
         visible = v.mean(0) - NEGATIVES.mean(0) - weights @ lam
         hidden = h.mean(0) - negative_h.mean(0) - mu @ weights
