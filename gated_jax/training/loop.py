@@ -52,6 +52,7 @@ def fit(
     *,
     steps: int,
     batch_size: int | None = None,
+    same_batches: bool = False,
     log_every: int = 100,
     evaluate: Evaluate | None = None,
     evaluate_every: int | None = None,
@@ -72,6 +73,8 @@ def fit(
             A resumed run skips the batches that it has seen, so give it the iterable from its start.
         steps: The total, counting those that `directory` already holds.
         batch_size: Rows drawn at each step, with replacement. Data with no more rows than this is used whole.
+        same_batches: Whether a population's members all get the first one's batches. That is faster where a batch is
+            large beside the model, and compares settings more fairly.
         log_every: Steps in a chunk. Each chunk is one compiled call, and adds a record of its mean metrics.
         evaluate: `params -> {name: number}`, run outside the compiled step, on one member at a time.
             Its names must differ from those of the training metrics.
@@ -92,7 +95,7 @@ def fit(
     if steps < 0 or min(log_every, evaluate_every) < 1:
         raise ValueError("`steps` cannot be negative, and `log_every` and `evaluate_every` must be at least 1")
     source = Source(data, batch_size)
-    stepper = Stepper(key, learner, source.draw)
+    stepper = Stepper(key, learner, source.draw, same_batches=same_batches)
     position = Position(0, stepper.init(params), jnp.ones(stepper.key.shape, bool))
     history: list[Record] = []
 

@@ -15,6 +15,8 @@ from gated_jax.training.learner import Learner, State, Sweep
 
 Totals = dict[str, Array]
 
+_DRAWN_AT_ONCE = 50  # keys and batches: drawing those of one step costs as much as a small model's step
+
 # On a CPU, XLA's own matrix products make a step 10-30% faster than YNNPACK's for small matrices, and 10% slower for
 # large ones. The option is experimental, so it is passed only to the releases on which that was measured.
 _SMALL_MATRIX = 2**17
@@ -36,20 +38,24 @@ class _Fixed:
 class Stepper:
     """Applies a learner to one model or, where `key` is a vector of keys, to that many."""
 
-    def __init__(self, key: Key, learner: Learner | Sweep, draw: Draw) -> None:
+    def __init__(self, key: Key, learner: Learner | Sweep, draw: Draw, *, same_batches: bool) -> None:
         self.key = key if is_key(key) else jax.random.wrap_key_data(key)
         sweep = learner if isinstance(learner, Sweep) else Sweep(_Fixed(learner), {})
         self._make, self.values = sweep.make, sweep.values
-        self._draw = draw
+        self._draw, self._same_batches = draw, same_batches and self.key.ndim == 1
         if self.key.ndim > 1:
             raise ValueError(f"`key` must be one key or a vector of keys, not an array of shape {self.key.shape}")
         for name, value in self.values.items():
             if not self.key.ndim or value.shape[:1] != self.key.shape:
                 raise ValueError(f"a sweep needs one key for each value of `{name}`: use jax.random.split")
 
-    def identity(self) -> dict[str, int]:
+    def identity(self) -> dict[str, int | None]:
         """What can be checked of the key and the learner when a run resumes."""
-        return {"the random key's checksum": checksum(self.key), "the sweep's checksum": checksum(self.values)}
+        return {
+            "the random key's checksum": checksum(self.key),
+            "the sweep's checksum": checksum(self.values),
+            "same_batches": self._same_batches or None,
+        }
 
     def init(self, params: Tree) -> State:
         """The state before the first step."""
@@ -64,7 +70,8 @@ class Stepper:
         length = None if jax.default_backend() == "cpu" else stop - start
         small = all(leaf.size <= _SMALL_MATRIX for leaf in jax.tree.leaves(state.params))
         advance = _advance_small if small and length is None else _advance_any
-        return advance(self._make, self._draw, length, self.key, self.values, state, start, stop, operand)
+        batch_key = self.key[0] if self._same_batches else None
+        return advance(self._make, self._draw, length, self.key, batch_key, self.values, state, start, stop, operand)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -80,15 +87,18 @@ def _advance(
     draw: Draw,
     length: int | None,
     key: Key,
+    common_key: Key | None,
     values: Tree,
     state: State,
     start: Array,
     stop: Array,
     operand: Tree,
 ) -> tuple[State, Totals]:
-    def member(key: Key, values: Tree, state: State) -> tuple[State, Totals]:
+    def one(key: Key, values: Tree, state: State) -> tuple[State, Totals]:
         def randomness(index: Array) -> tuple[Key, Tree]:
             batch_key, step_key = jax.random.split(jax.random.fold_in(key, index))
+            if common_key is not None:
+                batch_key = jax.random.split(jax.random.fold_in(common_key, index))[0]
             return step_key, draw.ticket(batch_key, operand)
 
         @jax.jit  # so that `eval_shape` and the loop share one trace
@@ -103,12 +113,19 @@ def _advance(
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, state, *randomness(start))[1])
         if "loss" not in zeros or any(total.ndim for total in zeros.values()):
             raise ValueError("a learner's step must return scalar metrics, with `loss` among them")
+
+        def block(index: Array, carried: tuple[State, Totals]) -> tuple[State, Totals]:
+            first = start + index * _DRAWN_AT_ONCE
+            drawn = jax.vmap(randomness)(first + jnp.arange(_DRAWN_AT_ONCE))
+            count = jnp.minimum(stop - first, _DRAWN_AT_ONCE)
+            return jax.lax.fori_loop(0, count, lambda i, carried: body(carried, member(drawn, i)), carried)
+
         if length is None:
-            return jax.lax.fori_loop(start, stop, lambda i, carried: body(carried, randomness(i)), (state, zeros))
+            return jax.lax.fori_loop(0, -((start - stop) // _DRAWN_AT_ONCE), block, (state, zeros))
         drawn = jax.vmap(randomness)(start + jnp.arange(length))
         return jax.lax.scan(lambda *each: (body(*each), None), (state, zeros), drawn)[0]
 
-    return _each_member(member, key)(key, values, state)
+    return _each_member(one, key)(key, values, state)
 
 
 _advance_any = jax.jit(_advance, static_argnums=(0, 1, 2))
@@ -127,7 +144,7 @@ def keep_finite(healthy: Array, old: State, new: State, loss: Array) -> tuple[Ar
     return _each_member(member, healthy)(healthy, old, new, loss)
 
 
-def member(population: Tree, index: int) -> Tree:
+def member(population: Tree, index: int | np.integer | Array) -> Tree:
     """One member of a population's parameters."""
     return jax.tree.map(lambda leaf: leaf[index], population)
 

@@ -53,6 +53,20 @@ def test_fit_equals_a_numpy_loop(data, batch_at):
     assert_close([record["loss"] for record in result.history], [np.mean(losses[i : i + 3]) for i in (0, 3, 6)])
 
 
+def test_a_long_chunk_takes_the_steps_of_short_ones():
+    assert_close(fit(steps=123, log_every=200).params, fit(steps=123).params, 1e-6)
+
+
+def test_members_can_share_the_first_ones_batches_and_keep_their_own_noise():
+    def seen(key, state, batch):
+        return state, {"loss": batch[0].sum(), "noise": jax.random.uniform(key)}
+
+    options = {"key": KEYS, "params": POPULATION, "learner": training.Learner(training.State, seen)}
+    apart, shared = (fit(same_batches=same, **options).history[-1] for same in (False, True))
+    assert_close(shared["loss"], [apart["loss"][0]] * 3)
+    assert shared["noise"] == apart["noise"] and len(set(apart["loss"])) == 3
+
+
 def test_a_raw_key_equals_a_typed_one():
     assert_close(fit(key=jax.random.key_data(KEY)).params, fit().params)
 
