@@ -4,7 +4,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gated_jax import data, energy, errors, gating, noise, plots, recipes, relational, training, units
+    from gated_jax import (
+        data,
+        energy,
+        errors,
+        gating,
+        layers,
+        memory,
+        noise,
+        plots,
+        recipes,
+        relational,
+        training,
+        units,
+    )
     from gated_jax.recipes.driver import train
     from gated_jax.recipes.run import Run, load
 
@@ -15,7 +28,9 @@ __all__ = [
     "energy",
     "errors",
     "gating",
+    "layers",
     "load",
+    "memory",
     "noise",
     "plots",
     "recipes",

@@ -46,15 +46,13 @@ class Predict(_OnRun):
     """Where to write the outputs."""
 
     def execute(self) -> None:
-        from gated_jax.data.files import write_arrays
-        from gated_jax.recipes.recipe import recipe_for
+        from gated_jax.recipes.outputs import write_predictions
 
         if self.out.exists() and self.data.exists() and self.out.samefile(self.data):
             raise InputError(f"--out would overwrite the input {self.data}")
         run = gated_jax.load(self.run)
-        outputs = run.predict(**recipe_for(run.kind).read_inputs(self.data))
-        write_arrays(self.out, outputs)
-        _say(f"wrote {', '.join(f'{name} {array.shape}' for name, array in outputs.items())} to {self.out}")
+        outputs = run.predict(**run.predictor().read_inputs(self.data))
+        _say(f"wrote {write_predictions(self.out, outputs)} to {self.out}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,18 +60,43 @@ class Sample(_OnRun):
     """Generate from a trained model."""
 
     out: Path | None = None
-    """A .png, .npz, .npy or .csv file. By default RUN/samples.png."""
+    """A .png, .npz, .npy or .csv file, by default RUN/samples.png. Text goes to any file, or to the screen."""
     seed: int = 0
     """The seed of the samples."""
-    count: int = 100
-    """How many."""
+    count: int | None = None
+    """How many. By default 100."""
 
     def execute(self) -> None:
-        from gated_jax.recipes.samples import writer_for
+        from gated_jax.recipes.outputs import write_samples
 
+        options = {
+            name: value for name, value in vars(self).items() if name not in ("run", "out") and value is not None
+        }
+        samples = gated_jax.load(self.run).sample(**options)
+        if "text" in samples and self.out is None:
+            print(samples["text"])
+            return
         out = self.out or self.run / "samples.png"
-        writer_for(out)(gated_jax.load(self.run).sample(seed=self.seed, count=self.count))
-        _say(f"wrote {self.count} samples to {out}")
+        write_samples(out, samples)
+        _say(f"wrote the samples to {out}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Ask(_OnRun):
+    """Ask a memory network about a story, and see which facts each hop read."""
+
+    story: tyro.conf.Positional[str | None] = None
+    """Such as "Mary went to the garden. Where is Mary?". By default it is read from standard input."""
+
+    def execute(self) -> None:
+        import rich
+
+        from gated_jax.recipes.memn2n import attention_tables
+
+        run = gated_jax.load(self.run)
+        if run.kind != "memn2n":
+            raise InputError(f"only a run of memn2n answers questions, and {self.run} is of {run.kind}")
+        rich.print(*attention_tables(run, sys.stdin.read() if self.story is None else self.story))
 
 
 def _one_of(commands: dict[str, Any]) -> Any:
@@ -101,7 +124,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            commands = _one_of({"train": Train, "evaluate": Evaluate, "predict": Predict, "sample": Sample})
+            commands = _one_of({"train": Train, "evaluate": Evaluate, "predict": Predict, "sample": Sample, "ask": Ask})
             config = (tyro.conf.OmitArgPrefixes, tyro.conf.OmitSubcommandPrefixes)
             tyro.cli(commands, args=arguments, prog="gated-jax", description=gated_jax.__doc__, config=config).execute()
     except (GatedJaxError, OSError) as error:

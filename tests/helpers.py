@@ -1,9 +1,11 @@
 """Comparisons, small gates, and the plain NumPy that they are checked against."""
 
+import json
+
 import jax
 import numpy as np
 
-from gated_jax import gating
+from gated_jax import cli, gating
 
 KEY = jax.random.key(7)
 SIZES = (5, 3, 2)
@@ -35,6 +37,21 @@ def assert_same(actual, expected):
     assert_close(actual, expected, 0 if jax.default_backend() == "cpu" else 1e-4)
 
 
+def command(*words):
+    return cli.main([str(word) for word in words])
+
+
+def metrics(run):
+    return json.loads((run / "metrics.json").read_text())
+
+
+def assert_refused(status, capsys, message):
+    out, err = capsys.readouterr()
+    assert (status, out, err.count("\n")) == (1, "", 1), err
+    assert err.startswith("gated-jax: error: ")
+    assert message in err
+
+
 def normal(seed, *shape):
     return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
 
@@ -44,8 +61,12 @@ def random_gate(core="factored", sizes=None, **options):
     if core != "dense":
         options = {"shared": False} | options
     sizes = sizes or (SHARED_SIZES if options.get("shared") else SIZES)
-    shapes = jax.eval_shape(lambda: getattr(gating, core)(KEY, sizes, **({"tied": True} | CORES[core] | options)))
-    leaves, form = jax.tree.flatten(shapes)
+    return randomised(lambda: getattr(gating, core)(KEY, sizes, **({"tied": True} | CORES[core] | options)))
+
+
+def randomised(init):
+    """A model of the form that `init()` gives, whose every array is far from zero."""
+    leaves, form = jax.tree.flatten(jax.eval_shape(init))
     return form.unflatten(jax.device_put(0.5 * normal(100 + i, *leaf.shape)) for i, leaf in enumerate(leaves))
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import gated_jax
-from gated_jax import cli, gating, plots
+from gated_jax import gating, plots
 from gated_jax.recipes import driver
 from gated_jax.relational import relative_error
-from tests.helpers import assert_same
+from tests.helpers import assert_refused, assert_same, command
 
 X_UNITS, Y_UNITS = np.array([1e-8, 1e-3, 1, 1e4, 1e9, 5]), np.array([1e12, 3e11, 2e12, 1e12, 5e11, 1e12, 1e12])
 SMALL = ["--factors", 24, "--mappings", 2]
@@ -28,21 +28,10 @@ TRAIN, TEST = pairs(1, 4000), pairs(2, 60)
 X, Y = TEST["x"], TEST["y"]
 
 
-def command(*arguments):
-    return cli.main(list(map(str, arguments)))
-
-
 def train(folder, out, *options):
     return command(
         "train", "gae", "--data", folder / "train.npz", "--test-data", folder / "test.npz", "--out", out, *options
     )
-
-
-def assert_refused(status, capsys, message):
-    out, err = capsys.readouterr()
-    assert (status, out, err.count("\n")) == (1, "", 1), err
-    assert err.startswith("gated-jax: error: ")
-    assert message in err
 
 
 @pytest.fixture(scope="module")

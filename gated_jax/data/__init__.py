@@ -1,28 +1,40 @@
 """Generated tasks, public data sets, and readers for users' files. Everything here is NumPy on the host."""
 
+from gated_jax.data.babi_tasks import babi
 from gated_jax.data.files import read_arrays
 from gated_jax.data.matrices import read_matrix
 from gated_jax.data.natural import grey, normalise_contrast, patches, photographs, whiten
 from gated_jax.data.pairs import Pairs, analogy_partners, random_dots, rotated, shift_grid, shifted
 from gated_jax.data.public import mnist, small_digits, stereo_pair
 from gated_jax.data.scaling import Scaling
+from gated_jax.data.stories import Question, parse_stories, read_stories
+from gated_jax.data.vocabulary import encode, supervised, unknown_words, vocabulary_of, with_ngrams
 
 __all__ = [
     "Pairs",
+    "Question",
     "Scaling",
     "analogy_partners",
+    "babi",
+    "encode",
     "grey",
     "mnist",
     "normalise_contrast",
+    "parse_stories",
     "patches",
     "photographs",
     "random_dots",
     "read_arrays",
     "read_matrix",
+    "read_stories",
     "rotated",
     "shift_grid",
     "shifted",
     "small_digits",
     "stereo_pair",
+    "supervised",
+    "unknown_words",
+    "vocabulary_of",
     "whiten",
+    "with_ngrams",
 ]

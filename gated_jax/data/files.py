@@ -6,11 +6,9 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from gated_jax._atomic import replacing
 from gated_jax.errors import InputError
 
 
@@ -34,12 +32,6 @@ def read_arrays(
             raise InputError(f"{path} holds arrays whose names differ only in case: {held}")
         arrays = {name: np.asarray(archive[keys[0]]) for name, keys in matches.items() if keys}
     return checked_arrays(arrays, labels=labels, source=f"{path}: ")
-
-
-def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    """Writes an `.npz` file under exactly this name."""
-    with replacing(path) as file:
-        np.savez(file, **arrays)
 
 
 def checked_arrays(
@@ -79,8 +71,18 @@ def _labels(array: np.ndarray, name: str) -> np.ndarray:
     return array
 
 
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A UTF-8 file, with any BOM dropped and each line ending as one newline."""
+    with opened(Path(path), "UTF-8 text (save it as UTF-8)"):
+        text = Path(path).read_text("utf-8-sig")
+    if "\0" in text:
+        raise InputError(f"{path} holds zero bytes, so it is not UTF-8 text: save it as UTF-8")
+    return text
+
+
 @contextlib.contextmanager
 def opened(path: Path, expected: str) -> Iterator[None]:
+    """Turns a fault in reading a file into an `InputError`."""
     try:
         yield
     except InputError:

@@ -10,10 +10,12 @@ from gated_jax.data.matrices import read_array
 from gated_jax.errors import InputError
 
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist/"
+_BABI = "https://s3.amazonaws.com/text-datasets/babi_"
 _STEREO = "https://gitlab.com/scikit-image/data/-/raw/5c090b56df3988d988ff97928e2ef2d2cbe38e1b/"
 
-# Each file's place in the data folder, the folder that it is downloaded from, and its SHA-256.
+# Each file's place in the data folder, what precedes its name in its address, and its SHA-256.
 FILES = {
+    "babi/tasks_1-20_v1-2.tar.gz": (_BABI, "84f5296ab9a1ad0dc9464e08c491d65cd08830fca3acae9ab86f75e0fb81573c"),
     "mnist/train-images-idx3-ubyte.gz": (_MNIST, "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609"),
     "mnist/train-labels-idx1-ubyte.gz": (_MNIST, "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c"),
     "mnist/t10k-images-idx3-ubyte.gz": (_MNIST, "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6"),

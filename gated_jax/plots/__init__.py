@@ -2,12 +2,14 @@
 
 from gated_jax.plots.curves import comparison, learning_curves
 from gated_jax.plots.images import filters, image_grid, image_rows
+from gated_jax.plots.memory import attention, machine_trace
 from gated_jax.plots.page import report
 from gated_jax.plots.relations import analogies, filter_pairs, flow, flow_fields
 from gated_jax.plots.style import image_shape
 
 __all__ = [
     "analogies",
+    "attention",
     "comparison",
     "filter_pairs",
     "filters",
@@ -17,5 +19,6 @@ __all__ = [
     "image_rows",
     "image_shape",
     "learning_curves",
+    "machine_trace",
     "report",
 ]

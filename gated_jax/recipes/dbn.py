@@ -19,7 +19,7 @@ from gated_jax.data import read_arrays, read_matrix, small_digits
 from gated_jax.data.scaling import as_rows
 from gated_jax.energy import contrastive, dbn
 from gated_jax.errors import InputError
-from gated_jax.recipes import samples
+from gated_jax.recipes import outputs
 from gated_jax.recipes.recipe import (
     Arrays,
     Json,
@@ -27,6 +27,7 @@ from gated_jax.recipes.recipe import (
     Plan,
     Trained,
     given_matrix,
+    given_or_builtin,
     hold_out_rows,
     open_ended_decay,
     with_defaults,
@@ -35,14 +36,17 @@ from gated_jax.recipes.settings import Dbn
 
 SELECT_BY = "train_error"
 
-split = hold_out_rows
 
 _MOST_CLASSES = 1000
 
 
+def datasets(settings: Dbn) -> tuple[Arrays, Arrays]:
+    return given_or_builtin(settings, builtin, read, hold_out_rows)
+
+
 def builtin() -> tuple[Arrays, Arrays]:
     """8 x 8 digits."""
-    return split(dict(zip(("x", "label"), small_digits(), strict=True)))
+    return hold_out_rows(dict(zip(("x", "label"), small_digits(), strict=True)))
 
 
 def read(path: Path) -> Arrays:
@@ -108,7 +112,7 @@ def pictures(trained: Trained, data: Arrays) -> Json:
     figures = {"The first layer's weights.": plots.filters(trained.model["generator"].layers[0].weights, shape)}
     if len(trained.facts["classes"]) <= 20:
         generated = sample(trained, jax.random.key(0), 12 * len(trained.facts["classes"]))
-        figures["Independent samples, with a row for each class."] = samples.picture(generated)
+        figures["Independent samples, with a row for each class."] = outputs.picture(generated)
     return figures
 
 
@@ -123,7 +127,7 @@ def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
     return {"label": classes[probabilities.argmax(1)], "probabilities": probabilities, "classes": classes}
 
 
-def sample(trained: Trained, key: Key, count: int) -> Arrays:
+def sample(trained: Trained, key: Key, count: int = 100) -> Arrays:
     """The classes take turns."""
     low, extent, classes = (np.array(trained.facts[name]) for name in ("low", "range", "classes"))
     label = np.arange(count) % len(classes)

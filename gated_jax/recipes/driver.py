@@ -11,7 +11,7 @@ import numpy as np
 
 from gated_jax import training
 from gated_jax._atomic import write_text
-from gated_jax.errors import InputError, RunError
+from gated_jax.errors import RunError
 from gated_jax.recipes.environment import environment
 from gated_jax.recipes.recipe import Arrays, Json, Recipe, recipe_for, row_count
 from gated_jax.recipes.run import Run, load
@@ -25,12 +25,12 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
     recipe = recipe_for(settings.kind)
     directory = Path(settings.out or Path("runs") / settings.kind)
     _check_ours(directory)
-    train_data, test_data = _data(recipe, settings)
+    train_data, test_data = recipe.datasets(settings)
     settings, facts = recipe.prepare(settings, train_data)
     plan = recipe.plan(settings, facts, train_data, test_data)
     spec = {
         "recipe": settings.kind,
-        "the training data's checksum": checksum(train_data),
+        "the training data's checksum": checksum({k: v for k, v in train_data.items() if v.dtype != object}),
         "settings": settings.of_model(),
         "facts": facts,
     }
@@ -50,13 +50,15 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
             params,
             steps=settings.steps,
             evaluate=plan.evaluate,
-            evaluate_every=500,
+            log_every=plan.log_every,
+            evaluate_every=5 * plan.log_every,
             directory=directory,
         )
         described = {"settings": {"model": settings.kind, **dataclasses.asdict(settings)}, "environment": environment()}
         write_text(directory / "settings.json", as_text(described))
         run = load(directory)
         sizes = {"steps": run.step, "train_rows": row_count(train_data), "test_rows": row_count(test_data)}
+        sizes = {name: size for name, size in sizes.items() if size}  # a task that is drawn afresh has no rows
         run = dataclasses.replace(run, metrics=_figures(recipe, run, test_data) | sizes)
         write_text(directory / "metrics.json", as_text(run.metrics))
         write_text(directory / "report.html", _report(recipe, run, test_data, described))
@@ -80,15 +82,6 @@ def _check_same_recipe(directory: Path, kind: str) -> None:
     """`fit` would refuse too, but only after the earlier phases had been trained into another run's folder."""
     if (saved := latest(directory)) and (other := saved.spec["given"].get("recipe")) != kind:
         raise RunError(f"{directory} holds another run, of {other or 'a model saved by `fit`'}. Use another folder")
-
-
-def _data(recipe: Recipe, settings: Settings) -> tuple[Arrays, Arrays]:
-    if settings.data is None:
-        if settings.test_data is not None:
-            raise InputError("--test-data needs --data")
-        return recipe.builtin()
-    data = recipe.read(Path(settings.data))
-    return recipe.split(data) if settings.test_data is None else (data, recipe.read(Path(settings.test_data)))
 
 
 def _figures(recipe: Recipe, run: Run, data: Arrays) -> Json:

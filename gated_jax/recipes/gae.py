@@ -20,6 +20,7 @@ from gated_jax.recipes.recipe import (
     Json,
     Plan,
     Trained,
+    given_or_builtin,
     hold_out_rows,
     open_ended_decay,
     row_count,
@@ -31,8 +32,11 @@ from gated_jax.relational import gae, probe_accuracy, relative_error
 
 SELECT_BY = "loss"
 
-split = hold_out_rows
 _analogy = jax.jit(gae.analogy)
+
+
+def datasets(settings: Gae) -> tuple[Arrays, Arrays]:
+    return given_or_builtin(settings, builtin, read, hold_out_rows)
 
 
 def builtin() -> tuple[Arrays, Arrays]:
@@ -145,10 +149,6 @@ def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
         layers["h"] = as_rows(inputs["h"], trained.model.sizes[-1:], "h").astype(np.float32)
     result = np.asarray(gating.infer(trained.model, *map(layers.get, "xyh")))
     return {missing: result if missing == "h" else scalings[missing].invert(result)}
-
-
-def sample(trained: Trained, key: Key, count: int) -> Arrays:
-    raise InputError("a gated autoencoder does not generate: `predict` gives y from x and h")
 
 
 def _init(settings: Gae, x_width: int, y_width: int, key: Key) -> Gate:

@@ -15,7 +15,7 @@ from gated_jax.energy import hopfield
 from gated_jax.errors import InputError
 from gated_jax.recipes import settings as options
 from gated_jax.recipes.coding import two_levels
-from gated_jax.recipes.recipe import Arrays, Json, Plan, Trained, given_matrix
+from gated_jax.recipes.recipe import Arrays, Json, Plan, Trained, given_matrix, given_or_builtin
 from gated_jax.training import Learner, State
 
 SELECT_BY = "loss"
@@ -24,16 +24,20 @@ _MOST_UNITS = 16_384  # whose weights take 1 GB
 _FLIPPED = 0.1
 
 
+def datasets(settings: options.Hopfield) -> tuple[Arrays, Arrays]:
+    return given_or_builtin(settings, builtin, read, _all_for_both)
+
+
 def builtin() -> tuple[Arrays, Arrays]:
     """The digits 0 to 9, at 32 x 32 pixels."""
-    return split({"x": (ndimage.zoom(small_digits()[0][:10], (1, 4, 4)) > 0.5).astype(np.uint8)})
+    return _all_for_both({"x": (ndimage.zoom(small_digits()[0][:10], (1, 4, 4)) > 0.5).astype(np.uint8)})
 
 
 def read(path: Path) -> Arrays:
     return {"x": read_matrix(path)}
 
 
-def split(data: Arrays) -> tuple[Arrays, Arrays]:
+def _all_for_both(data: Arrays) -> tuple[Arrays, Arrays]:
     """A memory is tested on what it stored."""
     return data, data
 
@@ -104,7 +108,7 @@ def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
     return {"recalled": values.astype(dtype), "converged": np.asarray(settling.converged)}
 
 
-def sample(trained: Trained, key: Key, count: int) -> Arrays:
+def sample(trained: Trained, key: Key, count: int = 100) -> Arrays:
     """The states that random ones settle into: memories, their negatives, and mixtures of them."""
     states, _ = hopfield.recall(trained.model, jax.random.rademacher(key, (count, trained.model.size), float))
     low, high = trained.facts["levels"]

@@ -1,6 +1,6 @@
 """The only classes that opening a saved run may build. Their names and fields are part of the stored format."""
 
-from gated_jax import energy, gating, units
+from gated_jax import energy, gating, layers, memory, units
 
 KINDS: dict[str, type] = {
     kind.__name__: kind
@@ -24,5 +24,12 @@ KINDS: dict[str, type] = {
         energy.boltzmann.Boltzmann,
         energy.rbm.RBM,
         energy.dbn.DBN,
+        layers.Linear,
+        memory.ntm.NTM,
+        memory.sentences.Encoding,
+        memory.memn2n.MemN2N,
+        memory.qrn.QRN,
+        memory.memnn.MemNN,
+        memory.memnn.Scorer,
     )
 }

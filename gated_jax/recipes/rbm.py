@@ -14,7 +14,7 @@ from gated_jax import noise
 from gated_jax._types import Key
 from gated_jax.data import read_matrix, small_digits
 from gated_jax.energy import Bipartite, contrastive, likelihood, rbm
-from gated_jax.recipes import samples
+from gated_jax.recipes import outputs
 from gated_jax.recipes.coding import Coding
 from gated_jax.recipes.recipe import (
     Arrays,
@@ -22,6 +22,7 @@ from gated_jax.recipes.recipe import (
     Plan,
     Trained,
     given_matrix,
+    given_or_builtin,
     hold_out_rows,
     open_ended_decay,
     with_defaults,
@@ -30,12 +31,14 @@ from gated_jax.recipes.settings import Rbm
 
 SELECT_BY = "train_reconstruction_error"
 
-split = hold_out_rows
+
+def datasets(settings: Rbm) -> tuple[Arrays, Arrays]:
+    return given_or_builtin(settings, builtin, read, hold_out_rows)
 
 
 def builtin() -> tuple[Arrays, Arrays]:
     """8 x 8 digits, thresholded."""
-    return split({"x": (small_digits()[0] >= 0.5).astype(np.uint8)})
+    return hold_out_rows({"x": (small_digits()[0] >= 0.5).astype(np.uint8)})
 
 
 def read(path: Path) -> Arrays:
@@ -127,7 +130,7 @@ def pictures(trained: Trained, data: Arrays) -> Json:
     images = {name: each.reshape(-1, *shape) for name, each in filled.items()}
     return {
         "The hidden units' weights.": plots.filters(coding.spread_out(np.asarray(trained.model.weights).T).T, shape),
-        "Independent samples.": samples.picture(_sample(trained, jax.random.key(0), 50, sweeps=1000)),
+        "Independent samples.": outputs.picture(_sample(trained, jax.random.key(0), 50, sweeps=1000)),
         "Missing values, filled in with their means.": plots.image_rows(
             images, scale_of=dict.fromkeys(images, "held out")
         ),
@@ -149,7 +152,7 @@ def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
     return {"h": np.asarray(rbm.features(trained.model, layer))} | filled
 
 
-def sample(trained: Trained, key: Key, count: int) -> Arrays:
+def sample(trained: Trained, key: Key, count: int = 100) -> Arrays:
     return _sample(trained, key, count, sweeps=5000)
 
 

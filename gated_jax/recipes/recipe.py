@@ -13,7 +13,7 @@ import optax
 from gated_jax._types import Key, Scalar, Tree
 from gated_jax.data.files import checked
 from gated_jax.errors import InputError, RunError
-from gated_jax.recipes.settings import RECIPES
+from gated_jax.recipes.settings import RECIPES, Settings
 from gated_jax.training import Learner
 
 Arrays = dict[str, np.ndarray]
@@ -39,6 +39,7 @@ class Plan(NamedTuple):
     batch_size: int | None
     evaluate: Callable[[Tree], Mapping[str, Any]] | None
     before: Sequence[Phase] = ()
+    log_every: int = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,14 +58,11 @@ class Recipe(Protocol):
     SELECT_BY: str
     """The entry of the history whose lowest value picks a population's best member. Never a figure on test data."""
 
-    def builtin(self) -> tuple[Arrays, Arrays]:
-        """Training and test data that need no file."""
+    def datasets(self, settings: Any) -> tuple[Arrays, Arrays]:
+        """The training and test data that the settings ask for. Most recipes call `given_or_builtin`."""
 
     def read(self, path: Path) -> Arrays:
         """A user's file."""
-
-    def split(self, data: Arrays) -> tuple[Arrays, Arrays]:
-        """Training and test data, from training data alone."""
 
     def prepare(self, settings: Any, train: Arrays) -> tuple[Any, Json]:
         """The settings with every default that depends on the data filled in, and the facts to save."""
@@ -78,21 +76,46 @@ class Recipe(Protocol):
     def pictures(self, trained: Trained, data: Arrays) -> dict[str, Any]:
         """Figures for the report, by their captions."""
 
-    def read_inputs(self, path: Path) -> Arrays:
-        """A user's file of inputs to `predict`."""
+
+@runtime_checkable
+class Predictor(Protocol):
+    """What a recipe adds to offer `predict`. An output named `text` is written as text, and others as an .npz."""
+
+    def read_inputs(self, path: Path) -> dict[str, Any]:
+        """A user's file of inputs."""
 
     def predict(self, trained: Trained, inputs: dict[str, Any]) -> Arrays:
         """The model's outputs, in the data's own units."""
 
-    def sample(self, trained: Trained, key: Key, count: int) -> Arrays:
-        """What the model generates, under `samples` and in the data's own units."""
+
+@runtime_checkable
+class Sampler(Protocol):
+    """What a recipe adds to offer `sample`."""
+
+    sample: Callable[..., Arrays]
+    """`sample(trained, key, count=..., **options)` gives `samples`, in the data's own units, or `text`."""
 
 
 def recipe_for(kind: str | None) -> Recipe:
     """The recipe of a model kind."""
-    if kind not in RECIPES:
+    if kind is None or kind not in RECIPES:
         raise RunError("this run was not made by a recipe of this release, so it offers only its `model`")
-    return cast(Recipe, importlib.import_module(f"{__package__}.{kind}"))
+    return cast(Recipe, importlib.import_module(f"{__package__}.{kind.replace('-', '_')}"))
+
+
+def given_or_builtin(
+    settings: Settings,
+    builtin: Callable[[], tuple[Arrays, Arrays]],
+    read: Callable[[Path], Arrays],
+    split: Callable[[Arrays], tuple[Arrays, Arrays]],
+) -> tuple[Arrays, Arrays]:
+    """Training and test data: the `builtin` ones, the user's two files, or one file that is `split`."""
+    if settings.data is None:
+        if settings.test_data is not None:
+            raise InputError("--test-data needs --data")
+        return builtin()
+    data = read(Path(settings.data))
+    return split(data) if settings.test_data is None else (data, read(Path(settings.test_data)))
 
 
 def with_defaults(settings: Any, **defaults: Any) -> Any:
@@ -109,7 +132,7 @@ def given_matrix(inputs: dict[str, Any], *, missing: bool = False) -> np.ndarray
 
 def row_count(data: Arrays) -> int:
     """The number of examples."""
-    return len(next(iter(data.values())))
+    return len(next(iter(data.values()), ()))
 
 
 def take(data: Arrays, rows: np.ndarray | slice) -> Arrays:

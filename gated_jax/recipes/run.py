@@ -1,9 +1,11 @@
 """A saved run, opened for use."""
 
 import dataclasses
+import inspect
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import ArrayLike
 from gated_jax._types import Tree
 from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.kinds import KINDS
-from gated_jax.recipes.recipe import Arrays, Json, Trained, recipe_for
+from gated_jax.recipes.recipe import Arrays, Json, Predictor, Sampler, Trained, recipe_for
 from gated_jax.recipes.settings import RECIPES
 from gated_jax.training import checkpoints, member
 from gated_jax.training.history import Record, read_history
@@ -53,13 +55,23 @@ class Run(Trained):
 
     def predict(self, **inputs: ArrayLike) -> Arrays:
         """Applies the model to new data, one example a row: `run.predict(x=x, y=y)["h"]`."""
-        return recipe_for(self.kind).predict(self, inputs)
+        return self.predictor().predict(self, inputs)
 
-    def sample(self, *, seed: int, count: int = 100) -> Arrays:
-        """What a generative model generates, under `samples`, in the data's own units."""
-        if count < 1 or not 0 <= seed < 2**31:
-            raise InputError(f"the count must be at least 1 and the seed from 0 to 2^31, not {count} and {seed}")
-        return recipe_for(self.kind).sample(self, jax.random.key(seed), count)
+    def predictor(self) -> Predictor:
+        """The recipe, if it offers `predict`."""
+        if not isinstance(recipe := recipe_for(self.kind), Predictor):
+            raise InputError(f"a run of {self.kind} has nothing to predict: try `sample` or `evaluate`")
+        return recipe
+
+    def sample(self, *, seed: int, **options: Any) -> Arrays:
+        """What a generative model generates: `count` of `samples` in the data's own units, or `text`."""
+        if not isinstance(recipe := recipe_for(self.kind), Sampler):
+            raise InputError(f"a run of {self.kind} does not generate: try `predict`")
+        if unknown := options.keys() - inspect.signature(recipe.sample).parameters.keys():
+            raise InputError(f"a run of {self.kind} takes no {min(unknown)} for its samples")
+        if options.get("count", 1) < 1 or not 0 <= seed < 2**31:
+            raise InputError("the count must be at least 1, and the seed from 0 to 2^31")
+        return recipe.sample(self, jax.random.key(seed), **options)
 
     def __repr__(self) -> str:
         return f"Run({self.kind or 'fit'} in {self.directory}, step {self.step}, metrics={self.metrics})"

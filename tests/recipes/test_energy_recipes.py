@@ -6,24 +6,9 @@ import pytest
 from scipy import stats
 
 import gated_jax
-from gated_jax import cli
 from gated_jax.energy import rbm
 from gated_jax.recipes.coding import Coding
-
-
-def command(*words):
-    return cli.main([str(word) for word in words])
-
-
-def metrics(run):
-    return json.loads((run / "metrics.json").read_text())
-
-
-@pytest.fixture(autouse=True)
-def no_report(monkeypatch, request):
-    """Pictures take most of a tiny run's time, so only one test of each recipe draws them."""
-    if "report" not in request.node.name:
-        monkeypatch.setattr("gated_jax.recipes.driver._report", lambda *_: "")
+from tests.helpers import command, metrics
 
 
 def test_hopfield_recalls_in_the_coding_it_is_given_and_writes_a_report(tmp_path, rng):

@@ -1,4 +1,4 @@
-"""Samples as a picture or a file."""
+"""Samples and predictions as a picture or a file."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gated_jax._atomic import replacing
+from gated_jax._atomic import replacing, write_text
 from gated_jax.errors import InputError
 from gated_jax.recipes.recipe import Arrays
 
@@ -33,13 +33,21 @@ _FORMATS: dict[str, Callable[[BinaryIO, Any], object]] = {
 }
 
 
-def writer_for(path: Path) -> Callable[[Arrays], None]:
-    """A function that writes samples in the format that the path's suffix names."""
+def write_samples(path: Path, arrays: Arrays) -> None:
+    """Writes text as it is, and other samples in the format that the path's suffix names."""
+    if "text" in arrays:
+        return write_text(path, str(arrays["text"]))
     if path.suffix.lower() not in _FORMATS:
         raise InputError(f"cannot write samples to {path}: its name must end in {', '.join(_FORMATS)}")
+    with replacing(path) as file:
+        _FORMATS[path.suffix.lower()](file, arrays)
 
-    def write(arrays: Arrays) -> None:
-        with replacing(path) as file:
-            _FORMATS[path.suffix.lower()](file, arrays)
 
-    return write
+def write_predictions(path: Path, arrays: Arrays) -> str:
+    """Writes text, or else an .npz under exactly this name, and says what it holds."""
+    if "text" in arrays:
+        write_text(path, str(arrays["text"]))
+        return f"{len(str(arrays['text']).splitlines())} lines"
+    with replacing(path) as file:
+        _FORMATS[".npz"](file, arrays)
+    return ", ".join(f"{name} {array.shape}" for name, array in arrays.items())

@@ -1,0 +1,89 @@
+"""From questions in words to arrays of word numbers."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gated_jax.data.stories import Question, Sentence
+
+
+class Encoded(NamedTuple):
+    """Word numbers, with 0 for no word.
+
+    Attributes:
+        memory: `(questions, slots, words)`: the latest facts, the most recent first.
+        question: `(questions, words)`.
+        answer: `(questions,)`, and 0 where it is not given or not in the vocabulary.
+    """
+
+    memory: np.ndarray
+    question: np.ndarray
+    answer: np.ndarray
+
+
+def vocabulary_of(questions: Sequence[Question]) -> list[str]:
+    """The empty word that stands for padding, then the answers and the items of those that are lists, then the rest."""
+    answers = {word for each in questions if each.answer for word in (each.answer, *each.answer.split(",")) if word}
+    return ["", *sorted(answers), *sorted(set().union(*sentences_of(questions)) - answers)]
+
+
+def sentences_of(questions: Sequence[Question]) -> set[Sentence]:
+    """The distinct facts and questions."""
+    return {sentence for question in questions for sentence in (*question.facts, question.words)}
+
+
+def unknown_words(questions: Sequence[Question], vocabulary: Sequence[str]) -> list[str]:
+    """The words of facts and questions that `encode` would leave blank."""
+    return sorted(set().union(*sentences_of(questions)).difference(vocabulary))
+
+
+def encode(questions: Sequence[Question], vocabulary: Sequence[str], *, slots: int, words: int = 0) -> Encoded:
+    """Keeps each story's last `slots` facts. Sentences are padded to the longest, or to `words` if that is more."""
+    numbers = {word: number for number, word in enumerate(vocabulary)}
+    distinct = [(), *sentences_of(questions)]
+    rows = {sentence: row for row, sentence in enumerate(distinct)}
+    table = np.zeros((len(distinct), max(words, *map(len, distinct))), np.min_scalar_type(len(vocabulary)))
+    for row, sentence in enumerate(distinct):
+        table[row, : len(sentence)] = [numbers.get(word, 0) for word in sentence]
+    memory = np.zeros((len(questions), slots), np.int32)
+    for slot_rows, question in zip(memory, questions, strict=True):
+        latest = question.facts[: -slots - 1 : -1]
+        slot_rows[: len(latest)] = [rows[fact] for fact in latest]
+    answers = np.array([numbers.get(question.answer or "", 0) for question in questions], np.int32)
+    return Encoded(table[memory], table[[rows[question.words] for question in questions]], answers)
+
+
+def supervised(
+    questions: Sequence[Question],
+    vocabulary: Sequence[str],
+    *,
+    slots: int,
+    hops: int,
+    words: int = 0,
+    answer_words: int = 1,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """What a strongly supervised network learns from: `encode`'s memory and question, and two kinds of label.
+
+    One is `(questions, answer_words)`: the answer whole or, with room for more than one word, its items and then 0.
+    The other is `(questions, hops)`: the slots of the supporting facts and then -1. Those that fell out are left out.
+    """
+    memory, asked, whole = encode(questions, vocabulary, slots=slots, words=words)
+    numbers = {word: number for number, word in enumerate(vocabulary)}
+    listed, support = np.zeros((len(questions), answer_words), np.int32), np.full((len(questions), hops), -1, np.int32)
+    for row, question in enumerate(questions):
+        items = [numbers.get(item, 0) for item in (question.answer or "").split(",")][:answer_words]
+        ages = [age for index in question.support if (age := len(question.facts) - 1 - index) < slots][:hops]
+        listed[row, : len(items)], support[row, : len(ages)] = items, ages
+    return memory, asked, listed if answer_words > 1 else whole[:, None], support
+
+
+def with_ngrams(questions: Sequence[Question], longest: int = 3) -> list[Question]:
+    """The questions, with every run of up to `longest` words in a sentence as a word of its own."""
+
+    @functools.cache
+    def runs(words: Sentence) -> Sentence:
+        return tuple(" ".join(words[i : i + n]) for n in range(1, longest + 1) for i in range(len(words) - n + 1))
+
+    return [each._replace(facts=tuple(map(runs, each.facts)), words=runs(each.words)) for each in questions]

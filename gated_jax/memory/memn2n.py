@@ -1,0 +1,178 @@
+"""The end-to-end memory network (Sukhbaatar, Szlam, Weston and Fergus 2015), with Liu and Perez's gated hops (2017).
+
+A hop attends to the memory with the state u, `p_i = softmax_i(u.m_i)`, reads `o = sum_i p_i c_i`, and moves on to
+`u + o`. The answer is `softmax(W u)`. `m_i` and `c_i` are two embeddings of fact i, each plus one of its age.
+
+Stories are word numbers, as `data.encode` gives them: the most recent fact first, and 0 for no word.
+"""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax import Array
+from jaxtyping import ArrayLike, Integer
+
+from gated_jax._checks import check_counts
+from gated_jax._random import uniform
+from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
+from gated_jax.memory.reading import Reading
+from gated_jax.memory.sentences import Encoding, Sentences, story
+from gated_jax.training.learner import Learner, gradient
+
+__all__ = ["MemN2N", "init", "learner", "loss", "prepare", "read"]
+
+
+class MemN2N(struct.PyTreeNode):
+    """Build one with `init`.
+
+    Attributes:
+        words: Embeddings, `(vocabulary, d)`. With adjacent tying there is one more than there are hops: hop k has
+            `A = words[k]` and `C = words[k + 1]`, B is the first and W the last. With layer-wise tying: B, A, C and W.
+        ages: The embeddings of a fact's age, `(slots, d)`, that go with each A and C.
+        transition: H of layer-wise tying, under which a hop gives `H u + o`.
+        gates: For each gated hop, the weights and bias of `T = sigmoid(W u + b)`. It gives `o T + u (1 - T)`.
+    """
+
+    words: tuple[Leaf, ...]
+    ages: tuple[Leaf, ...]
+    transition: Leaf | None
+    gates: tuple[tuple[Leaf, Leaf], ...]
+    encoding: Encoding
+    hops: int = struct.field(pytree_node=False)
+    masked: bool = struct.field(pytree_node=False)
+    rectified: bool = struct.field(pytree_node=False)
+
+    @property
+    def vocabulary(self) -> int:
+        """The number of words, the padding included."""
+        return self.words[0].shape[-2]
+
+    @property
+    def slots(self) -> int:
+        """The most facts that it can hold."""
+        return self.ages[0].shape[-2]
+
+
+def init(
+    key: Key,
+    vocabulary: int,
+    *,
+    words: int,
+    slots: int = 50,
+    size: int = 20,
+    hops: int = 3,
+    tying: Literal["adjacent", "layer-wise"] = "adjacent",
+    encoding: Literal["code", "paper", "bag"] = "code",
+    gated: bool = False,
+    masked: bool = True,
+    rectified: bool = False,
+) -> MemN2N:
+    """A fresh network, with weights of deviation 0.1.
+
+    Args:
+        key: A random key.
+        vocabulary: The number of words and answers, the padding included.
+        words: The length of the longest training sentence.
+        slots: The most facts that it can hold.
+        size: The embeddings' dimension.
+        hops: How many times it reads the memory.
+        tying: Whether each hop's A is the C of the one before, or all hops share one A and one C.
+        encoding: The position encoding; see `sentences.Encoding`.
+        gated: Whether each hop has a gate.
+        masked: Whether empty slots are ignored. In the authors' code they score 0, and take a share of the attention.
+        rectified: Whether a ReLU follows each hop.
+    """
+    check_counts(vocabulary=vocabulary, words=words, slots=slots, size=size, hops=hops)
+    if tying not in ("adjacent", "layer-wise") or encoding not in ("code", "paper", "bag"):
+        raise ValueError(f"there is no tying {tying!r} with encoding {encoding!r}")
+    keys, adjacent = iter(jax.random.split(key, 5)), tying == "adjacent"
+
+    def normal(*shape: int) -> Array:
+        return 0.1 * jax.random.normal(next(keys), shape)
+
+    return MemN2N(
+        words=tuple(normal(hops + 1 if adjacent else 4, vocabulary, size)),
+        ages=tuple(normal(hops + 1 if adjacent else 2, slots, size)),
+        transition=None if adjacent else normal(size, size),
+        gates=tuple(zip(normal(hops, size, size), 0.5 + normal(hops, size), strict=True)) if gated else (),
+        encoding=Encoding(encoding, words),
+        hops=hops,
+        masked=masked,
+        rectified=rectified,
+    )
+
+
+@jax.jit
+def prepare(model: MemN2N, batch: Tree) -> tuple:
+    """`(memory, question, ...)` in the form that each call would otherwise work out again. It uses no weights.
+
+    With a vocabulary of up to 256 words, that form takes `8 x slots x vocabulary` bytes for each question.
+    """
+    memory, question, *rest = batch
+    if isinstance(memory, Sentences):
+        return tuple(batch)
+    return *story(memory, question, model.encoding, model.vocabulary), *rest
+
+
+def read(
+    model: MemN2N,
+    memory: Integer[ArrayLike, "... slots words"] | Sentences,
+    question: Integer[ArrayLike, "... _"] | Sentences,
+    *,
+    linear: Scalar = False,
+) -> Reading:
+    """Runs the hops. With `linear`, attention has no softmax, as during the linear start of training."""
+    facts, asked = prepare(model, (memory, question))
+    if facts.present.shape[-1] > model.slots:
+        raise ValueError(f"`memory` has {facts.present.shape[-1]} slots, and the model holds {model.slots}")
+    tables = [model.encoding.by_dimension(table) for table in model.words]
+    ages = [table[: facts.present.shape[-1]] for table in model.ages]
+    u, attention = asked.embed(tables[0])[..., 0, :], []
+    for hop in range(model.hops):
+        a, age = (hop, hop) if model.transition is None else (1, 0)
+        scores = facts.match(tables[a], u) + u @ ages[age].T
+        p = jnp.where(facts.present, jnp.where(linear, scores, _softmax(model, scores, facts.present)), 0)
+        o = facts.blend(tables[a + 1], p) + p @ ages[age + 1]
+        u = u if model.transition is None else u @ model.transition
+        gate = jax.nn.sigmoid(u @ model.gates[hop][0] + model.gates[hop][1]) if model.gates else None
+        u = u + o if gate is None else o * gate + u * (1 - gate)
+        u = jax.nn.relu(u) if model.rectified else u
+        attention.append(p)
+    return Reading(u @ model.words[-1].T, jnp.stack(attention, -2))
+
+
+def loss(
+    key: Key, model: MemN2N, batch: Tree, *, linear: Scalar = False, gaps: Scalar | None = None
+) -> tuple[Array, Metrics]:
+    """The mean cross-entropy on `(memory, question, answer)`.
+
+    `gaps` is the time noise: the chance of an empty slot before each fact, drawn once for the whole batch.
+    """
+    memory, question, target = batch
+    if gaps is not None:
+        ages = jnp.minimum(jnp.cumsum(1 + (uniform(key, (model.slots,)) < gaps)) - 1, model.slots - 1)
+        moved = jax.nn.one_hot(ages, model.slots)
+        model = model.replace(ages=tuple(moved @ table for table in model.ages))
+    return read(model, memory, question, linear=linear).loss(target)
+
+
+def learner(optimizer: optax.GradientTransformation, *, linear_steps: Scalar = 0, gaps: Scalar | None = 0.1) -> Learner:
+    """Descends `loss`, with a linear start of `linear_steps`."""
+
+    def counting(key: Key, model: MemN2N, step: Array, batch: Tree) -> tuple[Array, tuple[Array, Metrics]]:
+        cost, metrics = loss(key, model, batch, linear=step < linear_steps, gaps=gaps)
+        return cost, (step + 1, metrics)
+
+    return gradient(counting, optimizer, init_carry=lambda model: jnp.zeros((), int))
+
+
+def _softmax(model: MemN2N, scores: Array, present: Array) -> Array:
+    """Unmasked, each of the model's empty slots scores 0, however few of them this batch was padded with."""
+    empty = -jnp.inf if model.masked else jnp.log(model.slots - present.sum(-1, keepdims=True))
+    scores = jnp.where(present, scores, jnp.finfo(scores.dtype).min)
+    top = jax.lax.stop_gradient(jnp.maximum(scores.max(-1, keepdims=True), empty))
+    weights = jnp.exp(scores - top)
+    return weights / (weights.sum(-1, keepdims=True) + jnp.exp(empty - top))

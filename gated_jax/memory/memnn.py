@@ -1,0 +1,273 @@
+"""The memory network (Weston, Chopra and Bordes 2015), which learns from the facts that support each answer.
+
+I turns sentences into features, G stores them, O retrieves the supporting facts one hop at a time, and R responds. Each
+is a function in `Parts` that you can replace. O and R pick the best candidate y for a context x by the score
+`s(x, y) = (U phi(x)).(U phi(y))`. The question, the retrieved facts and the candidate each have their own part of U.
+
+O compares two facts at a time, so that it can use their order: `s(x, y) - s(x, y')` plus a learned weight for each of
+"x is older than y", "x is older than y'" and "y is older than y'". Here x is as old as the last retrieved fact.
+
+The variants of Weston et al. (2015, appendix A) are `adaptive` and `non_linear` in `init`, and `data.with_ngrams`.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+from jaxtyping import ArrayLike, Integer
+
+from gated_jax._checks import check_counts
+from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
+
+__all__ = ["MemNN", "Memory", "Parts", "answer", "bag_of_words", "init", "loss", "respond", "retrieve", "store"]
+
+_STOP = -1  # the slot of the fact that ends retrieval
+
+
+class Scorer(struct.PyTreeNode):
+    """One U. The last part of `retrieved` serves all later hops; `hidden` is the W of `tanh(W tanh(U phi))`."""
+
+    question: Leaf
+    retrieved: Leaf
+    candidate: Leaf
+    hidden: Leaf | None
+
+    def embed(self, summed: Array) -> Array:
+        return summed if self.hidden is None else jnp.tanh(jnp.tanh(summed) @ self.hidden)
+
+    def contexts(self, question: Array, facts: Array) -> Array:
+        """`(hops + 1, d)`, before `embed`: the question with none of the facts, with the first, and so on."""
+        parts = jnp.einsum("hf,pfd->hpd", facts, self.retrieved)
+        hops = jnp.arange(len(facts))
+        own = parts[hops, jnp.minimum(hops, len(self.retrieved) - 1)]
+        return jnp.cumsum(jnp.concatenate([(question @ self.question)[None], own]), 0)
+
+
+class MemNN(struct.PyTreeNode):
+    """Build one with `init`.
+
+    Attributes:
+        output: O's scorer, whose candidates are facts.
+        response: R's scorer, whose candidates are words. Word 0 ends an adaptive answer.
+        times: The embeddings of the three write-time features.
+        stop: With adaptive memory, the embedding of the fact that ends retrieval.
+        said: With adaptive memory, the embeddings of the words that R has already given.
+    """
+
+    output: Scorer
+    response: Scorer
+    times: Leaf
+    stop: Leaf | None
+    said: Leaf | None
+    hops: int = struct.field(pytree_node=False)
+    answer_words: int = struct.field(pytree_node=False)
+
+
+class Memory(NamedTuple):
+    """One story's `features`, `(slots, features)` with the most recent first, and whether each slot is `present`."""
+
+    features: Leaf
+    present: Leaf
+
+    def at(self, slots: Array) -> Array:
+        """The features in these slots, and zeros for -1."""
+        return self.features[slots] * (slots != _STOP)[..., None]
+
+
+def bag_of_words(model: MemNN, ids: Array) -> Array:
+    """I: from `(sentences, words)` word numbers to `(sentences, features)` counts."""
+    counts = jnp.zeros((len(ids), len(model.output.question)))
+    return counts.at[jnp.arange(len(ids))[:, None], ids].add(ids > 0)
+
+
+def store(features: Array, present: Array) -> Memory:
+    """G: each sentence keeps a slot of its own, unchanged."""
+    return Memory(features, present)
+
+
+def retrieve(model: MemNN, question: Array, memory: Memory) -> Array:
+    """O: the slot that each hop retrieves, and -1 once an adaptive memory has stopped."""
+    slots, candidates = _candidates(model, memory, jnp.arange(len(memory.present))[::-1])
+
+    def hop(index: Array, found: Array) -> Array:
+        context = model.output.embed(model.output.contexts(question, memory.at(found))[index])
+        scores, times, last = candidates @ context, model.times @ context, found[index - 1]  # -1 at the first hop
+
+        def duel(winner: Array, rival: Array) -> tuple[Array, None]:
+            lead = _preference(times, last, (scores[rival], slots[rival]), (scores[winner], slots[winner]))
+            wins = _available(memory, slots[rival]) & ((lead > 0) | ~_available(memory, slots[winner]))
+            return jnp.where(wins, rival, winner), None
+
+        winner, _ = jax.lax.scan(duel, jnp.zeros((), int), jnp.arange(len(slots)))
+        return found.at[index].set(jnp.where((index > 0) & (last == _STOP), _STOP, slots[winner]))
+
+    return jax.lax.fori_loop(0, model.hops, hop, jnp.full(model.hops, _STOP))
+
+
+def respond(model: MemNN, question: Array, facts: Array) -> Array:
+    """R: the numbers of the answer's words, with 0 after its end."""
+    words = jnp.zeros(model.answer_words, int)
+    for index in range(model.answer_words):
+        scores = _word_scores(model, question, facts, words)[index]
+        words = words.at[index].set(scores.argmax() * (words[index - 1] > 0) if index else scores[1:].argmax() + 1)
+    return words
+
+
+class Parts(NamedTuple):
+    """I, G, O and R, each for one story. For your word vectors: `Parts(input=lambda _, ids: vectors[ids].sum(1))`."""
+
+    input: Callable[[MemNN, Array], Array] = bag_of_words
+    generalise: Callable[[Array, Array], Memory] = store
+    output: Callable[[MemNN, Array, Memory], Array] = retrieve
+    respond: Callable[[MemNN, Array, Array], Array] = respond
+
+    def hear(self, model: MemNN, story: Array, question: Array) -> tuple[Memory, Array]:
+        return self.generalise(self.input(model, story), (story > 0).any(-1)), self.input(model, question[None])[0]
+
+
+def init(
+    key: Key,
+    vocabulary: int,
+    *,
+    features: int | None = None,
+    size: int = 100,
+    hops: int = 2,
+    answer_words: int = 1,
+    adaptive: bool = False,
+    non_linear: bool = False,
+    ordered: int = 3,
+) -> MemNN:
+    """A fresh network.
+
+    Args:
+        key: A random key.
+        vocabulary: The number of words that can be answers, the padding included.
+        features: The width of what I gives, by default `vocabulary`.
+        size: The embeddings' dimension.
+        hops: The facts to retrieve or, if `adaptive`, the most.
+        answer_words: The most words in an answer. Only an adaptive network gives more than one.
+        adaptive: Whether O and R go on until they choose to stop.
+        non_linear: Whether both sides of a score are embedded as `tanh(W tanh(U phi))`.
+        ordered: How many of the retrieved facts have a part of U to themselves. With 1, as in the paper, their
+            order is lost.
+    """
+    features = vocabulary if features is None else features
+    check_counts(features=features, size=size, hops=hops, answer_words=answer_words, ordered=ordered)
+    if answer_words > 1 and not adaptive:
+        raise ValueError("only an adaptive network answers in several words")
+    keys = iter(jax.random.split(key, 11))
+
+    def normal(*shape: int) -> Array:
+        return 0.1 * jax.random.normal(next(keys), (*shape, size))
+
+    output, response = (
+        Scorer(
+            normal(features), normal(min(ordered, hops), features), normal(count), normal(size) if non_linear else None
+        )
+        for count in (features, vocabulary)
+    )
+    stop, said = (normal(), normal(vocabulary)) if adaptive else (None, None)
+    return MemNN(output, response, normal(3), stop, said, hops, answer_words)
+
+
+@functools.partial(jax.jit, static_argnames="parts")
+def answer(
+    model: MemNN,
+    memory: Integer[ArrayLike, "questions slots words"],
+    question: Integer[ArrayLike, "questions _"],
+    *,
+    parts: Parts = Parts(),
+) -> tuple[Integer[Array, "questions answer_words"], Integer[Array, "questions hops"]]:
+    """The answers' words and the retrieved slots, for stories from `data.encode`."""
+
+    def one(example: Tree) -> tuple[Array, Array]:
+        stored, asked = parts.hear(model, *example)
+        found = parts.output(model, asked, stored)
+        return parts.respond(model, asked, stored.at(found)), found
+
+    return jax.lax.map(one, (memory, question), batch_size=50)
+
+
+def loss(
+    key: Key,
+    model: MemNN,
+    batch: Tree,
+    *,
+    parts: Parts = Parts(),
+    margin: Scalar = 0.1,
+    rivals: int = 16,
+) -> tuple[Array, Metrics]:
+    """The margin loss of `retrieve` and `respond`, on `(memory, question, answer words, supporting slots)`.
+
+    `data.supervised` gives those. Each hop is given the true earlier facts. The right fact must beat each of `rivals`
+    drawn from its story, in both orders, and the right word must beat every other.
+    """
+
+    def one(key: Key, story: Array, question: Array, words: Array, support: Array) -> tuple[Array, Array]:
+        stored, asked = parts.hear(model, story, question)
+        if model.stop is None:  # a fixed number of hops finds the last fact again
+            support = support[jnp.clip((support != _STOP).sum() - 1, 0, jnp.arange(model.hops))]
+        scores = _word_scores(model, asked, stored.at(support), words)
+        shortfall = jax.nn.relu(margin - jnp.take_along_axis(scores, words[:, None], 1) + scores)
+        counted = (jnp.arange(scores.shape[1]) != words[:, None]) & (jnp.roll(words, 1).at[0].set(1) > 0)[:, None]
+        return _retrieval_loss(key, model, asked, stored, support, margin, rivals), (shortfall * counted).sum()
+
+    *_, words, support = batch = jax.tree.map(lambda ids: jnp.asarray(ids, int), tuple(batch))
+    if words.shape[1:] != (model.answer_words,) or support.shape[1:] != (model.hops,):
+        wanted = f"{model.answer_words} answer words and {model.hops} supporting slots"
+        raise ValueError(f"each question needs {wanted}, not arrays of shape {words.shape} and {support.shape}")
+    retrieval, response = (cost.mean() for cost in jax.vmap(one)(jax.random.split(key, len(words)), *batch))
+    return retrieval + response, {"retrieval": retrieval, "response": response}
+
+
+def _retrieval_loss(
+    key: Key, model: MemNN, question: Array, memory: Memory, support: Array, margin: Scalar, rivals: int
+) -> Array:
+    count = len(memory.present)
+    drawn = jnp.arange(count)
+    if count > rivals:
+        drawn = jnp.concatenate([support, jax.random.randint(key, (rivals,), 0, memory.present.sum())])
+    slots, candidates = _candidates(model, memory, drawn)
+    contexts = model.output.embed(model.output.contexts(question, memory.at(support))[:-1])
+    last, scores = jnp.roll(support, 1).at[0].set(_STOP)[:, None], contexts @ candidates.T
+    times, is_right = (contexts @ model.times.T).T[..., None], slots == support[:, None]
+    right, wrong = (
+        (jnp.take_along_axis(scores, is_right.argmax(1, keepdims=True), 1), support[:, None]),
+        (scores, slots),
+    )
+    shortfall = jax.nn.relu(margin - _preference(times, last, right, wrong))
+    shortfall += jax.nn.relu(margin + _preference(times, last, wrong, right))
+    going = (last != _STOP).at[0].set(support[0] != _STOP)
+    return (shortfall * (going & ~is_right & _available(memory, slots))).sum()
+
+
+def _candidates(model: MemNN, memory: Memory, slots: Array) -> tuple[Array, Array]:
+    """These slots and any stop fact, with their embeddings."""
+    summed = memory.at(slots) @ model.output.candidate
+    if model.stop is not None:
+        slots, summed = jnp.append(slots, _STOP), jnp.pad(summed, ((0, 1), (0, 0)))
+        summed = jnp.where((slots == _STOP)[:, None], model.stop, summed)
+    return slots, model.output.embed(summed)
+
+
+def _available(memory: Memory, slots: Array) -> Array:
+    return memory.present[slots] | (slots == _STOP)
+
+
+def _preference(times: Array, last: Array, first: tuple[Array, Array], second: tuple[Array, Array]) -> Array:
+    """`s(x, y, y')` for two `(score, slot)`. It is positive if the first is the better. A higher slot is older."""
+    (score, slot), (other_score, other_slot) = first, second
+    older = last > slot, last > other_slot, slot > other_slot
+    return score - other_score + sum(weight * (2 * bit - 1) for weight, bit in zip(times, older, strict=True))
+
+
+def _word_scores(model: MemNN, question: Array, facts: Array, words: Array) -> Array:
+    """`(answer words, vocabulary)`: the scores at each place in the answer, given the words before it."""
+    context = model.response.contexts(question, facts)[-1:]
+    if model.said is not None:
+        context += jnp.cumsum(model.said[words], 0) - model.said[words]
+    return model.response.embed(context) @ model.response.embed(model.response.candidate).T

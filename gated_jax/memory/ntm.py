@@ -1,0 +1,190 @@
+"""The neural Turing machine (Graves, Wayne and Danihelka 2014), with the choices of Collier and Beel (2018).
+
+In a step the controller sees the input and the last reads. Every head then addresses the memory as it stands, the read
+heads read, and the write heads write. The output comes from the controller and the new reads.
+
+Memory starts at a small constant, reads at zero and every head at slot 0. So no parameter depends on the number of
+slots, and `model.replace(slots=512)` gives a trained machine a larger memory.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jaxtyping import ArrayLike, Float, Shaped
+
+from gated_jax._checks import as_floats, check_counts
+from gated_jax._types import Key, Leaf, Metrics, Tree
+from gated_jax.layers import Linear, linear, lstm, unroll
+from gated_jax.memory import addressing
+from gated_jax.units import Bernoulli
+
+__all__ = ["NTM", "State", "init", "loss", "lstm_baseline", "run", "start", "step", "trace"]
+
+_MOVES = 3
+_FIRST_MEMORY = 1e-6
+_LARGEST_DRIVE = 20.0
+
+
+class NTM(struct.PyTreeNode):
+    """Build one with `init`.
+
+    Attributes:
+        controller: Its layers, from the bottom up.
+        heads: From the controller to all that the heads emit, if there are any.
+        output: From the controller and the reads to logits.
+        recurrent: Whether the controller is an LSTM.
+    """
+
+    controller: tuple[Linear, ...]
+    heads: Linear | None
+    output: Linear
+    recurrent: bool = struct.field(pytree_node=False)
+    slots: int = struct.field(pytree_node=False)
+    width: int = struct.field(pytree_node=False)
+    reads: int = struct.field(pytree_node=False)
+    writes: int = struct.field(pytree_node=False)
+
+    @property
+    def hidden(self) -> list[int]:
+        """The units in each layer of the controller."""
+        return [layer.weights.shape[-1] // (4 if self.recurrent else 1) for layer in self.controller]
+
+    @property
+    def inputs(self) -> int:
+        """The width of an input."""
+        return self.controller[0].weights.shape[-2] - self.reads * self.width - self.recurrent * self.hidden[0]
+
+
+class State(NamedTuple):
+    """What one sequence carries from step to step. `weights` has the read heads' rows, then the write heads'."""
+
+    controller: tuple[tuple[Leaf, Leaf], ...]
+    memory: Leaf
+    weights: Leaf
+    reads: Leaf
+
+
+def init(
+    key: Key,
+    inputs: int,
+    outputs: int,
+    *,
+    controller: Literal["lstm", "feed-forward"] = "lstm",
+    hidden: Sequence[int] = (100,),
+    slots: int = 128,
+    width: int = 20,
+    reads: int = 1,
+    writes: int = 1,
+) -> NTM:
+    """A fresh machine, with a memory of `slots` vectors of `width`, and `reads` and `writes` heads."""
+    check_counts(inputs=inputs, outputs=outputs, hidden=min(hidden, default=0), slots=slots, width=width)
+    if controller not in ("lstm", "feed-forward") or min(reads, writes) < 0:
+        raise ValueError(f"there is no machine with a {controller!r} controller, {reads} reads and {writes} writes")
+    recurrent, (head_key, output_key, *keys) = controller == "lstm", jax.random.split(key, len(hidden) + 2)
+    below = (inputs + reads * width, *hidden[:-1])
+    layers = tuple(
+        linear(each, size + units, 4 * units) if recurrent else linear(each, size, units)
+        for each, size, units in zip(keys, below, hidden, strict=True)
+    )
+    heads = linear(head_key, hidden[-1], (reads + writes) * (width + 3 + _MOVES) + writes * 2 * width)
+    output = linear(output_key, hidden[-1] + reads * width, outputs)
+    return NTM(layers, heads if reads + writes else None, output, recurrent, slots, width, reads, writes)
+
+
+def lstm_baseline(key: Key, inputs: int, outputs: int, *, hidden: Sequence[int] = (256, 256, 256)) -> NTM:
+    """A machine with no heads, which is a stack of LSTM layers."""
+    return init(key, inputs, outputs, hidden=hidden, slots=1, width=1, reads=0, writes=0)
+
+
+def start(model: NTM, batch_shape: Sequence[int] = ()) -> State:
+    """The state before a sequence."""
+    return State(
+        tuple((jnp.zeros((*batch_shape, units)),) * 2 for units in model.hidden if model.recurrent),
+        jnp.full((*batch_shape, model.width, model.slots), _FIRST_MEMORY, float),
+        jnp.zeros((*batch_shape, model.reads + model.writes, model.slots)).at[..., 0].set(1),
+        jnp.zeros((*batch_shape, model.reads * model.width)),
+    )
+
+
+def step(model: NTM, state: State, x: Shaped[ArrayLike, "... inputs"]) -> tuple[State, Float[Array, "... outputs"]]:
+    """The next state, and the output's logits."""
+    state, features = _cell(model.reads, (model.controller, model.heads), state, as_floats("x", x, model.inputs))
+    return state, model.output(features)
+
+
+@jax.jit
+def run(
+    model: NTM, x: Shaped[ArrayLike, "batch time inputs"], mask: Shaped[ArrayLike, "batch time"] | None = None
+) -> Float[Array, "batch time outputs"]:
+    """The logits for whole sequences. Steps where `mask` is 0 leave the state alone; padding at the end needs none."""
+    chex.assert_rank(x, 3, custom_message="`x` must have shape (batch, time, inputs)")
+    steps = as_floats("x", x, model.inputs).swapaxes(0, 1)
+    active = None if mask is None else jnp.transpose(mask)
+    cell, layers = functools.partial(_cell, model.reads), (model.controller, model.heads)
+    _, features = unroll(cell, layers, start(model, steps.shape[1:2]), steps, active)
+    return model.output(features).swapaxes(0, 1)
+
+
+@jax.jit
+def trace(model: NTM, x: Shaped[ArrayLike, "time inputs"]) -> tuple[State, Float[Array, "time outputs"]]:
+    """The state after each step of one sequence, and the logits."""
+
+    def recording(state: State, x: Array) -> tuple[State, tuple[State, Array]]:
+        state, logits = step(model, state, x)
+        return state, (state, logits)
+
+    return jax.lax.scan(recording, start(model), jnp.asarray(x))[1]
+
+
+def loss(key: Key, model: NTM, batch: Tree) -> tuple[Array, Metrics]:
+    """The cross-entropy in bits a sequence, on `(inputs, targets, scored)` as `tasks` gives them.
+
+    `bit_error` is the percentage of scored bits that are wrong.
+    """
+    x, targets, scored = batch
+    logits = run(model, x)
+    chex.assert_shape(targets, logits.shape, custom_message="`targets` must have shape (batch, time, outputs)")
+    chex.assert_shape(scored, logits.shape[:2], custom_message="`scored` must have shape (batch, time)")
+    bits = (Bernoulli().loss(logits, jnp.asarray(targets, float)) * scored).sum(-1).mean() / math.log(2)
+    wrong = (((logits > 0) != (targets > 0.5)).mean(-1) * scored).sum()
+    return bits, {"bit_error": 100 * wrong / jnp.maximum(scored.sum(), 1)}
+
+
+def _cell(readers: int, layers: Tree, state: State, x: Array) -> tuple[State, Array]:
+    (stack, heads), h, controller = layers, jnp.concatenate([x, state.reads], -1), []
+    for depth, layer in enumerate(stack):
+        if state.controller:
+            last_h, cell = state.controller[depth]
+            h, cell = lstm(layer(jnp.concatenate([h, last_h], -1)), cell)
+            controller.append((h, cell))
+        else:
+            h = jnp.tanh(layer(h))
+    if heads is None:
+        return state._replace(controller=tuple(controller)), h
+    emitted = jnp.clip(heads(h), -_LARGEST_DRIVE, _LARGEST_DRIVE)
+    memory, weights, reads = _access(readers, state.memory, state.weights, emitted)
+    return State(tuple(controller), memory, weights, reads), jnp.concatenate([h, reads], -1)
+
+
+@functools.partial(jax.checkpoint, static_argnums=0, prevent_cse=False)  # so that a step stores one memory, not several
+def _access(readers: int, memory: Array, previous: Array, emitted: Array) -> tuple[Array, Array, Array]:
+    (*batch, heads, _), width = previous.shape, memory.shape[-2]
+    addresses, contents = jnp.split(emitted, [heads * (width + 3 + _MOVES)], -1)
+    key, scalars, moves = jnp.split(addresses.reshape(*batch, heads, width + 3 + _MOVES), np.cumsum([width, 3]), -1)
+    strength, gate, exponent = jnp.unstack(scalars, axis=-1)
+    erase, add = jnp.split(contents.reshape(*batch, heads - readers, 2 * width), 2, -1)
+
+    weights = addressing.content(memory, jnp.tanh(key), jax.nn.softplus(strength))
+    weights = addressing.interpolate(weights, previous, jax.nn.sigmoid(gate))
+    weights = addressing.shift(weights, jax.nn.softmax(moves))
+    weights = addressing.sharpen(weights, 1 + jax.nn.softplus(exponent))
+    reads = addressing.read(memory, weights[..., :readers, :]).reshape(*batch, readers * width)
+    return addressing.write(memory, weights[..., readers:, :], jax.nn.sigmoid(erase), jnp.tanh(add)), weights, reads

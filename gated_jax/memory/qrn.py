@@ -1,0 +1,122 @@
+"""The query-reduction network (Seo, Min, Farhadi and Hajishirzi 2017): a memory that reasons by gating.
+
+A layer passes over the facts `x_t`, each with a query `q_t`, and rewrites the query into an easier one:
+
+    z_t = sigmoid(w_z.(x_t * q_t))        r_t = sigmoid(w_r.(x_t * q_t))
+    h_t = z_t r_t tanh(W [x_t; q_t]) + (1 - z_t) h_{t-1}
+
+The next layer's query is the sum of a forward and a backward pass. The last layer runs forwards only, with no `r`, and
+its final state gives the answer. Layers share their weights. No gate depends on `h`, so a pass is one matrix product.
+
+Our addition is `matching`: a fact's embedding also says which of its words the question holds, and where. Then a rule
+that is learned for one name serves for all of them.
+"""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from gated_jax._checks import check_counts
+from gated_jax._types import Key, Leaf, Metrics, Tree
+from gated_jax.layers import Linear, linear
+from gated_jax.memory.reading import Reading
+from gated_jax.memory.sentences import Encoding, Sentences, matches, story
+from gated_jax.noise import Noise, clean
+
+__all__ = ["QRN", "init", "loss", "prepare", "read"]
+
+_FIRST_UPDATE_BIAS = -2.5  # a fresh network mostly keeps its state
+
+
+class QRN(struct.PyTreeNode):
+    """Build one with `init`.
+
+    Attributes:
+        words: Embeddings, `(vocabulary, d)`.
+        places: With matching, embeddings of a word's place in the question, from its start and from its end.
+        gates: To the drives of z, and of r forwards and backwards.
+    """
+
+    words: Leaf
+    places: Leaf | None
+    gates: Linear
+    candidate: Linear
+    output: Linear
+    encoding: Encoding
+    layers: int = struct.field(pytree_node=False)
+
+
+def init(key: Key, vocabulary: int, *, words: int, size: int = 50, layers: int = 3, matching: bool = True) -> QRN:
+    """A fresh network for `vocabulary` words, the padding included, and training sentences of up to `words`."""
+    check_counts(vocabulary=vocabulary, words=words, size=size, layers=layers)
+    word_key, place_key, gate_key, candidate_key, output_key = jax.random.split(key, 5)
+    return QRN(
+        words=jax.random.normal(word_key, (vocabulary, size)) * size**-0.5,
+        places=jax.random.normal(place_key, (2 * words, size)) * size**-0.5 if matching else None,
+        gates=linear(gate_key, size, 3).replace(bias=jnp.array([_FIRST_UPDATE_BIAS, 0, 0])),
+        candidate=linear(candidate_key, 2 * size, size),
+        output=linear(output_key, size, vocabulary),
+        encoding=Encoding("code", words),
+        layers=layers,
+    )
+
+
+@jax.jit
+def prepare(model: QRN, batch: Tree) -> tuple:
+    """`(memory, question, ...)` in the form that each call would otherwise work out again. It uses no weights."""
+    memory, question, *rest = batch
+    if isinstance(question, Sentences):
+        return tuple(batch)
+    facts, asked = story(memory, question, model.encoding, len(model.words))
+    return (facts, None if model.places is None else matches(memory, question, model.encoding)), asked, *rest
+
+
+def read(model: QRN, memory: Tree, question: Tree) -> Reading:
+    """Runs the layers on word numbers from `data.encode`, or on what `prepare` made of them.
+
+    The attention is each layer's `z`, and for the last layer each fact's share in the final state.
+    """
+    return _reduce(model, *_embed(model, memory, question))
+
+
+def loss(key: Key, model: QRN, batch: Tree, *, noise: Noise = clean) -> tuple[Array, Metrics]:
+    """The mean cross-entropy on `(memory, question, answer)`. `noise` acts on the facts' embeddings."""
+    memory, question, target = batch
+    x, q, present = _embed(model, memory, question)
+    return _reduce(model, noise(key, x), q, present).loss(target)
+
+
+def _embed(model: QRN, memory: Tree, question: Tree) -> tuple[Array, Array, Array]:
+    (facts, matched), asked = prepare(model, (memory, question))
+    table = model.encoding.by_dimension(model.words)
+    x = facts.embed(table)
+    x = x if model.places is None else x + matched.embed(model.encoding.by_dimension(model.places))
+    return x, asked.embed(table), facts.present
+
+
+def _reduce(model: QRN, x: Array, q: Array, present: Array) -> Reading:
+    of_fact, of_query = jnp.split(model.candidate.weights, 2)
+    drive, older, attention = model.candidate.replace(weights=of_fact)(x), ~jnp.tri(x.shape[-2], dtype=bool), []
+    for depth in range(model.layers):
+        update, forwards, backwards = jnp.unstack(model.gates(x * q), axis=-1)
+        z, fading = jax.nn.sigmoid(update) * present, jax.nn.softplus(update) * present  # fading is -log(1 - z)
+        candidate = jnp.tanh(drive + q @ of_query)
+        # Slot 0 is the newest fact. What slot s writes fades by all slots between it and the reader t, and by t's own.
+        through = jnp.cumsum(fading, -1)
+        before = through - fading
+        if depth == model.layers - 1:
+            z *= jnp.exp(-before)
+            q = jnp.einsum("...s,...sd->...d", z, candidate)
+        else:
+            ahead, behind = (z * jax.nn.sigmoid(reset) for reset in (forwards, backwards))
+            faded = jnp.where(older, _across(before), -_across(through))
+            written = ahead[..., None, :] * ~older.T + behind[..., None, :] * ~older
+            q = (jnp.exp(-faded) * written) @ candidate
+        attention.append(z)
+    return Reading(model.output(q), jnp.stack(attention, -2))
+
+
+def _across(totals: Array) -> Array:
+    """`totals[s] - totals[t]` at `[t, s]`."""
+    return totals[..., None, :] - totals[..., None]

@@ -1,0 +1,119 @@
+"""Sentences as sums of word embeddings, weighted by position: `m = sum_j l_j * A x_j`.
+
+Every position encoding here has rank two, `l_kj = first(j) + second(j) slope(k)`. So a sentence is two weighted word
+counts, and attention can run on those without ever embedding a memory. That is the faster way for a small vocabulary;
+a large one looks its words up instead.
+"""
+
+from typing import Literal
+
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from gated_jax._types import Leaf
+
+_MOST_COUNTED_WORDS = 256
+
+
+class Encoding(struct.PyTreeNode):
+    """The weight `l_kj` of dimension k of d, for word j of J, both counted from 1.
+
+    Attributes:
+        name: `"paper"`: `(1 - j/J) - (k/d)(1 - 2j/J)`, with J the sentence's length (Sukhbaatar et al. 2015).
+            `"code"`: `1 + 4 (k - (d+1)/2)(j - (J+1)/2) / (dJ)`, with `J = words + 1`, as in their code, which gave the
+            published results. `"bag"`: 1.
+        words: The length of the longest training sentence.
+    """
+
+    name: Literal["code", "paper", "bag"] = struct.field(pytree_node=False)
+    words: int = struct.field(pytree_node=False)
+
+    def by_position(self, ids: Array) -> Array:
+        """`(..., words, 2)`: `first` and `second`, and zero for padding."""
+        j = jnp.arange(1, ids.shape[-1] + 1)
+        if self.name == "paper":
+            share = j / jnp.maximum((j * (ids > 0)).max(-1, keepdims=True), 1)
+            pair = 1 - share, 2 * share - 1
+        else:
+            pair = jnp.ones(len(j)), (self.name == "code") * 4 * (j - (self.words + 2) / 2) / (self.words + 1)
+        return jnp.stack(pair, -1) * (ids > 0)[..., None]
+
+    def by_dimension(self, table: Array) -> Array:
+        """`(2, vocabulary, d)`: the embeddings as they are, and times `slope`."""
+        d = table.shape[-1]
+        k = jnp.arange(1, d + 1)
+        return jnp.stack([table, table * (k / d if self.name == "paper" else (k - (d + 1) / 2) / d)])
+
+
+class Sentences(struct.PyTreeNode):
+    """`(..., slots)` sentences. Each method takes embeddings from `Encoding.by_dimension`.
+
+    Attributes:
+        present: Whether each slot holds a sentence.
+    """
+
+    present: Leaf
+
+    def embed(self, table: Array) -> Array:
+        """`(..., slots, d)`."""
+        raise NotImplementedError
+
+    def match(self, table: Array, query: Array) -> Array:
+        """`(..., slots)`: each sentence's dot product with its story's query."""
+        return (self.embed(table) * query[..., None, :]).sum(-1)
+
+    def blend(self, table: Array, weights: Array) -> Array:
+        """`(..., d)`: the weighted sum of each story's sentences."""
+        return (self.embed(table) * weights[..., None]).sum(-2)
+
+
+class _Counted(Sentences):
+    counts: Leaf  # (..., slots, 2 x vocabulary)
+
+    def embed(self, table: Array) -> Array:
+        return self.counts @ table.reshape(-1, table.shape[-1])
+
+    def match(self, table: Array, query: Array) -> Array:
+        return jnp.einsum("...sv,...v->...s", self.counts, query @ table.reshape(-1, table.shape[-1]).T)
+
+    def blend(self, table: Array, weights: Array) -> Array:
+        return jnp.einsum("...sv,...s->...v", self.counts, weights) @ table.reshape(-1, table.shape[-1])
+
+
+class _Listed(Sentences):
+    ids: Leaf  # (..., slots, words)
+    weights: Leaf  # (..., slots, words, 2)
+
+    def embed(self, table: Array) -> Array:
+        return (table[:, self.ids] * jnp.moveaxis(self.weights, -1, 0)[..., None]).sum((0, -2))
+
+
+def story(memory: Array, question: Array, encoding: Encoding, vocabulary: int) -> tuple[Sentences, Sentences]:
+    """Facts and a question, from word numbers with 0 for none. A number outside the vocabulary gives NaN."""
+    if memory.ndim < 2 or memory.shape[:-2] != question.shape[:-1]:
+        shapes = f"{memory.shape} and {question.shape}"
+        raise ValueError(f"`memory` must be (..., slots, words) and `question` (..., words), not {shapes}")
+    return _sentences(memory, encoding, vocabulary), _sentences(question[..., None, :], encoding, vocabulary)
+
+
+def matches(memory: Array, question: Array, encoding: Encoding) -> Sentences:
+    """The facts, with each word replaced by its places in the question, counted from the start and from the end."""
+    places = jnp.arange(encoding.words)
+    length = ((question > 0) * jnp.arange(1, question.shape[-1] + 1)).max(-1, keepdims=True)
+    index = jnp.concatenate(jnp.broadcast_arrays(places, length - 1 - places), -1)
+    listed = jnp.take_along_axis(question, index, -1, mode="fill", fill_value=0, wrap_negative_indices=False)
+    return _counted(memory, encoding.by_position(memory), listed[..., None, None, :])
+
+
+def _sentences(ids: Array, encoding: Encoding, vocabulary: int) -> Sentences:
+    ids = jnp.asarray(ids, int)
+    weights = jnp.where(((ids < 0) | (ids >= vocabulary)).any(-1)[..., None, None], jnp.nan, encoding.by_position(ids))
+    if vocabulary > _MOST_COUNTED_WORDS:
+        return _Listed((ids != 0).any(-1), ids, weights)
+    return _counted(ids, weights, jnp.arange(vocabulary))
+
+
+def _counted(ids: Array, weights: Array, listed: Array) -> Sentences:
+    hits = [(ids[..., j, None, None] == listed) * weights[..., j, :, None] for j in range(ids.shape[-1])]
+    return _Counted((ids != 0).any(-1), sum(hits[1:], hits[0]).reshape(*ids.shape[:-1], -1))

@@ -1,0 +1,49 @@
+"""What a model with a memory looks at, and what it stores."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gated_jax.memory import ntm
+from gated_jax.plots.style import Figure, new_figure
+
+
+def attention(facts: Sequence[str], weights: ArrayLike, *, title: str = "") -> Figure:
+    """A row for each fact and a column for each hop, from `(hops, facts)` weights."""
+    table = np.asarray(weights).T
+    figure = new_figure(0.75 + 0.23 * len(facts), width=4.2 + 0.55 * table.shape[1])
+    axes = figure.add_subplot(frame_on=False)
+    axes.imshow(table, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, hop), weight in np.ndenumerate(table):
+        axes.text(hop, row, f"{weight:.2f}", ha="center", va="center", size=8, color="w" if weight > 0.6 else "k")
+    axes.set_xticks(range(table.shape[1]), [f"hop {hop + 1}" for hop in range(table.shape[1])], size=8)
+    axes.set_yticks(range(len(facts)), [fact[:60] for fact in facts], size=8, parse_math=False)
+    axes.tick_params(length=0)
+    figure.suptitle(title[:80], size=9, parse_math=False)
+    return figure
+
+
+def machine_trace(model: ntm.NTM, x: ArrayLike) -> Figure:
+    """One `(time, inputs)` sequence through a neural Turing machine: its input, output, heads and memory over time.
+
+    Only the slots that some head visits are shown.
+    """
+    states, logits = jax.device_get(ntm.trace(model, np.asarray(x)))
+    panels = {"input": np.asarray(x), "output": np.asarray(jax.nn.sigmoid(logits))}
+    if states.weights.size:
+        peaks = np.roll(states.weights.max((0, 1)), model.slots // 2)  # heads start at slot 0, and may go either way
+        slots = (np.flatnonzero(peaks >= min(0.05, peaks.max())) - model.slots // 2) % model.slots
+        names = [
+            f"{kind} head {i + 1}" for kind, n in (("read", model.reads), ("write", model.writes)) for i in range(n)
+        ]
+        panels |= {name: states.weights[:, head, slots] for head, name in enumerate(names)}
+        panels["norm of each slot"] = np.linalg.norm(states.memory[..., slots], axis=1)
+    figure = new_figure(1.05 * len(panels) + 0.4)
+    for axes, (name, panel) in zip(figure.subplots(len(panels), sharex=True), panels.items(), strict=True):
+        axes.imshow(panel.T, cmap="gray", aspect="auto", interpolation="nearest")
+        axes.set_ylabel(name, fontsize=8)
+        axes.set_yticks([])
+    axes.set_xlabel("step", fontsize=9)
+    return figure
