@@ -64,7 +64,11 @@ class Sample(_OnRun):
     seed: int = 0
     """The seed of the samples."""
     count: int | None = None
-    """How many. By default 100."""
+    """How many. By default 100, or 1,000 characters."""
+    prompt: str | None = None
+    """For a model of text, how it starts."""
+    temperature: float | None = None
+    """For a model of text: under 1 is more cautious, and 0 takes the most probable character. By default 1."""
 
     def execute(self) -> None:
         from gated_jax.recipes.outputs import write_samples

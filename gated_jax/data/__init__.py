@@ -5,16 +5,19 @@ from gated_jax.data.files import read_arrays
 from gated_jax.data.matrices import read_matrix
 from gated_jax.data.natural import grey, normalise_contrast, patches, photographs, whiten
 from gated_jax.data.pairs import Pairs, analogy_partners, random_dots, rotated, shift_grid, shifted
-from gated_jax.data.public import mnist, small_digits, stereo_pair
+from gated_jax.data.public import mnist, penn_treebank, small_digits, stereo_pair
 from gated_jax.data.scaling import Scaling
 from gated_jax.data.stories import Question, parse_stories, read_stories
+from gated_jax.data.text import Text, as_text, read_text, streams, windows
 from gated_jax.data.vocabulary import encode, supervised, unknown_words, vocabulary_of, with_ngrams
 
 __all__ = [
     "Pairs",
     "Question",
     "Scaling",
+    "Text",
     "analogy_partners",
+    "as_text",
     "babi",
     "encode",
     "grey",
@@ -22,19 +25,23 @@ __all__ = [
     "normalise_contrast",
     "parse_stories",
     "patches",
+    "penn_treebank",
     "photographs",
     "random_dots",
     "read_arrays",
     "read_matrix",
     "read_stories",
+    "read_text",
     "rotated",
     "shift_grid",
     "shifted",
     "small_digits",
     "stereo_pair",
+    "streams",
     "supervised",
     "unknown_words",
     "vocabulary_of",
     "whiten",
+    "windows",
     "with_ngrams",
 ]

@@ -71,13 +71,13 @@ def _labels(array: np.ndarray, name: str) -> np.ndarray:
     return array
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
-    """A UTF-8 file, with any BOM dropped and each line ending as one newline."""
-    with opened(Path(path), "UTF-8 text (save it as UTF-8)"):
-        text = Path(path).read_text("utf-8-sig")
-    if "\0" in text:
-        raise InputError(f"{path} holds zero bytes, so it is not UTF-8 text: save it as UTF-8")
-    return text
+def text_pieces(path: Path) -> Iterator[str]:
+    """A UTF-8 file, about a million characters at a time, with any BOM dropped and each line ending as one newline."""
+    with opened(path, "UTF-8 text (save it as UTF-8)"), path.open(encoding="utf-8-sig") as file:
+        while piece := file.read(2**20) + file.readline(2**16):
+            if "\0" in piece:
+                raise ValueError("it holds zero bytes")
+            yield piece
 
 
 @contextlib.contextmanager

@@ -9,11 +9,12 @@ typed by hand, spaces will do for tabs, and the numbers may be left out: then an
 
 import os
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from gated_jax.data.files import read_text
+from gated_jax.data.files import text_pieces
 from gated_jax.errors import InputError
 
 Sentence = tuple[str, ...]
@@ -43,7 +44,7 @@ class Question(NamedTuple):
 
 def read_stories(path: str | os.PathLike[str]) -> list[Question]:
     """The questions in a file."""
-    return parse_stories(read_text(path), source=str(path))
+    return parse_stories("".join(text_pieces(Path(path))), source=str(path))
 
 
 def parse_stories(text: str, *, source: str = "the text") -> list[Question]:

@@ -1,6 +1,6 @@
 """The only classes that opening a saved run may build. Their names and fields are part of the stored format."""
 
-from gated_jax import energy, gating, layers, memory, units
+from gated_jax import energy, gating, layers, memory, recurrent, units
 
 KINDS: dict[str, type] = {
     kind.__name__: kind
@@ -25,6 +25,9 @@ KINDS: dict[str, type] = {
         energy.rbm.RBM,
         energy.dbn.DBN,
         layers.Linear,
+        recurrent.RNN,
+        recurrent.MRNN,
+        recurrent.MLSTM,
         memory.ntm.NTM,
         memory.sentences.Encoding,
         memory.memn2n.MemN2N,

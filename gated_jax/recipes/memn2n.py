@@ -17,7 +17,7 @@ from gated_jax import data, noise, training
 from gated_jax._types import Tree
 from gated_jax.data import Question
 from gated_jax.data.babi_tasks import is_collection
-from gated_jax.data.files import read_text
+from gated_jax.data.files import text_pieces
 from gated_jax.data.stories import errands
 from gated_jax.data.vocabulary import sentences_of
 from gated_jax.errors import InputError
@@ -137,7 +137,7 @@ def pictures(trained: Trained, table: Arrays) -> Json:
 
 
 def read_inputs(path: Path) -> dict[str, Any]:
-    return {"story": read_text(path)}
+    return {"story": "".join(text_pieces(path))}
 
 
 def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:

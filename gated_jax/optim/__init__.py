@@ -1,0 +1,7 @@
+"""Hessian-free optimisation for any pytree model, and its parts."""
+
+from gated_jax.optim.cg import Solution, Stop, conjugate_gradient
+from gated_jax.optim.curvature import gauss_newton, hessian, squared_distance
+from gated_jax.optim.martens import hessian_free
+
+__all__ = ["Solution", "Stop", "conjugate_gradient", "gauss_newton", "hessian", "hessian_free", "squared_distance"]

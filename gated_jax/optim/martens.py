@@ -1,0 +1,185 @@
+"""Hessian-free optimisation (Martens 2010), with structural damping (Martens and Sutskever 2011).
+
+A step minimises `q(p) = g'p + p'(G + lambda I + lambda mu S)p / 2` by conjugate gradient, where G is the Gauss-Newton
+matrix and S that of the hidden states' movement. It then walks back through the iterates while the true loss improves,
+adapts lambda to how well q foretold that loss, and shortens the step until the loss falls.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from gated_jax._checks import check_counts
+from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
+from gated_jax.optim.cg import Solution, Stop, conjugate_gradient
+from gated_jax.optim.chunks import chunked_mean, fits
+from gated_jax.optim.curvature import hessian, linearised, squared_distance
+from gated_jax.training.learner import Learner, State
+
+_WARM_START = 0.95
+_DAMPING_RANGE = 1e-12, 1e12  # outside it, float32 could leave lambda stuck at 0 or infinity
+_SHRINK, _TRIES, _SUFFICIENT = 0.8, 60, 0.01
+_EXAMPLES_AT_ONCE = 16
+
+
+class Memory(NamedTuple):
+    """What one step leaves to the next: lambda, and conjugate gradient's last iterate."""
+
+    damping: Leaf
+    direction: Tree
+
+
+def hessian_free(
+    forward: Callable[[Key, Tree, Tree], Tree],
+    loss: Callable[[Tree, Tree], Array],
+    *,
+    damping: Scalar = 1.0,
+    structural: Scalar | None = None,
+    distance: Callable[[Tree, Tree], Array] = squared_distance,
+    weight_decay: Scalar = 0.0,
+    curvature: Literal["gauss-newton", "hessian"] = "gauss-newton",
+    curvature_rows: int | None = None,
+    chunk_rows: int | None = None,
+    iterations: int = 250,
+    precondition: bool = False,
+) -> Learner:
+    """A learner for any pytree of float parameters. A step is long, so give `fit` a small `log_every`.
+
+    Args:
+        forward: `(key, params, batch) -> outputs` or, with `structural`, `(outputs, hiddens)`. One key serves a whole
+            step, so any noise stays fixed in it.
+        loss: `(outputs, batch) ->` the mean over the batch's rows. It should be convex in the outputs.
+        damping: The first lambda. It is multiplied by 3/2 after a reduction ratio under 1/4, and by 2/3 over 3/4.
+        structural: mu, the weight of structural damping.
+        distance: `(hiddens, old hiddens) ->` how far they moved; convex, and least where they are equal.
+        weight_decay: Adds `weight_decay |params|^2 / 2` to the loss.
+        curvature: The exact Hessian may not be positive, in which case conjugate gradient stops early.
+        curvature_rows: The curvature comes from this many of the batch's first rows, and all else from the whole batch.
+        chunk_rows: The most rows that pass through the model at once. If the curvature's rows fit in one chunk, the
+            model is linearised once in a step; if not, once in each product.
+        iterations: The most that conjugate gradient takes in a step.
+        precondition: Whether to use `(mean squared gradient of an example + lambda + weight_decay)^0.75`. That helps
+            deep feed-forward networks, and not recurrent ones.
+
+    A step reports the `loss` before it, `damping`, `reduction_ratio`, `step_size` (0 if it was rejected),
+    `cg_iterations`, and a flag `cg_stop_...` for each `Stop`, which `fit` averages into a share of steps.
+    """
+    if curvature not in ("gauss-newton", "hessian"):
+        raise ValueError(f"`curvature` must be 'gauss-newton' or 'hessian', not {curvature!r}")
+    if isinstance(damping, int | float) and not damping > 0:
+        raise ValueError(f"`damping` must be positive, not {damping}")
+    sizes = {"curvature_rows": curvature_rows, "chunk_rows": chunk_rows, "iterations": iterations}
+    check_counts(**{name: size for name, size in sizes.items() if size is not None})
+
+    def model(key: Key, batch: Tree, params: Tree) -> tuple[Tree, Tree]:
+        return (forward(key, params, batch), None) if structural is None else forward(key, params, batch)
+
+    def decay(params: Tree) -> Array:
+        return jnp.asarray(weight_decay / 2 * optax.tree.vdot(params, params))
+
+    def objective(params: Tree, key: Key, batch: Tree) -> Array:
+        return loss(model(key, batch, params)[0], batch) + decay(params)
+
+    def curvature_of(params: Tree, key: Key, batch: Tree) -> Callable[[Tree, Scalar], Tree]:
+        """`(v, lambda) -> (G + lambda I + lambda mu S) v`."""
+        exact = curvature == "hessian"
+        (outputs, hiddens), push, pull = linearised(functools.partial(model, key, batch), params)
+        of_params = hessian(lambda params: objective(params, key, batch) if exact else decay(params), params)
+        of_outputs = optax.tree.zeros_like if exact else hessian(lambda outputs: loss(outputs, batch), outputs)
+        of_hiddens = hessian(
+            lambda new: jnp.zeros(()) if structural is None else distance(new, hiddens) * structural, hiddens
+        )
+
+        def product(v: Tree, damping: Scalar) -> Tree:
+            total = optax.tree.add_scale(of_params(v), damping, v)
+            if exact and structural is None:
+                return total
+            d_outputs, d_hiddens = push(v)
+            return optax.tree.add(
+                total, pull((of_outputs(d_outputs), optax.tree.scale(damping, of_hiddens(d_hiddens))))
+            )
+
+        return product
+
+    def squared_gradients(params: Tree, key: Key, batch: Tree) -> Tree:
+        examples = jax.tree.map(lambda leaf: leaf[:, None], batch)
+        each = jax.vmap(jax.grad(objective), (None, None, 0))(params, key, examples)
+        return jax.tree.map(lambda leaf: jnp.square(leaf).mean(0), each)
+
+    def init(params: Tree) -> State:
+        return State(params, Memory(jnp.asarray(damping, float), optax.tree.zeros_like(params)))
+
+    @jax.default_matmul_precision("highest")
+    def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
+        params, (damping, direction) = state.params, state.optimizer
+        few = batch if curvature_rows is None else jax.tree.map(lambda leaf: leaf[:curvature_rows], batch)
+
+        def chunked(v: Tree, damping: Scalar) -> Tree:
+            return chunked_mean(lambda *chunk: curvature_of(params, *chunk)(v, damping), key, few, chunk_rows)
+
+        def loss_after(move: Tree) -> Array:
+            found = chunked_mean(functools.partial(objective, optax.tree.add(params, move)), key, batch, chunk_rows)
+            return jnp.where(jnp.isfinite(found), found, jnp.inf)
+
+        value, grad = chunked_mean(functools.partial(jax.value_and_grad(objective), params), key, batch, chunk_rows)
+        product, diagonal = curvature_of(params, key, few) if fits(few, chunk_rows) else chunked, None
+        if precondition:
+            squares = chunked_mean(functools.partial(squared_gradients, params), key, few, _EXAMPLES_AT_ONCE)
+            diagonal = jax.tree.map(lambda square: (square + damping + weight_decay) ** 0.75, squares)
+        solution = conjugate_gradient(
+            lambda v: product(v, damping),
+            optax.tree.scale(-1, grad),
+            start=optax.tree.scale(_WARM_START, direction),
+            diagonal=diagonal,
+            iterations=iterations,
+        )
+        move, reached = _backtrack(loss_after, solution)
+        slope = jnp.asarray(optax.tree.vdot(grad, move))
+        foretold = slope + optax.tree.vdot(move, product(move, 0.0)) / 2
+        ratio = jnp.where(foretold < 0, (reached - value) / foretold, 0)
+        size = _line_search(loss_after, move, value, reached, slope)
+        moved = optax.tree.where(size > 0, optax.tree.add_scale(params, size, move), params)
+        memory = Memory(
+            jnp.clip(damping * jnp.where(ratio > 3 / 4, 2 / 3, jnp.where(ratio >= 1 / 4, 1, 3 / 2)), *_DAMPING_RANGE),
+            optax.tree.where(size > 0, solution.x, optax.tree.zeros_like(params)),
+        )
+        stops = {f"cg_stop_{reason.name.lower()}": solution.stop == int(reason) for reason in Stop}
+        metrics = {"loss": value, "damping": damping, "reduction_ratio": ratio, "step_size": size}
+        return State(moved, memory), metrics | {"cg_iterations": solution.iterations} | stops
+
+    return Learner(init, step)
+
+
+def _backtrack(loss_after: Callable[[Tree], Array], solution: Solution) -> tuple[Tree, Array]:
+    """From the last iterate, the first that its predecessor does not improve on, and the loss there."""
+
+    def iterate(index: Array) -> Tree:
+        return jax.tree.map(lambda leaf: leaf[index], solution.iterates)
+
+    def try_earlier(carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        index, best, _ = carried
+        found = loss_after(iterate(index - 1))
+        better = (found < best) | jnp.isinf(best)
+        return index - better, jnp.where(better, found, best), better
+
+    first = solution.kept, jnp.array(jnp.inf, float), jnp.array(True)
+    index, best, _ = jax.lax.while_loop(lambda carried: carried[2] & (carried[0] > 0), try_earlier, first)
+    return iterate(index), best
+
+
+def _line_search(loss_after: Callable[[Tree], Array], move: Tree, before: Array, after: Array, slope: Array) -> Array:
+    """The share of the move that lowers the loss enough, or 0."""
+
+    def too_high(tries: Array, found: Array) -> Array:
+        return ~(found <= before + _SUFFICIENT * _SHRINK**tries * jnp.minimum(slope, 0))
+
+    def shorten(carried: tuple[Array, Array]) -> tuple[Array, Array]:
+        return carried[0] + 1, loss_after(optax.tree.scale(_SHRINK ** (carried[0] + 1), move))
+
+    tries, found = jax.lax.while_loop(lambda c: too_high(*c) & (c[0] < _TRIES), shorten, (jnp.zeros((), int), after))
+    return jnp.where(found < before, _SHRINK**tries * ~too_high(tries, found), 0)

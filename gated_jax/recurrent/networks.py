@@ -1,0 +1,168 @@
+"""Three recurrent networks. A field such as `fx` is the matrix `W_fx`, from the input x to the factors f.
+
+An input is a vector, or a symbol's number, which stands for its one-hot vector.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from gated_jax._checks import check_counts
+from gated_jax._types import Key, Tree
+from gated_jax.layers import Linear, linear, lstm
+from gated_jax.units import Softmax, Units
+
+
+class Recurrent(struct.PyTreeNode):
+    """A network whose output `units` are driven by `oh(h)`. What depends on the input alone stays out of `cell`."""
+
+    units: Units
+    hx: Linear
+    oh: Linear
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """The number of inputs, hidden units and outputs."""
+        return self.hx.weights.shape[-2], self.oh.weights.shape[-2], self.oh.weights.shape[-1]
+
+    def parts(self) -> tuple[tuple[Linear, ...], tuple[Linear, ...]]:
+        """The layers that read the input, and those that `cell` calls."""
+        raise NotImplementedError
+
+    @staticmethod
+    def cell(layers: Any, state: Tree, drives: Any) -> tuple[Tree, Array]:
+        """The next state and h, given the outputs of the layers that read the input."""
+        raise NotImplementedError
+
+    def start(self, *batch_shape: int) -> Tree:
+        """The state before a sequence."""
+        return jnp.zeros((*batch_shape, self.sizes[1]))
+
+
+class RNN(Recurrent):
+    """`h_t = tanh(W_hh h_{t-1} + W_hx x_t + b)`."""
+
+    hh: Linear
+
+    def parts(self) -> tuple[tuple[Linear, ...], tuple[Linear, ...]]:
+        return (self.hx,), (self.hh,)
+
+    @staticmethod
+    def cell(layers: Any, state: Tree, drives: Any) -> tuple[Tree, Array]:
+        (hh,), (hx,) = layers, drives
+        h = jnp.tanh(hh(state) + hx)
+        return h, h
+
+
+class MRNN(Recurrent):
+    """`f_t = (W_fx x_t) * (W_fh h_{t-1})` and `h_t = tanh(W_hf f_t + W_hx x_t + b)` (Sutskever, Martens, Hinton 2011).
+
+    The input chooses the transition matrix, through a factored gate. The biases of h and f are our addition.
+    """
+
+    fx: Linear
+    fh: Linear
+    hf: Linear
+
+    def parts(self) -> tuple[tuple[Linear, ...], tuple[Linear, ...]]:
+        return (self.fx, self.hx), (self.fh, self.hf)
+
+    @staticmethod
+    def cell(layers: Any, state: Tree, drives: Any) -> tuple[Tree, Array]:
+        (fh, hf), (fx, hx) = layers, drives
+        h = jnp.tanh(hf(fx * fh(state)) + hx)
+        return h, h
+
+
+class MLSTM(MRNN):
+    """An LSTM whose gates see the multiplicative RNN's `f_t` in place of `h_{t-1}` (Krause et al. 2017)."""
+
+    @staticmethod
+    def cell(layers: Any, state: Tree, drives: Any) -> tuple[Tree, Array]:
+        (fh, hf), (h, memory), (fx, hx) = layers, state, drives
+        h, memory = lstm(hf(fx * fh(h)) + hx, memory)
+        return (h, memory), h
+
+    def start(self, *batch_shape: int) -> Tree:
+        return super().start(*batch_shape), super().start(*batch_shape)
+
+
+def rnn(
+    key: Key,
+    sizes: tuple[int, int, int],
+    *,
+    units: Units = Softmax(),
+    connections: int | None = None,
+    gain: float = 0.9,
+) -> RNN:
+    """A plain network.
+
+    Args:
+        key: A random key.
+        sizes: The number of symbols or of input features, of hidden units, and of outputs.
+        units: What the outputs are: `Softmax` for symbols, `Gaussian` for real values, `Bernoulli` for bits.
+        connections: For sparse initialisation, the non-zero recurrent weights into each unit; Martens has 15. By
+            default the recurrent weights start orthogonal.
+        gain: About how much the recurrent weights stretch a state at first.
+    """
+    end_key, key = jax.random.split(key)
+    return RNN(units, *_ends(end_key, sizes, sizes[1]), _recurrent(key, sizes[1], sizes[1], connections, gain))
+
+
+def mrnn(
+    key: Key,
+    sizes: tuple[int, int, int],
+    *,
+    factors: int | None = None,
+    units: Units = Softmax(),
+    connections: int | None = None,
+) -> MRNN:
+    """A multiplicative network, by default with as many factors as hidden units. The rest is as for `rnn`.
+
+    The gates start near 1, so a fresh network is nearly a plain one.
+    """
+    return MRNN(units, *_gated_layers(key, sizes, sizes[1], factors, connections))
+
+
+def mlstm(
+    key: Key,
+    sizes: tuple[int, int, int],
+    *,
+    factors: int | None = None,
+    units: Units = Softmax(),
+    connections: int | None = None,
+) -> MLSTM:
+    """A multiplicative LSTM, with the arguments of `mrnn`."""
+    return MLSTM(units, *_gated_layers(key, sizes, 4 * sizes[1], factors, connections))
+
+
+def _gated_layers(
+    key: Key, sizes: tuple[int, int, int], drives: int, factors: int | None, connections: int | None
+) -> tuple[Linear, ...]:
+    (inputs, hidden, _), keys = sizes, jax.random.split(key, 4)
+    check_counts(factors=(factors := hidden if factors is None else factors))
+    fx = Linear(0.1 * jax.random.normal(keys[1], (inputs, factors)), jnp.ones(factors))
+    fh, hf = (
+        _recurrent(keys[2], hidden, factors, connections, 1),
+        _recurrent(keys[3], factors, drives, connections, 0.9),
+    )
+    return *_ends(keys[0], sizes, drives), fx, fh, hf
+
+
+def _ends(key: Key, sizes: tuple[int, int, int], drives: int) -> tuple[Linear, Linear]:
+    (inputs, hidden, outputs), (input_key, output_key) = sizes, jax.random.split(key)
+    check_counts(inputs=inputs, hidden=hidden, outputs=outputs)
+    hx = Linear(0.1 * jax.random.normal(input_key, (inputs, drives)), jnp.zeros(drives))
+    return hx, linear(output_key, hidden, outputs)
+
+
+def _recurrent(key: Key, inputs: int, outputs: int, connections: int | None, gain: float) -> Linear:
+    if connections is None:
+        return Linear(gain * jax.random.orthogonal(key, inputs, m=outputs), None)
+    check_counts(connections=connections)
+    (weight_key, place_key), count = jax.random.split(key), min(connections, inputs)
+    chosen = jax.random.permutation(place_key, jnp.tile(jnp.arange(inputs)[:, None] < count, outputs), independent=True)
+    return Linear(chosen * jax.random.normal(weight_key, (inputs, outputs)) * gain / count**0.5, None)

@@ -1,0 +1,127 @@
+"""Running and training a recurrent network on `(batch, time)` symbols or `(batch, time, features)` vectors.
+
+A batch is `(x, y)` or `(x, y, scored)`: the targets y are symbols or vectors too, and `scored` marks the steps whose
+targets count. An array of symbols alone stands for the task of predicting each from those before it.
+"""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jaxtyping import ArrayLike, Shaped
+
+from gated_jax._checks import as_floats, check_counts
+from gated_jax._types import Key, Leaf, Metrics, Tree
+from gated_jax.layers import Linear, unroll
+from gated_jax.recurrent.networks import Recurrent
+from gated_jax.training.learner import Learner, gradient
+from gated_jax.units import Softmax, Units
+
+
+class Pass(NamedTuple):
+    """The `drives` of the output units, such as logits, the `hiddens` at each step, and the last `state`."""
+
+    drives: Leaf
+    hiddens: Leaf
+    state: Tree
+
+
+@jax.jit
+def run(
+    model: Recurrent,
+    x: Shaped[ArrayLike, "batch time ..."],
+    mask: Shaped[ArrayLike, "batch time"] | None = None,
+    *,
+    state: Tree = None,
+) -> Pass:
+    """Whole sequences, from `state` if given. Steps where `mask` is 0 leave the state alone.
+
+    A symbol out of range gives NaN.
+    """
+    steps, (readers, layers) = jnp.swapaxes(x, 0, 1), model.parts()
+    drives = tuple(_read(layer, steps) for layer in readers)
+    state = model.start(steps.shape[1]) if state is None else state
+    state, hiddens = unroll(model.cell, layers, state, drives, None if mask is None else jnp.transpose(mask))
+    return Pass(model.oh(hiddens).swapaxes(0, 1), hiddens.swapaxes(0, 1), state)
+
+
+def forward(key: Key, model: Recurrent, batch: Tree) -> tuple[Array, Array]:
+    """The output drives and the hidden states, as `optim.hessian_free` wants them with structural damping."""
+    return run(model, _unpacked(batch)[0])[:2]
+
+
+def cost(drives: Array, batch: Tree, *, units: Units = Softmax(), burn_in: int = 0) -> Array:
+    """The mean loss of a scored step, in nats, leaving out each sequence's first `burn_in`. It is convex."""
+    _, y, scored = _unpacked(batch)
+    chex.assert_shape(scored, drives.shape[:2], custom_message="`scored` must have shape (batch, time)")
+    if not 0 <= burn_in < drives.shape[1]:
+        raise ValueError(f"`burn_in` must leave some of the {drives.shape[1]} steps, and is {burn_in}")
+    counted = (scored != 0) & (jnp.arange(drives.shape[1]) >= burn_in)
+    return step_costs(units, drives, y, counted).sum() / jnp.maximum(counted.sum(), 1)
+
+
+def step_costs(units: Units, drives: Array, y: Array, counted: Array) -> Array:
+    """The loss at each step that is counted, and 0 elsewhere, whatever the target there."""
+    if y.ndim == 2:
+        valid = _is_symbols(y) & (y >= 0) & (y.astype(int) < drives.shape[-1])
+        y = jnp.where(valid[..., None], jax.nn.one_hot(y.astype(int), drives.shape[-1]), jnp.nan)
+    chex.assert_shape(y, drives.shape, custom_message="`y` must have a target for each step")
+    return units.loss(drives, jnp.where(counted[..., None], y, 0.0)) * counted
+
+
+def loss(key: Key, model: Recurrent, batch: Tree, *, burn_in: int = 0) -> Array:
+    """The `cost` of a batch, for `training.gradient`."""
+    return cost(forward(key, model, batch)[0], batch, units=model.units, burn_in=burn_in)
+
+
+def truncated(optimizer: optax.GradientTransformation, *, streams: int, length: int) -> Learner:
+    """Truncated back-propagation through time: each step takes the next `length` of some long sequences.
+
+    Give `fit` those sequences as the rows of its data, and `batch_size=streams`. The state is carried from step to
+    step, and starts afresh with each pass.
+    """
+    check_counts(streams=streams, length=length)
+
+    def windowed(key: Key, model: Recurrent, carry: Tree, batch: Tree) -> tuple[Array, tuple[Tree, Metrics]]:
+        (position, state), (rows, total) = carry, jax.tree.leaves(batch)[0].shape[:2]
+        overlap = 0 if isinstance(batch, tuple | list) else 1  # a window's last target is the next one's first input
+        if rows != streams or total < length + overlap:
+            raise ValueError(
+                f"the data must be {streams} sequences of {length + overlap} steps or more, not {rows} of {total}"
+            )
+        # The last window of a pass may be short. It is taken whole, from further back, and only its new steps count.
+        first = jnp.minimum(position, total - length - overlap)
+        x, y, scored = _unpacked(
+            jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, first, length + overlap, 1), batch)
+        )
+        new = jnp.broadcast_to(first + jnp.arange(length) >= position, scored.shape)
+        drives, _, state = run(model, x, new if (total - overlap) % length else None, state=state)
+        ended = position + length + overlap >= total
+        carry = optax.tree.where(ended, init_carry(model), (position + length, state))
+        return cost(drives, (x, y, scored * new), units=model.units), (carry, {})
+
+    def init_carry(model: Recurrent) -> Tree:
+        return jnp.zeros((), int), model.start(streams)
+
+    return gradient(windowed, optimizer, init_carry=init_carry)
+
+
+def _is_symbols(array: Array) -> bool:
+    if array.ndim == 2 and not jnp.issubdtype(array.dtype, jnp.integer):
+        raise ValueError("(batch, time) holds symbols, which are integers: give real values a last axis of features")
+    return array.ndim == 2
+
+
+def _read(layer: Linear, x: Array) -> Array:
+    if not _is_symbols(x):
+        return layer(as_floats("x", x, len(layer.weights)))
+    assert layer.bias is not None
+    return (layer.weights + layer.bias).at[x].get(mode="fill", wrap_negative_indices=False)
+
+
+def _unpacked(batch: Tree) -> tuple[Array, Array, Array]:
+    x, y, *scored = map(jnp.asarray, batch if isinstance(batch, tuple | list) else (batch[:, :-1], batch[:, 1:]))
+    return x, y, scored[0] if scored else jnp.ones(x.shape[:2], bool)

@@ -1,0 +1,59 @@
+"""A network of symbols as a model of text: what it costs to code one, and what it writes."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import ArrayLike, Integer
+
+from gated_jax._types import Key, Scalar, Tree
+from gated_jax.recurrent.networks import Recurrent
+from gated_jax.recurrent.sequences import run, step_costs
+
+_STRETCH = 1000
+_LOGITS_AT_ONCE = 2**25
+
+
+def bits(model: Recurrent, text: Integer[ArrayLike, " length"], *, context: int = 200) -> float:
+    """The mean cost in bits of a symbol, with every one scored once. The first is predicted after a symbol 0.
+
+    Stretches of 1,000 are scored side by side, each after reading the `context` before it. That is a true code length,
+    and differs from one unbroken pass only by what the network remembers for longer.
+    """
+    text = np.asarray(text)
+    if not len(text) or context < 0:
+        raise ValueError("`text` cannot be empty, nor `context` negative")
+    rows = int(np.clip(_LOGITS_AT_ONCE // (_STRETCH * model.sizes[2]), 1, min(32, math.ceil(len(text) / _STRETCH))))
+    places, total = _STRETCH * np.arange(rows)[:, None] + np.arange(-context, _STRETCH), 0.0
+    for first in range(0, len(text), rows * _STRETCH):
+        at = first + places
+        inside = (at >= 0) & (at < len(text))
+        x, y = np.where(at > 0, text.take(at - 1, mode="clip"), 0), text.take(at, mode="clip")
+        total += float(_nats(model, x, y, inside, inside & (np.arange(context + _STRETCH) >= context)))
+    return total / len(text) / math.log(2)
+
+
+@jax.jit
+def _nats(model: Recurrent, x: Array, y: Array, mask: Array, counted: Array) -> Array:
+    return step_costs(model.units, run(model, x, mask).drives, y, counted).sum()
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def generate(
+    key: Key, model: Recurrent, prompt: Integer[ArrayLike, " length"], count: int, *, temperature: Scalar = 1.0
+) -> Integer[Array, " {count}"]:
+    """`count` symbols that follow a prompt of at least one. At temperature 0, each is the most probable one."""
+    if not len(prompt := jnp.asarray(prompt)):
+        raise ValueError("`prompt` must hold at least one symbol")
+
+    def write(carried: tuple[Array, Tree], key: Key) -> tuple[tuple[Array, Tree], Array]:
+        logits, state = carried
+        symbol = (logits + temperature * jax.random.gumbel(key, logits.shape)).argmax(-1)
+        drives, _, state = run(model, symbol[:, None], state=state)
+        return (drives[:, 0], state), symbol[0]
+
+    drives, _, state = run(model, prompt[None])
+    return jax.lax.scan(write, (drives[:, -1], state), jax.random.split(key, count))[1]
