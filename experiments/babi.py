@@ -1,0 +1,114 @@
+"""What the bAbI experiments share: the splits, arrays in a few common shapes, and the table of tasks."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import jax
+import numpy as np
+
+from experiments import parallel
+from experiments.outcome import Row
+from gated_jax import data
+from gated_jax.data import Question
+
+ALL = tuple(range(1, 21))
+FAILED_ABOVE = 5.0
+
+Measure = Callable[[Sequence[Question]], tuple[jax.Array, jax.Array]]
+"""From questions to the error and the cross-entropy of each member of a trained population."""
+
+
+class Task(NamedTuple):
+    """The last tenth of the training questions are `validation`."""
+
+    number: int
+    train: list[Question]
+    validation: list[Question]
+    test: list[Question]
+
+    @property
+    def vocabulary(self) -> list[str]:
+        return data.vocabulary_of(self.train)
+
+    @property
+    def words(self) -> int:
+        """The length of the longest sentence."""
+        return max(len(sentence) for question in self.train for sentence in (*question.facts, question.words))
+
+    @property
+    def facts(self) -> int:
+        """The length of the longest story."""
+        return max(len(question.facts) for question in self.train)
+
+
+def load(size: Literal["1k", "10k"], numbers: Sequence[int], *, validate: bool = False) -> list[Task]:
+    """Those of these tasks that have a training file. With `validate`, 1,000 spare questions stand in for the test set.
+
+    They are the last of the 10k set's, so that settings can be chosen without looking at the test set.
+    """
+    found = {number: each for number, each in data.babi("train", size=size).items() if number in numbers}
+    tests = data.babi("train", size="10k") if validate else data.babi("test", size=size, tasks=found)
+    return [
+        Task(number, each[: -len(each) // 10], each[-len(each) // 10 :], tests[number][-1000:])
+        for number, each in found.items()
+        if number in tests
+    ]
+
+
+def rounded_up(size: int, *choices: int) -> int:
+    """The first choice that is large enough, or the last. Tasks of one shape share a compiled program."""
+    return next((choice for choice in choices if choice >= size), choices[-1])
+
+
+def each_task(solve: Callable[[Task], float], tasks: Sequence[Task]) -> dict[int, float]:
+    """The result for each task, by its number."""
+    longest_first = sorted(tasks, key=lambda task: -task.facts)
+    return dict(zip((task.number for task in longest_first), parallel.each(solve, longest_first), strict=True))
+
+
+def errors(read: Callable[..., Any]) -> Callable[[Any, Any], tuple[jax.Array, jax.Array]]:
+    """A function from a population and `(memory, question, answer)` to each member's error and cross-entropy."""
+
+    def one(model: Any, batch: Any) -> tuple[jax.Array, jax.Array]:
+        cost, metrics = read(model, *batch[:2]).loss(batch[2])
+        return metrics["error"], cost
+
+    return jax.jit(lambda population, batch: jax.lax.map(lambda model: one(model, batch), population))
+
+
+def best(errors_and_costs: tuple[jax.Array, jax.Array]) -> int:
+    """The member with the lowest error. The cross-entropy settles a tie."""
+    return int(np.lexsort(np.nan_to_num(errors_and_costs[::-1], nan=np.inf))[0])
+
+
+def first_good_enough(task: Task, attempts: Iterable[Measure], error: float) -> float:
+    """Trains until a model's validation error is at most `error`, and returns the test error of the best by then."""
+    tried = []
+    for measure in attempts:
+        scores = measure(task.validation)
+        member = best(scores)
+        tried.append((float(scores[0][member]), float(scores[1][member]), measure, member))
+        if tried[-1][0] <= error:
+            break
+    *_, measure, member = min(tried, key=lambda each: each[:2])
+    return float(measure(task.test)[0][member])
+
+
+def table(measured: Sequence[Mapping[int, float]], published: Sequence[Sequence[float]]) -> list[Row]:
+    """A row of errors for each task, then their means and failures. The published means are over the same tasks."""
+    numbers = sorted(set().union(*measured))
+    quoted = [
+        {number: each[number - 1] for number in ours} for each, ours in zip(published, measured, strict=False) if each
+    ]
+
+    def row(name: str, cell: Callable[[Mapping[int, float]], str]) -> Row:
+        return Row(name, " / ".join(map(cell, measured)), " / ".join(map(cell, quoted)))
+
+    def of_task(number: int) -> Row:
+        return row(f"Task {number}", lambda column: f"{column[number]:.1f}" if number in column else "-")
+
+    return [
+        *map(of_task, numbers),
+        row("**Mean error, %**", lambda column: f"{np.mean(list(column.values())):.2f}"),
+        row("**Failed tasks**", lambda column: str(sum(round(error, 1) > FAILED_ABOVE for error in column.values()))),
+    ]

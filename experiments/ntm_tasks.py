@@ -1,0 +1,131 @@
+"""The neural Turing machine on its five tasks (Graves, Wayne and Danihelka 2014).
+
+Each figure is on 200 fresh sequences, the same for every model. A seed has *solved* a task if under 1% of the bits are
+wrong. All seeds count, and one that met a NaN would end the run. The LSTM beside each has two layers of 128, and trains
+on as many sequences.
+
+Departures: Adam with a cosine decay, on batches of 4, for far fewer sequences than the paper's (its n-gram and sort
+curves run to a million); the controllers, heads and training memories of `PRESETS`, with 128 slots for long copies; and
+write heads that start `in_order`, in all tasks but copy. Without that start, one seed had solved neither repeat copy
+nor recall. Repeat copy spends its first steps on up to 6 vectors and 4 repeats. The settings came from a few short
+trials.
+
+**On n-grams the machine is behind the LSTM**, and both are far from the optimum after these 6,000 sequences.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+
+from experiments import parallel
+from experiments.outcome import Outcome, Row
+from gated_jax import plots, training
+from gated_jax.memory import ntm, tasks
+
+
+class Phase(NamedTuple):
+    steps: int
+    rate: float
+    slots: int
+    sizes: Mapping[str, Any] | None = None
+
+
+SHORT_REPEATS = {"lengths": (1, 6), "repeats": (1, 4)}
+PRESETS: dict[str, tuple[dict[str, Any], list[Phase]]] = {
+    "ngrams": ({"in_order": True}, [Phase(1500, 0.005, 128)]),
+    "repeat-copy": ({"in_order": True}, [Phase(2500, 0.005, 32, SHORT_REPEATS), Phase(1500, 0.002, 128)]),
+    "priority-sort": ({"in_order": True, "reads": 3}, [Phase(4000, 0.005, 40)]),
+    "associative-recall": ({"in_order": True, "reads": 3, "controller": "feed-forward"}, [Phase(3500, 0.003, 32)]),
+    "copy": ({}, [Phase(1500, 0.01, 32)]),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    copy_seeds: int = 10
+    seeds: int = 1
+    """For each of the other tasks."""
+    effort: float = 1.0
+    """Multiplies the steps of `PRESETS`."""
+    tasks: tuple[str, ...] = tuple(PRESETS)
+
+
+QUICK = Settings(copy_seeds=1, effort=0.04, tasks=("copy",))
+FULL = Settings(seeds=3, effort=20)
+
+loss = jax.jit(functools.partial(ntm.loss, jax.random.key(0)))
+
+
+@functools.cache
+def episodes(task: str, count: int, **sizes: Any) -> Any:
+    return jax.jit(functools.partial(tasks.TASKS[task], count=count, **sizes))
+
+
+@functools.cache
+def learner(rate: float, steps: int) -> training.Learner:
+    schedule = optax.warmup_cosine_decay_schedule(0, rate, 50, steps, rate / 30)
+    return training.gradient(ntm.loss, optax.chain(optax.clip_by_global_norm(10.0), optax.adam(schedule, b2=0.99)))
+
+
+def train(effort: float, job: tuple[str, int, bool]) -> ntm.NTM:
+    task, seed, baseline = job
+    (form, phases), (key, *keys) = PRESETS[task], jax.random.split(jax.random.key(seed), 3)
+    inputs, outputs = (array.shape[-1] for array in jax.eval_shape(episodes(task, 1), key)[:2])
+    model = (
+        ntm.lstm_baseline(key, inputs, outputs, hidden=(128, 128))
+        if baseline
+        else ntm.init(key, inputs, outputs, **form)
+    )
+    for key, phase in zip(keys, phases, strict=False):
+        model, steps = model if baseline else model.replace(slots=phase.slots), round(effort * phase.steps)
+        source = episodes(task, 4, **phase.sizes or {})
+        model = training.fit(key, learner(phase.rate, steps), model, source, steps=steps, progress=False).params
+    return model
+
+
+def run(settings: Settings) -> Outcome:
+    counts = {task: settings.copy_seeds if task == "copy" else settings.seeds for task in settings.tasks}
+    jobs = [
+        (task, settings.seed + index % count, index == count)
+        for task, count in counts.items()
+        for index in range(count + 1)
+    ]
+    models = dict(zip(jobs, parallel.each(functools.partial(train, settings.effort), jobs), strict=True))
+    test_key, outcome = jax.random.key(2014), Outcome([])
+
+    def scores(task: str, batch: tasks.Episodes, slots: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The bits a sequence and the bit error of each seed, and then of the LSTM."""
+        trained = [model for job, model in models.items() if job[0] == task]
+        found = [loss(model.replace(slots=slots) if slots and model.reads else model, batch) for model in trained]
+        return np.array([bits for bits, _ in found]), np.array([metrics["bit_error"] for _, metrics in found])
+
+    def solved(name: str, errors: np.ndarray, published: str) -> Row:
+        ours = f"{(errors[:-1] < 1).sum()} of {len(errors) - 1} solved, median bit error {np.median(errors[:-1]):.2f}%"
+        return Row(name, f"{ours}; LSTM {errors[-1]:.1f}%", published)
+
+    for task in reversed(settings.tasks):
+        batch, name = episodes(task, 200)(test_key), task.replace("-", " ").capitalize()
+        bits, errors = scores(task, batch)
+        in_bits = f"{np.median(bits[:-1]):.1f} bits a sequence; LSTM {bits[-1]:.1f}"
+        if task == "ngrams":
+            outcome.rows.append(
+                Row(name, f"{in_bits}; optimum {tasks.optimal_ngrams(batch).mean():.1f}", "134; 136; 133")
+            )
+        else:
+            outcome.rows.append(
+                Row(name, in_bits, "20; 60") if task == "priority-sort" else solved(name, errors, "solved")
+            )
+        if task == "copy":
+            for length, published in ((80, ""), (120, "some errors")):
+                longer = episodes(task, 200, lengths=(length, length))(test_key)
+                outcome.rows.append(solved(f"Copy at length {length}", scores(task, longer, 128)[1], published))
+            outcome.pictures["copy"] = plots.machine_trace(
+                models[task, settings.seed, False].replace(slots=128), longer.inputs[0]
+            )
+    return outcome
