@@ -17,12 +17,7 @@ Totals = dict[str, Array]
 
 _DRAWN_AT_ONCE = 50  # keys and batches: drawing those of one step costs as much as a small model's step
 
-# On a CPU, XLA's own matrix products make a step 10-30% faster than YNNPACK's for small matrices, and 10% slower for
-# large ones. The option is experimental, so it is passed only to the releases on which that was measured.
-_SMALL_MATRIX = 2**17
-_SMALL_MATRIX_OPTIONS = (
-    {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"} if jax.__version_info__ < (0, 13) else None
-)
+_SMALL_MATRIX, _SMALL_BATCH = 2**17, 2**12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +38,7 @@ class Stepper:
         sweep = learner if isinstance(learner, Sweep) else Sweep(_Fixed(learner), {})
         self._make, self.values = sweep.make, sweep.values
         self._draw, self._same_batches = draw, same_batches and self.key.ndim == 1
+        self._compiled: Callable | None = None
         if self.key.ndim > 1:
             raise ValueError(f"`key` must be one key or a vector of keys, not an array of shape {self.key.shape}")
         for name, value in self.values.items():
@@ -68,10 +64,11 @@ class Stepper:
         # On a CPU one program runs chunks of any length, so a resumed run rounds as an unbroken one does. Elsewhere a
         # loop of unknown length waits for the host at every step, so each length gets a program of its own.
         length = None if jax.default_backend() == "cpu" else stop - start
-        small = all(leaf.size <= _SMALL_MATRIX for leaf in jax.tree.leaves(state.params))
-        advance = _advance_small if small and length is None else _advance_any
+        self._compiled = self._compiled or _compiled(_library_work(self._draw, state.params, operand))
         batch_key = self.key[0] if self._same_batches else None
-        return advance(self._make, self._draw, length, self.key, batch_key, self.values, state, start, stop, operand)
+        return self._compiled(
+            self._make, self._draw, length, self.key, batch_key, self.values, state, start, stop, operand
+        )
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -128,8 +125,30 @@ def _advance(
     return _each_member(one, key)(key, values, state)
 
 
-_advance_any = jax.jit(_advance, static_argnums=(0, 1, 2))
-_advance_small = jax.jit(_advance, static_argnums=(0, 1, 2), compiler_options=_SMALL_MATRIX_OPTIONS)
+def _library_work(draw: Draw, params: Tree, operand: Tree) -> str | None:
+    """What XLA should leave to YNNPACK on a CPU, if not both products and sums.
+
+    XLA's own products make a small step 10-30% faster, and its own sums make one on sequences up to twice as fast. The
+    option is experimental, so only the releases on which that was measured get it.
+    """
+    if jax.default_backend() != "cpu" or jax.__version_info__ >= (0, 13):
+        return None
+    batch = jax.tree.leaves(_some_batch.eval_shape(draw, operand))
+    flat = max((leaf.ndim for leaf in batch if jnp.issubdtype(leaf.dtype, jnp.floating)), default=0) == 2
+    if not flat and sum(leaf.size for leaf in batch) > _SMALL_BATCH:
+        return "DOT"
+    return "REDUCE" if all(leaf.size <= _SMALL_MATRIX for leaf in jax.tree.leaves(params)) else None
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _some_batch(draw: Draw, operand: Tree) -> Tree:
+    return draw.batch(draw.ticket(jax.random.key(0), operand), operand)
+
+
+@functools.cache
+def _compiled(library_work: str | None) -> Callable:
+    options = {"xla_cpu_experimental_ynn_fusion_type": f"LIBRARY_FUSION_TYPE_{library_work}"} if library_work else None
+    return jax.jit(_advance, static_argnums=(0, 1, 2), compiler_options=options)
 
 
 @jax.jit
