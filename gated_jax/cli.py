@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import io
 import operator
 import signal
 import sys
@@ -64,9 +65,11 @@ class Sample(_OnRun):
     seed: int = 0
     """The seed of the samples."""
     count: int | None = None
-    """How many. By default 100, or 1,000 characters."""
+    """How many. By default 100; or 1,000 characters, or 300 frames."""
     prompt: str | None = None
     """For a model of text, how it starts."""
+    style: str | None = None
+    """For a model of motion, its style. One trained on BVH files can write a .gif."""
     temperature: float | None = None
     """For a model of text: under 1 is more cautious, and 0 takes the most probable character. By default 1."""
 
@@ -95,12 +98,15 @@ class Ask(_OnRun):
     def execute(self) -> None:
         import rich
 
+        from gated_jax.data.files import opened
         from gated_jax.recipes.memn2n import attention_tables
 
         run = gated_jax.load(self.run)
         if run.kind != "memn2n":
             raise InputError(f"only a run of memn2n answers questions, and {self.run} is of {run.kind}")
-        rich.print(*attention_tables(run, sys.stdin.read() if self.story is None else self.story))
+        with opened(Path("standard input"), "UTF-8 text"):
+            story = sys.stdin.buffer.read().decode() if self.story is None else self.story
+        rich.print(*attention_tables(run, story))
 
 
 def _one_of(commands: dict[str, Any]) -> Any:
@@ -124,6 +130,8 @@ class Train:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command, and returns its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the characters of a sample
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `fit` saves, as it does on Ctrl-C
     try:
         with warnings.catch_warnings():

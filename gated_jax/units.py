@@ -10,6 +10,7 @@ Features are the last axis. `loss`, `potential` and `self_energy` sum over it.
 import itertools
 import math
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -20,9 +21,10 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import check_width
 from gated_jax._random import uniform
-from gated_jax._types import Key, Leaf
+from gated_jax._types import Key, Leaf, Metrics
 
 __all__ = [
+    "AtMostOne",
     "Bernoulli",
     "Gaussian",
     "LearnedGaussian",
@@ -32,6 +34,8 @@ __all__ = [
     "Softplus",
     "Spin",
     "Units",
+    "label_loss",
+    "one_hot",
     "threshold",
     "winner_takes_all",
 ]
@@ -112,6 +116,31 @@ class Softmax(Units):
 
     def sample(self, key: Key, drive: Array) -> Array:
         return jax.nn.one_hot(jax.random.categorical(key, drive), drive.shape[-1], dtype=drive.dtype)
+
+
+class AtMostOne(Units):
+    """Binary units in groups of `size`, of which at most one is on: probabilistic max-pooling (Lee et al. 2009)."""
+
+    size: int = struct.field(pytree_node=False)
+
+    def mean(self, drive: Array) -> Array:
+        return Softmax().mean(self._with_off(drive))[..., 1:].reshape(drive.shape)
+
+    def potential(self, drive: Array) -> Array:
+        return Softmax().potential(self._with_off(drive)).sum(-1)
+
+    def sample(self, key: Key, drive: Array) -> Array:
+        chances = self.mean(drive).reshape(*drive.shape[:-1], -1, self.size)
+        passed = chances.cumsum(-1) > uniform(key, (*chances.shape[:-1], 1))
+        return jnp.diff(passed.astype(drive.dtype), prepend=0).reshape(drive.shape)
+
+    def drive_for(self, mean: Array) -> Array:
+        groups = mean.reshape(*mean.shape[:-1], -1, self.size)
+        return jnp.log(groups / (1 - groups.sum(-1, keepdims=True))).reshape(mean.shape)
+
+    def _with_off(self, drive: Array) -> Array:
+        groups = drive.reshape(*drive.shape[:-1], -1, self.size)
+        return jnp.concatenate([jnp.zeros_like(groups[..., :1]), groups], -1)
 
 
 class Gaussian(Units):
@@ -252,6 +281,21 @@ def _softplus_integral(a: Array) -> Array:
 
 
 _softplus_integral.defjvps(lambda tangent, _, a: tangent * jax.nn.softplus(a))
+
+
+def one_hot(label: Shaped[ArrayLike, "..."], classes: int) -> Float[Array, "... classes"]:
+    """A label out of range gives NaN, which stops training, where a row of zeros would mislead it silently."""
+    if not jnp.issubdtype(jnp.result_type(label), jnp.integer):
+        raise ValueError(f"labels must be integers, not {jnp.result_type(label)}")
+    label = jnp.asarray(label, int)[..., None]
+    return jnp.where((label >= 0) & (label < classes), label == jnp.arange(classes), jnp.nan)
+
+
+def label_loss(logits: Array, label: Shaped[ArrayLike, "..."]) -> tuple[Array, Metrics]:
+    """The mean cross-entropy of integer labels, and the percentage that the logits get wrong."""
+    chex.assert_shape(label, logits.shape[:-1], custom_message="there must be one label for each example")
+    cost = Softmax().loss(logits, one_hot(label, logits.shape[-1])).mean()
+    return cost, {"error": 100 * jnp.mean(logits.argmax(-1) != label)}
 
 
 def threshold(activity: Shaped[ArrayLike, "*shape"], *, level: float = 0.5) -> Float[Array, "*shape"]:

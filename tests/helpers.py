@@ -12,6 +12,28 @@ SIZES = (5, 3, 2)
 SHARED_SIZES = (5, 5, 2)
 CORES = {"dense": {}, "tucker": {"factors": (4, 4, 6)}, "factored": {"factors": 4}, "rotational": {"factors": 4}}
 
+BVH = """HIERARCHY
+ROOT Hips
+{
+  OFFSET 0 0 0
+  CHANNELS 4 Xposition Yposition Zposition Yrotation
+  JOINT Left Leg
+  {
+    OFFSET 1 0 0
+    CHANNELS 2 Xrotation Zrotation
+    End Site
+    {
+      OFFSET 0 2 0
+    }
+  }
+}
+MOTION
+Frames: 2
+Frame Time: 0.04
+0 0 0 0 0 0
+5 1 0 90 90 0
+"""
+
 
 def on_host(tree):
     """The tree with NumPy leaves, and typed keys as their data."""
@@ -72,6 +94,10 @@ def randomised(init):
 
 def states(gate, rows=7):
     return [normal(layer, rows, size) for layer, size in enumerate(gate.sizes)]
+
+
+def binary_states(size):
+    return (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(np.float32)
 
 
 def sigmoid(drive):

@@ -18,7 +18,8 @@ _FOLDERS = {"1k": "en", "10k": "en-10k"}
 
 def is_collection(path: Path) -> bool:
     """Whether a path is a folder or an archive of tasks, and not one file of stories."""
-    return path.is_dir() or (path.is_file() and tarfile.is_tarfile(path))
+    with opened(path, "a bAbI folder or archive"):
+        return path.is_dir() or (path.is_file() and tarfile.is_tarfile(path))
 
 
 def babi(

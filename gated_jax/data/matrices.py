@@ -3,6 +3,8 @@
 import gzip
 import io
 import math
+import zipfile
+from collections.abc import Collection
 from pathlib import Path
 from tokenize import TokenError
 
@@ -24,6 +26,15 @@ def read_matrix(path: Path, *, missing: bool = False) -> np.ndarray:
     array = read_array(path, missing=missing)
     checked(array, str(path), missing=missing)
     return array
+
+
+def read_named(path: Path, others: Collection[str]) -> dict[str, np.ndarray]:
+    """A matrix as `x` and, from an `.npz` file, those of the `others` that it has. It may have those alone."""
+    if not zipfile.is_zipfile(path):
+        return {"x": read_matrix(path)}
+    with opened(path, _FORMATS), np.load(path, allow_pickle=False) as archive:
+        named = {key.lower(): np.asarray(archive[key]) for key in archive if key.lower() in ("x", *others)}
+    return named or {"x": read_matrix(path)}
 
 
 def read_array(path: Path, *, missing: bool = False) -> np.ndarray:

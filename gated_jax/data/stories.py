@@ -7,8 +7,10 @@ Line 1 starts a story. After a question come its answer and, optionally, the lin
 typed by hand, spaces will do for tabs, and the numbers may be left out: then an empty line starts a story.
 """
 
+import functools
 import os
 import re
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,9 +21,9 @@ from gated_jax.errors import InputError
 
 Sentence = tuple[str, ...]
 
-_WORD = re.compile(r"\w+(?:'\w+)?")
 _NUMBERED = re.compile(r"\s*(\d+)[.):]?\s+(.*)")
-_SENTENCE_END = re.compile(r"(?<=[.!])\s+")
+_SENTENCE_END = re.compile(r"(?<=[.!])(?<!\b[dm]r\.)(?<!\bm[rs]s\.)(?<!\b(?:ms|st)\.)\s+")
+_PLAIN_MARKS = str.maketrans({"\ufeff": "", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{ARABIC QUESTION MARK}": "?"})
 
 
 class Question(NamedTuple):
@@ -49,7 +51,7 @@ def read_stories(path: str | os.PathLike[str]) -> list[Question]:
 
 def parse_stories(text: str, *, source: str = "the text") -> list[Question]:
     """The questions in a text."""
-    lines = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").splitlines()
+    lines = unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS).lower().splitlines()
     numbered = bool(_NUMBERED.match(next(filter(str.strip, lines), "")))
     questions: list[Question] = []
     facts: list[Sentence] = []
@@ -67,7 +69,7 @@ def parse_stories(text: str, *, source: str = "the text") -> list[Question]:
         told, asks, rest = line.partition("?")
         if not asks and "\t" in line.strip():
             told, asks, rest = line.strip().partition("\t")
-        sentences = [words for part in _SENTENCE_END.split(told) if (words := tuple(_WORD.findall(part.lower())))]
+        sentences = [words for part in _SENTENCE_END.split(told) if (words := _words(part))]
         if not sentences:
             raise InputError(f"{where} has no words")
         if asks:
@@ -79,6 +81,13 @@ def parse_stories(text: str, *, source: str = "the text") -> list[Question]:
     if not questions:
         raise InputError(f"{source} holds no question: end each with a question mark")
     return questions
+
+
+@functools.lru_cache(maxsize=2**14)
+def _words(sentence: str) -> Sentence:
+    """Runs of letters, marks and digits. `\\w` would cut a word at each of its combining marks."""
+    kept = "".join(each if each in "'_" or unicodedata.category(each)[0] in "LMN" else " " for each in sentence)
+    return tuple(word for run in kept.split() if (word := run.strip("'")))
 
 
 def _number(line: str, expected: int, where: str) -> tuple[int, str]:
@@ -95,12 +104,18 @@ def _question(
         raise InputError(f"{where} holds two questions: give each its own line")
     if not facts:
         raise InputError(f"{where} asks a question before its story has told anything")
-    fields = re.sub(r"\s*,\s*", ",", rest.lower()).split()
-    length = max((i + 1 for i, field in enumerate(fields) if i == 0 or not field.isdecimal()), default=0)
-    if unknown := [field for field in fields[length:] if int(field) not in places]:
-        raise InputError(f"{where} gives {unknown[0]} as support, which is no earlier statement of its story")
-    answer = " ".join(fields[:length]).rstrip(".") or None
-    return Question(facts, words, answer, tuple(places[int(field)] for field in fields[length:]), story)
+    said, tab, cited = rest.strip().partition("\t")
+    if not tab and (typed := re.fullmatch(r"(.+?)\s+(\d[\d\s,]*)", said)):
+        said, cited = typed.groups()
+    if len(_SENTENCE_END.split(said.strip())) > 1:
+        raise InputError(f"{where} goes on after its answer: start a new line there")
+    support = [places.get(int(field)) if field.isdecimal() and len(field) < 10 else None for field in _words(cited)]
+    if None in support:
+        raise InputError(
+            f"{where} gives {_words(cited)[support.index(None)]} as support, which is no earlier statement"
+        )
+    answer = ",".join(" ".join(item) for item in map(_words, said.split(",")) if item) or None
+    return Question(facts, words, answer, tuple(place for place in support if place is not None), story)
 
 
 def errands(rng: np.random.Generator, stories: int) -> str:

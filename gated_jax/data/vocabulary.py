@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gated_jax.data.stories import Question, Sentence
+from gated_jax.errors import InputError
 
 
 class Encoded(NamedTuple):
@@ -69,6 +70,8 @@ def supervised(
     One is `(questions, answer_words)`: the answer whole or, with room for more than one word, its items and then 0.
     The other is `(questions, hops)`: the slots of the supporting facts and then -1. Those that fell out are left out.
     """
+    if not any(question.support for question in questions):
+        raise InputError("no question names its supporting lines, and this network learns from those")
     memory, asked, whole = encode(questions, vocabulary, slots=slots, words=words)
     numbers = {word: number for number, word in enumerate(vocabulary)}
     listed, support = np.zeros((len(questions), answer_words), np.int32), np.full((len(questions), hops), -1, np.int32)

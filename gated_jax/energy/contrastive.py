@@ -21,7 +21,7 @@ from gated_jax.noise import Noise, clean
 from gated_jax.training.learner import Learner, State, gradient
 from gated_jax.units import Bernoulli
 
-__all__ = ["Chains", "cd", "contrast", "learner", "pcd", "sparsity", "tempering"]
+__all__ = ["Chains", "cd", "contrast", "learner", "loss", "pcd", "sparsity", "tempering"]
 
 Penalty = Callable[[Bipartite, Array], Array]
 
@@ -31,6 +31,14 @@ _OFFSET_RATE = 0.01
 def contrast(model: Bipartite, v: Array, negatives: Array) -> Array:
     """`mean F(v) - mean F(negatives)`. Each phase is averaged over its own number of rows."""
     return free_energy(model, v).mean() - free_energy(model, negatives).mean()
+
+
+def loss(
+    key: Key, model: Bipartite, v: Array, *, sweeps: int = 1, mean_field: bool = False, start: Array | None = None
+) -> Array:
+    """The `contrast` of `cd`, as one term of a larger loss. Its chains begin at `start`, by default the data."""
+    chains, fixed = cd(sweeps, mean_field=mean_field), jax.lax.stop_gradient(model)
+    return contrast(model, v, chains.draw(key, fixed, 0, v if start is None else start)[0])
 
 
 def sparsity(target: Scalar, *, cost: Scalar = 1.0) -> Penalty:

@@ -21,7 +21,7 @@ from gated_jax.energy import bipartite, contrastive, rbm
 from gated_jax.energy.rbm import RBM
 from gated_jax.noise import Noise, clean
 from gated_jax.training.learner import Learner, State
-from gated_jax.units import Bernoulli, Mixed, Softmax, Units
+from gated_jax.units import Bernoulli, Mixed, Softmax, Units, label_loss, one_hot
 
 __all__ = [
     "DBN",
@@ -151,13 +151,13 @@ def discriminative_loss(key: Key, network: DBN, batch: Tree, *, noise: Noise = c
 
     The network then classifies better, but is no longer a model of its inputs.
     """
+    _require_classes(network)
     state, label = _unpacked(network, batch)
     *keys, last_key = jax.random.split(key, len(network.layers))
     for layer_key, layer in zip(keys, network.upward, strict=True):
         state = rbm.features(layer, noise(layer_key, state))
-    logits = _logits(network, noise(last_key, state))
-    cost = Softmax().loss(logits, _one_hot(network, label)).mean()
-    return cost, {"error": 100 * jnp.mean(logits.argmax(-1) != label)}
+    assert label is not None
+    return label_loss(_logits(network, noise(last_key, state)), label)
 
 
 @functools.partial(jax.jit, static_argnames=("count", "sweeps"))
@@ -173,10 +173,10 @@ def sample(
     if label is None:
         code, valid = bipartite.sample(top_key, top, count, sweeps=sweeps)[:, :width], jnp.array(True)
     else:
-        one_hot = _one_hot(network, jnp.broadcast_to(label, (count,)))
-        bias = top.hidden_bias + one_hot @ top.weights[width:]
+        labels = _one_hot(network, jnp.broadcast_to(label, (count,)))
+        bias = top.hidden_bias + labels @ top.weights[width:]
         given = RBM(Bernoulli(), top.hidden, top.visible_bias[:width], bias, top.weights[:width])
-        code, valid = bipartite.sample(top_key, given, 1, sweeps=sweeps)[0], jnp.isfinite(one_hot[:, :1])
+        code, valid = bipartite.sample(top_key, given, 1, sweeps=sweeps)[0], jnp.isfinite(labels[:, :1])
     bottom = network.downward[0]
     means = bottom.visible.mean(bottom.visible_drive(_sample_down(down_key, network, code)[1]))
     return jnp.where(valid, means, jnp.nan)
@@ -248,10 +248,9 @@ def _with_label(network: DBN, code: Array, label: Array | None) -> Array:
 
 
 def _one_hot(network: DBN, label: Array | None) -> Array:
-    """A label out of range gives NaN, which stops training, where a row of zeros would mislead it silently."""
     _require_classes(network)
     assert label is not None
-    return jnp.eye(network.classes).at[label].get(mode="fill", wrap_negative_indices=False)
+    return one_hot(label, network.classes)
 
 
 def _require_classes(network: DBN) -> None:

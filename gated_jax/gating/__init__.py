@@ -3,11 +3,12 @@
 Equation and section numbers are those of Sigaud, Masson, Filliat and Stulp, "Gated networks: an inventory" (2016).
 """
 
-from gated_jax.gating.build import dense, factored, rotational, tucker
-from gated_jax.gating.cores import Core, Dense, Factored, Filtered, H, Rotational, Tucker, X, Y
+from gated_jax.gating.build import convolutional, dense, factored, rotational, tucker, with_label_layer
+from gated_jax.gating.cores import Convolutional, Core, Dense, Factored, Filtered, H, Rotational, Tucker, X, Y
 from gated_jax.gating.gate import Gate, drive, energy, infer, o, p, q
 
 __all__ = [
+    "Convolutional",
     "Core",
     "Dense",
     "Factored",
@@ -18,6 +19,7 @@ __all__ = [
     "Tucker",
     "X",
     "Y",
+    "convolutional",
     "dense",
     "drive",
     "energy",
@@ -28,4 +30,5 @@ __all__ = [
     "q",
     "rotational",
     "tucker",
+    "with_label_layer",
 ]

@@ -1,6 +1,6 @@
 """Gates with fresh weights.
 
-All four functions take:
+All take:
     sizes: The number of units in x, y and h.
     units: One unit type for all layers, or one for each. By default the last is Bernoulli and the others Gaussian.
     tied: Whether a layer is driven through the weights that read it: one answer for all layers, or one for each.
@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gated_jax._types import Key, Scalar
-from gated_jax.gating.cores import Core, Dense, Factored, Rotational, Tucker, X, Y
+from gated_jax.gating.cores import Convolutional, Core, Dense, Factored, Rotational, Tucker, X, Y
 from gated_jax.gating.gate import Gate
 from gated_jax.units import Bernoulli, Gaussian, Units
 
@@ -102,6 +102,33 @@ def rotational(
     if factors % 2:
         raise ValueError(f"`factors` must be even, as they pair up into complex numbers, not {factors}")
     return _gate(Rotational(*_banks(key, sizes, [factors] * 3, tied, shared, scale)), sizes, units)
+
+
+def convolutional(
+    key: Key,
+    sizes: Sequence[int],
+    *,
+    factors: int,
+    window: tuple[int, int],
+    units: Units | Sequence[Units] | None = None,
+    tied: bool | Sequence[bool] = True,
+    shared: bool = False,
+    scale: Scalar | None = None,
+) -> Gate:
+    """A factored gate that slides over images. `sizes` count channels, and `window` is an odd height and width."""
+    _check_sizes(sizes, layers=3)
+    if min(window) < 1 or not window[0] % 2 == window[1] % 2 == 1:
+        raise ValueError(f"`window` must be two odd numbers, so that it has a centre, not {window}")
+    widths = math.prod(window) * sizes[X], math.prod(window) * sizes[Y], sizes[-1]
+    return _gate(Convolutional(*_banks(key, widths, [factors] * 3, tied, shared, scale), window), sizes, units)
+
+
+def with_label_layer(gate: Gate, layer: int) -> Gate:
+    """A fresh factored gate in which the factors of a one-hot layer start near 1, so that all labels start alike."""
+    if not isinstance(gate.core, Factored):
+        raise ValueError("only a factored core has factors that a label scales")
+    inward = tuple(1 + gate.core.filters(each) if each == layer else bank for each, bank in enumerate(gate.core.inward))
+    return gate.replace(core=gate.core.replace(inward=inward))
 
 
 def _banks(

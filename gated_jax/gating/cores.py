@@ -10,6 +10,7 @@ import functools
 import operator
 from collections.abc import Mapping
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
@@ -114,6 +115,28 @@ class Factored(Filtered):
         return functools.reduce(lambda outer, bank: outer[..., None, :] * bank, self._banks(layer)).sum(-1)
 
 
+class Convolutional(Factored):
+    """A factored core at every place of two images, `(..., height, width, channels)`, of any size (section 5.4).
+
+    The filters of x and y span a `window` of pixels, with zeros beyond the border, and h is a stack of maps of the
+    images' size. `tensor` is that of one place.
+    """
+
+    window: tuple[int, int] = struct.field(pytree_node=False)
+
+    def project(self, layer: int, state: Array) -> Array:
+        return super().project(layer, state) if layer == H else _correlate(state, self._kernel(layer))
+
+    def expand(self, layer: int, factors: Array) -> Array:
+        if layer == H:
+            return super().expand(layer, factors)
+        return _correlate(factors, self._kernel(layer, outward=True)[::-1, ::-1].mT)
+
+    def _kernel(self, layer: int, *, outward: bool = False) -> Array:
+        bank = self.filters(layer, outward=outward)
+        return bank.reshape(*self.window, -1, bank.shape[-1])
+
+
 class Rotational(Filtered):
     """Complex filters (Droniou and Sigaud 2013): `W_ijk = Re sum_f Wx_if conj(Wy_jf) Wh_kf`.
 
@@ -135,6 +158,14 @@ def _contract_tensor(tensor: Array, layer: int, factors: Mapping[int, Array]) ->
     (i, first), (j, second) = factors.items()
     axes = "abc"
     return jnp.einsum(f"abc,...{axes[i]},...{axes[j]}->...{axes[layer]}", tensor, first, second)
+
+
+def _correlate(images: Array, kernel: Array) -> Array:
+    if images.ndim < 3:
+        raise ValueError(f"a convolutional gate takes images, (..., height, width, channels), not {images.shape}")
+    stack, layout = images.reshape(-1, *images.shape[-3:]), ("NHWC", "HWIO", "NHWC")
+    responses = jax.lax.conv_general_dilated(stack, kernel, (1, 1), "SAME", dimension_numbers=layout)
+    return responses.reshape(*images.shape[:-1], -1)
 
 
 def _complex_product(first: Array, second: Array, *, conjugate: bool) -> Array:

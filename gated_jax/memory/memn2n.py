@@ -128,14 +128,14 @@ def read(
     facts, asked = prepare(model, (memory, question))
     if facts.present.shape[-1] > model.slots:
         raise ValueError(f"`memory` has {facts.present.shape[-1]} slots, and the model holds {model.slots}")
-    tables = [model.encoding.by_dimension(table) for table in model.words]
+    embedded = [facts.embed(table, model.encoding) for table in model.words]
     ages = [table[: facts.present.shape[-1]] for table in model.ages]
-    u, attention = asked.embed(tables[0])[..., 0, :], []
+    u, attention = asked.embed(model.words[0], model.encoding).vectors()[..., 0, :], []
     for hop in range(model.hops):
         a, age = (hop, hop) if model.transition is None else (1, 0)
-        scores = facts.match(tables[a], u) + u @ ages[age].T
+        scores = embedded[a].match(u) + u @ ages[age].T
         p = jnp.where(facts.present, jnp.where(linear, scores, _softmax(model, scores, facts.present)), 0)
-        o = facts.blend(tables[a + 1], p) + p @ ages[age + 1]
+        o = embedded[a + 1].blend(p) + p @ ages[age + 1]
         u = u if model.transition is None else u @ model.transition
         gate = jax.nn.sigmoid(u @ model.gates[hop][0] + model.gates[hop][1]) if model.gates else None
         u = u + o if gate is None else o * gate + u * (1 - gate)
@@ -151,11 +151,11 @@ def loss(
 
     `gaps` is the time noise: the chance of an empty slot before each fact, drawn once for the whole batch.
     """
-    memory, question, target = batch
+    memory, question, target = prepare(model, batch)
     if gaps is not None:
         ages = jnp.minimum(jnp.cumsum(1 + (uniform(key, (model.slots,)) < gaps)) - 1, model.slots - 1)
-        moved = jax.nn.one_hot(ages, model.slots)
-        model = model.replace(ages=tuple(moved @ table for table in model.ages))
+        moved = jax.nn.one_hot(ages[: memory.present.shape[-1]], model.slots)
+        model = model.replace(ages=tuple(table.at[: len(moved)].set(moved @ table) for table in model.ages))
     return read(model, memory, question, linear=linear).loss(target)
 
 

@@ -83,8 +83,13 @@ def init(
     width: int = 20,
     reads: int = 1,
     writes: int = 1,
+    in_order: bool = False,
 ) -> NTM:
-    """A fresh machine, with a memory of `slots` vectors of `width`, and `reads` and `writes` heads."""
+    """A fresh machine, with a memory of `slots` vectors of `width`, and `reads` and `writes` heads.
+
+    With `in_order`, which is our addition, write heads start out moving on by one slot a step, and look-ups by content
+    start out sharp. Training then need not discover how to store a sequence.
+    """
     check_counts(inputs=inputs, outputs=outputs, hidden=min(hidden, default=0), slots=slots, width=width)
     if controller not in ("lstm", "feed-forward") or min(reads, writes) < 0:
         raise ValueError(f"there is no machine with a {controller!r} controller, {reads} reads and {writes} writes")
@@ -95,6 +100,9 @@ def init(
         for each, size, units in zip(keys, below, hidden, strict=True)
     )
     heads = linear(head_key, hidden[-1], (reads + writes) * (width + 3 + _MOVES) + writes * 2 * width)
+    if in_order:
+        reading, writing = ([0] * width + each for each in ([5, 0, 1, 0, 0, 0], [0, -4, 2, -2, -2, 2]))
+        heads = heads.replace(bias=jnp.array(reads * reading + writes * writing + writes * 2 * width * [0], float))
     output = linear(output_key, hidden[-1] + reads * width, outputs)
     return NTM(layers, heads if reads + writes else None, output, recurrent, slots, width, reads, writes)
 

@@ -89,10 +89,9 @@ def loss(key: Key, model: QRN, batch: Tree, *, noise: Noise = clean) -> tuple[Ar
 
 def _embed(model: QRN, memory: Tree, question: Tree) -> tuple[Array, Array, Array]:
     (facts, matched), asked = prepare(model, (memory, question))
-    table = model.encoding.by_dimension(model.words)
-    x = facts.embed(table)
-    x = x if model.places is None else x + matched.embed(model.encoding.by_dimension(model.places))
-    return x, asked.embed(table), facts.present
+    x, q = (each.embed(model.words, model.encoding).vectors() for each in (facts, asked))
+    x = x if model.places is None else x + matched.embed(model.places, model.encoding).vectors()
+    return x, q, facts.present
 
 
 def _reduce(model: QRN, x: Array, q: Array, present: Array) -> Reading:

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
-import optax
 from jax import Array
 from jax.typing import ArrayLike
 
 from gated_jax._types import Leaf, Metrics
+from gated_jax.units import label_loss
 
 
 class Reading(NamedTuple):
@@ -23,5 +22,4 @@ class Reading(NamedTuple):
 
     def loss(self, target: ArrayLike) -> tuple[Array, Metrics]:
         """The mean cross-entropy, and the percentage of wrong answers."""
-        cost = optax.softmax_cross_entropy(self.logits, jax.nn.one_hot(target, self.logits.shape[-1]))
-        return cost.mean(), {"error": 100 * (self.answer != target).mean()}
+        return label_loss(self.logits, target)[0], {"error": 100 * (self.answer != target).mean()}

@@ -5,7 +5,7 @@ counts, and attention can run on those without ever embedding a memory. That is 
 a large one looks its words up instead.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 from flax import struct
@@ -39,54 +39,57 @@ class Encoding(struct.PyTreeNode):
             pair = jnp.ones(len(j)), (self.name == "code") * 4 * (j - (self.words + 2) / 2) / (self.words + 1)
         return jnp.stack(pair, -1) * (ids > 0)[..., None]
 
-    def by_dimension(self, table: Array) -> Array:
-        """`(2, vocabulary, d)`: the embeddings as they are, and times `slope`."""
-        d = table.shape[-1]
+    def by_dimension(self, d: int) -> Array:
+        """`(2, d)`: 1 and `slope`."""
         k = jnp.arange(1, d + 1)
-        return jnp.stack([table, table * (k / d if self.name == "paper" else (k - (d + 1) / 2) / d)])
+        return jnp.stack([jnp.ones(d), k / d if self.name == "paper" else (k - (d + 1) / 2) / d])
+
+
+class Embedded(NamedTuple):
+    """Sentences as `(..., slots, n)` coordinates in an `(n, d)` basis or, with no basis, as vectors."""
+
+    coordinates: Leaf
+    basis: Leaf | None
+
+    def vectors(self) -> Array:
+        """`(..., slots, d)`."""
+        return self._expanded(self.coordinates)
+
+    def match(self, query: Array) -> Array:
+        """`(..., slots)`: each sentence's dot product with its story's query."""
+        return jnp.einsum("...sn,...n->...s", self.coordinates, query if self.basis is None else query @ self.basis.T)
+
+    def blend(self, weights: Array) -> Array:
+        """`(..., d)`: the weighted sum of each story's sentences."""
+        return self._expanded(jnp.einsum("...sn,...s->...n", self.coordinates, weights))
+
+    def _expanded(self, coordinates: Array) -> Array:
+        return coordinates if self.basis is None else coordinates @ self.basis
 
 
 class Sentences(struct.PyTreeNode):
-    """`(..., slots)` sentences. Each method takes embeddings from `Encoding.by_dimension`.
-
-    Attributes:
-        present: Whether each slot holds a sentence.
-    """
+    """`(..., slots)` sentences, and whether each slot has one `present`."""
 
     present: Leaf
 
-    def embed(self, table: Array) -> Array:
-        """`(..., slots, d)`."""
+    def embed(self, table: Array, encoding: Encoding) -> Embedded:
+        """Under `(vocabulary, d)` word embeddings."""
         raise NotImplementedError
-
-    def match(self, table: Array, query: Array) -> Array:
-        """`(..., slots)`: each sentence's dot product with its story's query."""
-        return (self.embed(table) * query[..., None, :]).sum(-1)
-
-    def blend(self, table: Array, weights: Array) -> Array:
-        """`(..., d)`: the weighted sum of each story's sentences."""
-        return (self.embed(table) * weights[..., None]).sum(-2)
 
 
 class _Counted(Sentences):
     counts: Leaf  # (..., slots, 2 x vocabulary)
 
-    def embed(self, table: Array) -> Array:
-        return self.counts @ table.reshape(-1, table.shape[-1])
-
-    def match(self, table: Array, query: Array) -> Array:
-        return jnp.einsum("...sv,...v->...s", self.counts, query @ table.reshape(-1, table.shape[-1]).T)
-
-    def blend(self, table: Array, weights: Array) -> Array:
-        return jnp.einsum("...sv,...s->...v", self.counts, weights) @ table.reshape(-1, table.shape[-1])
+    def embed(self, table: Array, encoding: Encoding) -> Embedded:
+        return Embedded(self.counts, jnp.concatenate(encoding.by_dimension(table.shape[-1])[:, None] * table))
 
 
 class _Listed(Sentences):
     ids: Leaf  # (..., slots, words)
     weights: Leaf  # (..., slots, words, 2)
 
-    def embed(self, table: Array) -> Array:
-        return (table[:, self.ids] * jnp.moveaxis(self.weights, -1, 0)[..., None]).sum((0, -2))
+    def embed(self, table: Array, encoding: Encoding) -> Embedded:
+        return Embedded((table[self.ids] * (self.weights @ encoding.by_dimension(table.shape[-1]))).sum(-2), None)
 
 
 def story(memory: Array, question: Array, encoding: Encoding, vocabulary: int) -> tuple[Sentences, Sentences]:

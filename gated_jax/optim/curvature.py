@@ -14,6 +14,7 @@ from gated_jax._types import Tree
 Product = Callable[[Tree], Tree]
 
 
+@jax.default_matmul_precision("highest")
 def hessian(loss: Callable[[Tree], Array], params: Tree) -> Product:
     """`v -> H v`, for the Hessian of `loss` at `params`."""
     return jax.linearize(jax.grad(loss), params)[1]
@@ -29,6 +30,7 @@ def gauss_newton(forward: Callable[[Tree], Tree], loss: Callable[[Tree], Array],
     return lambda v: pull(weigh(push(v)))
 
 
+@jax.default_matmul_precision("highest")
 def linearised(forward: Callable[[Tree], Tree], params: Tree) -> tuple[Tree, Product, Product]:
     """The outputs, `v -> J v` and `u -> J' u`."""
     outputs, push = jax.linearize(forward, params)

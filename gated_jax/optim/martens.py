@@ -129,7 +129,12 @@ def hessian_free(
         value, grad = chunked_mean(functools.partial(jax.value_and_grad(objective), params), key, batch, chunk_rows)
         product, diagonal = curvature_of(params, key, few) if fits(few, chunk_rows) else chunked, None
         if precondition:
-            squares = chunked_mean(functools.partial(squared_gradients, params), key, few, _EXAMPLES_AT_ONCE)
+            squares = chunked_mean(
+                functools.partial(squared_gradients, params),
+                key,
+                few,
+                min(chunk_rows or _EXAMPLES_AT_ONCE, _EXAMPLES_AT_ONCE),
+            )
             diagonal = jax.tree.map(lambda square: (square + damping + weight_decay) ** 0.75, squares)
         solution = conjugate_gradient(
             lambda v: product(v, damping),

@@ -1,10 +1,11 @@
 """Figures, and an HTML report. Each plot returns a Matplotlib figure: `savefig` it, or let a notebook show it."""
 
-from gated_jax.plots.curves import comparison, learning_curves
+from gated_jax.plots.curves import comparison, learning_curves, traces
 from gated_jax.plots.images import filters, image_grid, image_rows
 from gated_jax.plots.memory import attention, machine_trace
 from gated_jax.plots.page import report
 from gated_jax.plots.relations import analogies, filter_pairs, flow, flow_fields
+from gated_jax.plots.skeletons import skeleton_animation
 from gated_jax.plots.style import image_shape
 
 __all__ = [
@@ -21,4 +22,6 @@ __all__ = [
     "learning_curves",
     "machine_trace",
     "report",
+    "skeleton_animation",
+    "traces",
 ]

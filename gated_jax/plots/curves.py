@@ -43,3 +43,13 @@ def comparison(lines: Mapping[str, tuple[ArrayLike, ArrayLike]], *, x: str, y: s
     axes.legend(frameon=False, fontsize=8)
     tidy(axes, x=x, y=y)
     return figure
+
+
+def traces(frames: ArrayLike, *, count: int = 6) -> Figure:
+    """The `count` features of `(time, features)` frames that vary most, against time."""
+    values, figure = np.asarray(frames), new_figure(2.2)
+    axes = figure.add_subplot()
+    for feature, colour in zip(np.argsort(-values.std(0))[:count], cycle(COLOURS)):
+        axes.plot(values[:, feature], color=colour, lw=1)
+    tidy(axes, x="frame", y="value")
+    return figure

@@ -33,8 +33,8 @@ def machine_trace(model: ntm.NTM, x: ArrayLike) -> Figure:
     states, logits = jax.device_get(ntm.trace(model, np.asarray(x)))
     panels = {"input": np.asarray(x), "output": np.asarray(jax.nn.sigmoid(logits))}
     if states.weights.size:
-        peaks = np.roll(states.weights.max((0, 1)), model.slots // 2)  # heads start at slot 0, and may go either way
-        slots = (np.flatnonzero(peaks >= min(0.05, peaks.max())) - model.slots // 2) % model.slots
+        peaks = states.weights.max((0, 1))
+        slots = np.flatnonzero(peaks >= min(0.05, peaks.max()))
         names = [
             f"{kind} head {i + 1}" for kind, n in (("read", model.reads), ("write", model.writes)) for i in range(n)
         ]

@@ -3,6 +3,34 @@
 run = gated_jax.train(recipes.Gae(data=Path("pairs.npz"), out=Path("runs/mine")))
 """
 
-from gated_jax.recipes.settings import Dbn, Gae, Hopfield, Memn2n, Mrnn, Ntm, Rbm, Settings
+from gated_jax.recipes.settings import (
+    Dbn,
+    Fcrbm,
+    Gae,
+    GatedClustering,
+    GatedRbm,
+    GatedSoftmax,
+    Hopfield,
+    Memn2n,
+    Mrnn,
+    Ntm,
+    Pyramid,
+    Rbm,
+    Settings,
+)
 
-__all__ = ["Dbn", "Gae", "Hopfield", "Memn2n", "Mrnn", "Ntm", "Rbm", "Settings"]
+__all__ = [
+    "Dbn",
+    "Fcrbm",
+    "Gae",
+    "GatedClustering",
+    "GatedRbm",
+    "GatedSoftmax",
+    "Hopfield",
+    "Memn2n",
+    "Mrnn",
+    "Ntm",
+    "Pyramid",
+    "Rbm",
+    "Settings",
+]

@@ -1,12 +1,12 @@
 """The gated autoencoder's recipe."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import optax
 
 from gated_jax import gating, noise, training
 from gated_jax._types import Key
@@ -20,14 +20,14 @@ from gated_jax.recipes.recipe import (
     Json,
     Plan,
     Trained,
+    adamw,
     given_or_builtin,
     hold_out_rows,
-    open_ended_decay,
     row_count,
     take,
     with_defaults,
 )
-from gated_jax.recipes.settings import Gae
+from gated_jax.recipes.settings import Gae, Settings
 from gated_jax.relational import gae, probe_accuracy, relative_error
 
 SELECT_BY = "loss"
@@ -35,7 +35,7 @@ SELECT_BY = "loss"
 _analogy = jax.jit(gae.analogy)
 
 
-def datasets(settings: Gae) -> tuple[Arrays, Arrays]:
+def datasets(settings: Settings) -> tuple[Arrays, Arrays]:
     return given_or_builtin(settings, builtin, read, hold_out_rows)
 
 
@@ -51,6 +51,11 @@ def read(path: Path) -> Arrays:
 
 
 def prepare(settings: Gae, train: Arrays) -> tuple[Gae, Json]:
+    return sized(with_defaults(settings, factors=32 if settings.core == "tucker" else 400), train)
+
+
+def sized(settings: Any, train: Arrays) -> tuple[Any, Json]:
+    """The defaults and the facts of any model of pairs."""
     scalings = {name: Scaling.fit(train[name]) for name in "xy"}
     for name, scaling in scalings.items():
         if not scaling.spread.any():
@@ -58,7 +63,6 @@ def prepare(settings: Gae, train: Arrays) -> tuple[Gae, Json]:
     x_width, y_width = (scaling.mean.size for scaling in scalings.values())
     settings = with_defaults(
         settings,
-        factors=32 if settings.core == "tucker" else 400,
         mappings=min(max(round(0.6 * y_width), 4), 100),
         learning_rate=min(1 / max(x_width, y_width), 0.005),
         weight_decay=min(200 / row_count(train), 0.5),
@@ -67,31 +71,31 @@ def prepare(settings: Gae, train: Arrays) -> tuple[Gae, Json]:
 
 
 def plan(settings: Gae, facts: Json, train: Arrays, test: Arrays) -> Plan:
-    assert settings.learning_rate and settings.weight_decay is not None
-    x, y = _standardised(facts, train)
+    x, y = standardised(facts, train)
     corrupt = _noise(settings)
     drop = noise.dropout(settings.dropout) if settings.dropout else noise.clean
     loss = functools.partial(
         gae.loss, reconstruct=settings.reconstruct, x_noise=corrupt, y_noise=corrupt, factor_noise=drop
     )
-    optimizer = optax.adamw(
-        open_ended_decay(settings.learning_rate, halved_at=3000), weight_decay=settings.weight_decay
-    )
-    _check_varies(test)
-    unlike_first = (test["y"] != test["y"][0]).reshape(row_count(test), -1).any(1).argmax()  # so that y varies
-    watched = take(test, np.union1d(np.arange(min(row_count(test), 1000)), unlike_first))
-    test_x, test_y = _standardised(facts, watched)
-
-    def watch(gate: Gate) -> Json:
-        return {"test_relative_error": _error(facts, _analogy(gate, test_x, test_y, test_x), watched)}
-
+    learner = training.gradient(loss, adamw(settings.learning_rate, 3000, settings.weight_decay))
     init = functools.partial(_init, settings, x.shape[1], y.shape[1])
-    return Plan(init, training.gradient(loss, optimizer), (x, y), settings.batch_size, watch)
+    return Plan(init, learner, (x, y), settings.batch_size, watcher(facts, test=test))
+
+
+def watcher(facts: Json, **parts: Arrays) -> Callable[[Gate], Json]:
+    """The relative error on the first rows of each part of the data."""
+    watched = {}
+    for name, data in parts.items():
+        _check_varies(data)
+        unlike_first = (data["y"] != data["y"][0]).reshape(row_count(data), -1).any(1).argmax()  # so that y varies
+        rows = take(data, np.union1d(np.arange(min(row_count(data), 1000)), unlike_first))
+        watched[f"{name}_relative_error"] = rows, *standardised(facts, rows)
+    return lambda gate: {name: _error(facts, _analogy(gate, x, y, x), rows) for name, (rows, x, y) in watched.items()}
 
 
 def evaluate(trained: Trained, data: Arrays) -> Json:
     _check_varies(data)
-    gate, (x, y) = trained.model, _standardised(trained.facts, data)
+    gate, (x, y) = trained.model, standardised(trained.facts, data)
     others = _derangement(len(x))
     figures = {
         "test_relative_error": _error(trained.facts, _analogy(gate, x, y, x), data),
@@ -112,7 +116,7 @@ def pictures(trained: Trained, data: Arrays) -> Json:
     from gated_jax import plots
 
     gate, shown = trained.model, take(data, slice(8))
-    x, y = _standardised(trained.facts, shown)
+    x, y = standardised(trained.facts, shown)
     scalings = [Scaling.from_json(trained.facts[name]) for name in "xy"]
     x_shape, y_shape = (plots.image_shape(scaling.mean.shape) for scaling in scalings)
     rows = {
@@ -141,7 +145,7 @@ def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
         raise InputError(f"give exactly two of x, y and h, to predict the third, not {', '.join(inputs)}")
     inputs = checked_arrays({name: np.asarray(array) for name, array in inputs.items()})
     (missing,) = set("xyh") - set(inputs)
-    if missing != "h" and trained.settings["reconstruct"] not in (missing, "both"):
+    if missing != "h" and trained.settings.get("reconstruct", "both") not in (missing, "both"):
         raise InputError(f"this model was never trained to rebuild {missing}: train it with --reconstruct both")
     scalings = {name: Scaling.from_json(trained.facts[name]) for name in "xy"}
     layers = {name: scalings[name].apply(inputs[name], name) for name in "xy" if name in inputs}
@@ -169,13 +173,13 @@ def _noise(settings: Gae) -> noise.Noise:
     return (noise.gaussian if settings.noise == "gaussian" else noise.dropout)(settings.noise_level)
 
 
-def _standardised(facts: Json, data: Arrays) -> tuple[np.ndarray, np.ndarray]:
+def standardised(facts: Json, data: Arrays) -> tuple[np.ndarray, np.ndarray]:
     x, y = (Scaling.from_json(facts[name]).apply(data[name], name) for name in "xy")
     return x, y
 
 
-def _error(facts: Json, standardised: jax.Array, data: Arrays) -> float:
-    return relative_error(Scaling.from_json(facts["y"]).invert(standardised).reshape(data["y"].shape), data["y"])
+def _error(facts: Json, rows: jax.Array, data: Arrays) -> float:
+    return relative_error(Scaling.from_json(facts["y"]).invert(rows).reshape(data["y"].shape), data["y"])
 
 
 def _check_varies(data: Arrays) -> None:

@@ -1,12 +1,13 @@
 """The only classes that opening a saved run may build. Their names and fields are part of the stored format."""
 
-from gated_jax import energy, gating, layers, memory, recurrent, units
+from gated_jax import energy, gating, layers, memory, recurrent, relational, units
 
 KINDS: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         units.Bernoulli,
         units.Spin,
+        units.AtMostOne,
         units.Softmax,
         units.Gaussian,
         units.LearnedGaussian,
@@ -18,6 +19,14 @@ KINDS: dict[str, type] = {
         gating.Tucker,
         gating.Factored,
         gating.Rotational,
+        gating.Convolutional,
+        relational.grbm.GatedRBM,
+        relational.grbm.PooledRBM,
+        relational.hybrid.Hybrid,
+        relational.clustering.Clustering,
+        relational.motion.CRBM,
+        relational.motion.FCRBM,
+        relational.synchrony.Unpooled,
         energy.hopfield.Hopfield,
         energy.associative.DenseMemory,
         energy.associative.ContinuousMemory,

@@ -28,9 +28,10 @@ from gated_jax.recipes.recipe import (
     Json,
     Plan,
     Trained,
+    adamw,
     given_or_builtin,
-    open_ended_decay,
     take,
+    thinned,
     with_defaults,
 )
 from gated_jax.recipes.settings import Memn2n
@@ -50,7 +51,10 @@ def datasets(settings: Memn2n) -> tuple[Arrays, Arrays]:
     train = data.babi("train", size=settings.set, tasks=settings.tasks, path=settings.data)
     if settings.test_data:
         return _table(train), read(Path(settings.test_data))
-    return _table(train), _table(data.babi("test", size=settings.set, tasks=train, path=settings.data))
+    test = data.babi("test", size=settings.set, tasks=settings.tasks, path=settings.data)
+    if untrained := sorted(test.keys() - train.keys()):
+        warnings.warn(f"task {', '.join(map(str, untrained))} has no training file here, and is left out", stacklevel=2)
+    return _table(train), _table({task: test[task] for task in test if task in train})
 
 
 def builtin() -> tuple[Arrays, Arrays]:
@@ -80,14 +84,13 @@ def prepare(settings: Memn2n, train: Arrays) -> tuple[Memn2n, Json]:
     facts = {"vocabulary": vocabulary, "words": max(map(len, sentences_of(questions))), "tasks": tasks}
     if tasks != [_OWN_FILE]:
         facts["set"] = f"{len(questions) / len(tasks) / 1000:g}k"
-    size = 50 if settings.network == "qrn" else 30
-    return with_defaults(settings, size=size if len(vocabulary) < 100 else size + 30), facts
+    size, linear_steps = (50, 0) if settings.network == "qrn" else (30, 500)
+    return with_defaults(settings, size=size if len(vocabulary) < 100 else size + 30, linear_steps=linear_steps), facts
 
 
 def plan(settings: Memn2n, facts: Json, train: Arrays, test: Arrays) -> Plan:
-    form = {"vocabulary": len(facts["vocabulary"]), "words": facts["words"], "size": settings.size}
-    rate = open_ended_decay(settings.learning_rate, halved_at=2000)
-    optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, weight_decay=0.1))
+    form: Json = {"vocabulary": len(facts["vocabulary"]), "words": facts["words"], "size": settings.size}
+    optimizer = optax.chain(optax.clip_by_global_norm(1.0), adamw(settings.learning_rate, 2000, 0.1))
     init: Any
     if settings.network == "qrn":
         init = functools.partial(qrn.init, layers=settings.hops, **form)
@@ -97,12 +100,11 @@ def plan(settings: Memn2n, facts: Json, train: Arrays, test: Arrays) -> Plan:
         init = functools.partial(
             memn2n.init, slots=settings.memory, hops=settings.hops, tying=settings.tying, gated=gated, **form
         )
-        learner = memn2n.learner(optimizer, linear_steps=settings.linear_steps)
+        learner = memn2n.learner(optimizer, linear_steps=settings.linear_steps or 0)
     rows, test_rows = (
         _encoded(facts, settings.memory, each["questions"]) for each in (train, _trained_on(facts, test))
     )
-    watched = {"train_error": rows, "test_error": test_rows}
-    watched = {name: jax.tree.map(lambda a: a[:: -(-len(a) // 1000)], each) for name, each in watched.items()}
+    watched = thinned({"train_error": rows, "test_error": test_rows})
 
     def watch(model: Tree) -> Json:
         return {name: 100 * np.mean(_read(model, *each[:2])[0] != each[2]) for name, each in watched.items()}
@@ -182,10 +184,12 @@ def _network(model: Tree) -> Any:
     return qrn if isinstance(model, qrn.QRN) else memn2n
 
 
-@jax.jit
-def _read(model: Tree, memory: Tree, question: Tree) -> tuple[jax.Array, jax.Array]:
+@functools.partial(jax.jit, static_argnames="linear")
+def _read(model: Tree, memory: Tree, question: Tree, linear: bool = False) -> tuple[jax.Array, jax.Array]:
     def one(example: Tree) -> tuple[jax.Array, jax.Array]:
-        reading: Reading = _network(model).read(model, *example)
+        reading: Reading = (
+            memn2n.read(model, *example, linear=True) if linear else _network(model).read(model, *example)
+        )
         return reading.answer, reading.attention
 
     return jax.lax.map(one, (memory, question), batch_size=250)
@@ -196,7 +200,10 @@ def _answers(trained: Trained, questions: list[Question]) -> Arrays:
     if unknown := data.unknown_words(questions, vocabulary):
         named = ", ".join(unknown[:20]) + f" and {len(unknown) - 20} more" * (len(unknown) > 20)
         warnings.warn(f"these words were not in the training data, and are ignored: {named}", stacklevel=2)
-    numbers, attention = _read(trained.model, *_encoded(trained.facts, trained.settings["memory"], questions)[:2])
+    linear = trained.step <= trained.settings["linear_steps"]  # it has never had a softmax
+    numbers, attention = _read(
+        trained.model, *_encoded(trained.facts, trained.settings["memory"], questions)[:2], linear
+    )
     return {"answers": np.array(vocabulary)[np.asarray(numbers)], "attention": np.asarray(attention)}
 
 

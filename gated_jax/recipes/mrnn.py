@@ -14,7 +14,16 @@ from gated_jax._types import Key
 from gated_jax.data import Text, as_text, read_text, streams, windows
 from gated_jax.data.text import CODE_POINTS
 from gated_jax.errors import InputError
-from gated_jax.recipes.recipe import Arrays, Json, Plan, Trained, given_or_builtin, open_ended_decay, with_defaults
+from gated_jax.recipes.recipe import (
+    Arrays,
+    Json,
+    Plan,
+    Trained,
+    adamw,
+    given_or_builtin,
+    open_ended_decay,
+    with_defaults,
+)
 from gated_jax.recipes.settings import Mrnn
 
 SELECT_BY = "loss"
@@ -57,11 +66,12 @@ def prepare(settings: Mrnn, train: Arrays) -> tuple[Mrnn, Json]:
     hidden = settings.hidden or (256 if size >= 200_000 else 128)
     if settings.optimizer == "hessian-free":
         return with_defaults(settings, hidden=hidden, batch_size=min(512, rows), steps=100), facts
-    settings = with_defaults(settings, hidden=hidden, batch_size=min(32, rows), learning_rate=min(1.2 / hidden, 0.01))
+    rate = 0.02 if settings.optimizer == "muon" else min(0.3 / hidden, 0.005)
+    settings = with_defaults(settings, hidden=hidden, batch_size=min(32, rows), learning_rate=rate)
     assert settings.batch_size and settings.learning_rate
     epoch = rows / settings.batch_size
-    steps = int(np.clip(20 * epoch, 200, 3000))
-    decay = min(1 / (settings.learning_rate * 5 * epoch), 3)  # so that the weights remember about five epochs
+    steps = int(np.clip(15 * epoch, 200, 2000))
+    decay = min(1 / (settings.learning_rate * 5 * epoch), 1)  # so that the weights remember about five epochs
     return with_defaults(settings, steps=steps, weight_decay=decay), facts | {"halved_at": steps // 3}
 
 
@@ -88,10 +98,13 @@ def plan(settings: Mrnn, facts: Json, train: Arrays, test: Arrays) -> Plan:
         return Plan(
             init, learner, windows(symbols, settings.length, burn_in=burn_in), settings.batch_size, watch, log_every=1
         )
-    assert settings.learning_rate
-    rate = open_ended_decay(settings.learning_rate, halved_at=facts["halved_at"])
-    adamw = optax.adamw(rate, b2=0.99, weight_decay=settings.weight_decay, mask=training.matrices)
-    optimizer = optax.chain(optax.clip_by_global_norm(0.5), adamw)
+    assert settings.learning_rate and settings.weight_decay is not None
+    if settings.optimizer == "muon":
+        rate = open_ended_decay(settings.learning_rate, halved_at=facts["halved_at"])
+        optimizer = recurrent.muon(rate, weight_decay=settings.weight_decay)
+    else:
+        adam = adamw(settings.learning_rate, facts["halved_at"], settings.weight_decay, b2=0.99, mask=training.matrices)
+        optimizer = optax.chain(optax.clip_by_global_norm(0.5), adam)
     learner = recurrent.truncated(optimizer, streams=settings.batch_size, length=settings.length)
     return Plan(init, learner, streams(symbols, settings.batch_size), settings.batch_size, watch)
 

@@ -53,16 +53,20 @@ def read(path: Path) -> Arrays:
 
 def prepare(settings: Ntm, train: Arrays) -> tuple[Ntm, Json]:
     if not train:
-        return with_defaults(settings, task="copy"), {"scale": 1.0}
+        task = TASKS[(settings := with_defaults(settings, task="copy")).task]
+        steps = jax.eval_shape(functools.partial(task, count=1), jax.random.key(0)).scored.shape[1]
+        return with_defaults(settings, slots=max(128, steps)), {"scale": 1.0}
     largest = np.abs(train["x"]).max((0, 1))  # and no centring, since a blank input is zero
-    return settings, {"scale": np.where(largest > 0, largest, 1).tolist()}
+    return with_defaults(settings, slots=max(128, train["x"].shape[1])), {
+        "scale": np.where(largest > 0, largest, 1).tolist()
+    }
 
 
 def plan(settings: Ntm, facts: Json, train: Arrays, test: Arrays) -> Plan:
     inputs, outputs = ((train or test)[name].shape[-1] for name in "xy")
-    form = {"hidden": (settings.hidden,), "slots": settings.slots, "width": settings.width}
-    heads = {"controller": settings.controller, "reads": settings.heads, "writes": settings.heads}
-    init = functools.partial(ntm.init, inputs=inputs, outputs=outputs, **form, **heads)  # type: ignore[arg-type]
+    form: Json = {"hidden": (settings.hidden,), "slots": settings.slots, "in_order": True, "width": settings.width}
+    heads: Json = {"controller": settings.controller, "reads": settings.heads, "writes": settings.heads}
+    init = functools.partial(ntm.init, inputs=inputs, outputs=outputs, **form, **heads)
     _episodes(facts, jax.eval_shape(init, jax.random.key(0)), test)  # refused now, not after the work
     rate = open_ended_decay(settings.learning_rate, halved_at=3000)
     learner = training.gradient(ntm.loss, optax.chain(optax.clip_by_global_norm(10.0), optax.adam(rate, b2=0.99)))

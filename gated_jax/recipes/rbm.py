@@ -25,6 +25,7 @@ from gated_jax.recipes.recipe import (
     given_or_builtin,
     hold_out_rows,
     open_ended_decay,
+    thinned,
     with_defaults,
 )
 from gated_jax.recipes.settings import Rbm
@@ -87,7 +88,7 @@ def plan(settings: Rbm, facts: Json, train: Arrays, test: Arrays) -> Plan:
         learner,
         layer,
         settings.batch_size,
-        functools.partial(_watch, train=layer[:: -(-len(layer) // 1000)], test=watched),
+        functools.partial(_watch, train=thinned(layer), test=watched),
     )
 
 

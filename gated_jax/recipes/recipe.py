@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast, runtime_checkable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -49,6 +50,7 @@ class Trained:
     model: Tree
     settings: Json
     facts: Json
+    step: int = dataclasses.field(default=0, kw_only=True)
 
 
 @runtime_checkable
@@ -156,3 +158,16 @@ def open_ended_decay(rate: Scalar, *, halved_at: int) -> optax.Schedule:
     It knows no last step, so a run that is extended equals one that was longer from the start.
     """
     return lambda step: rate * jnp.minimum((step + 1) / 100, 1) / (1 + (step / halved_at) ** 2)
+
+
+def adamw(
+    rate: float | None, halved_at: int, weight_decay: float | None, **options: Any
+) -> optax.GradientTransformation:
+    """AdamW under `open_ended_decay`, from settings whose defaults have been filled in."""
+    assert rate is not None and weight_decay is not None
+    return optax.adamw(open_ended_decay(rate, halved_at=halved_at), weight_decay=weight_decay, **options)
+
+
+def thinned(rows: Tree) -> Tree:
+    """A fixed random 1,000 rows of each array, to watch in training. A stride could line up with the data's order."""
+    return jax.tree.map(lambda array: array[np.random.RandomState(0).permutation(len(array))[:1000]], rows)

@@ -41,7 +41,6 @@ class Run(Trained):
 
     kind: str | None
     directory: Path
-    step: int
     members: list[Tree]
     diverged: list[bool]
     best: int

@@ -2,6 +2,7 @@
 
 from gated_jax.recurrent import tasks
 from gated_jax.recurrent.networks import MLSTM, MRNN, RNN, Recurrent, mlstm, mrnn, rnn
+from gated_jax.recurrent.optimizer import muon
 from gated_jax.recurrent.sequences import Pass, cost, forward, loss, run, truncated
 from gated_jax.recurrent.text import bits, generate
 
@@ -18,6 +19,7 @@ __all__ = [
     "loss",
     "mlstm",
     "mrnn",
+    "muon",
     "rnn",
     "run",
     "tasks",

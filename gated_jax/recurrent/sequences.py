@@ -18,7 +18,7 @@ from gated_jax._types import Key, Leaf, Metrics, Tree
 from gated_jax.layers import Linear, unroll
 from gated_jax.recurrent.networks import Recurrent
 from gated_jax.training.learner import Learner, gradient
-from gated_jax.units import Softmax, Units
+from gated_jax.units import Softmax, Units, one_hot
 
 
 class Pass(NamedTuple):
@@ -54,20 +54,18 @@ def forward(key: Key, model: Recurrent, batch: Tree) -> tuple[Array, Array]:
 
 
 def cost(drives: Array, batch: Tree, *, units: Units = Softmax(), burn_in: int = 0) -> Array:
-    """The mean loss of a scored step, in nats, leaving out each sequence's first `burn_in`. It is convex."""
+    """The mean over sequences of the loss of a scored step, in nats, after the first `burn_in`. It is convex."""
     _, y, scored = _unpacked(batch)
     chex.assert_shape(scored, drives.shape[:2], custom_message="`scored` must have shape (batch, time)")
     if not 0 <= burn_in < drives.shape[1]:
         raise ValueError(f"`burn_in` must leave some of the {drives.shape[1]} steps, and is {burn_in}")
     counted = (scored != 0) & (jnp.arange(drives.shape[1]) >= burn_in)
-    return step_costs(units, drives, y, counted).sum() / jnp.maximum(counted.sum(), 1)
+    return (step_costs(units, drives, y, counted).sum(1) / jnp.maximum(counted.sum(1), 1)).mean()
 
 
 def step_costs(units: Units, drives: Array, y: Array, counted: Array) -> Array:
     """The loss at each step that is counted, and 0 elsewhere, whatever the target there."""
-    if y.ndim == 2:
-        valid = _is_symbols(y) & (y >= 0) & (y.astype(int) < drives.shape[-1])
-        y = jnp.where(valid[..., None], jax.nn.one_hot(y.astype(int), drives.shape[-1]), jnp.nan)
+    y = one_hot(y, drives.shape[-1]) if _is_symbols(y) else y
     chex.assert_shape(y, drives.shape, custom_message="`y` must have a target for each step")
     return units.loss(drives, jnp.where(counted[..., None], y, 0.0)) * counted
 
@@ -80,8 +78,8 @@ def loss(key: Key, model: Recurrent, batch: Tree, *, burn_in: int = 0) -> Array:
 def truncated(optimizer: optax.GradientTransformation, *, streams: int, length: int) -> Learner:
     """Truncated back-propagation through time: each step takes the next `length` of some long sequences.
 
-    Give `fit` those sequences as the rows of its data, and `batch_size=streams`. The state is carried from step to
-    step, and starts afresh with each pass.
+    Give `fit` exactly `streams` sequences as the rows of its data, and `batch_size=streams`: of more rows it would draw
+    others at each step. The state is carried from step to step, and starts afresh with each pass.
     """
     check_counts(streams=streams, length=length)
 
@@ -119,7 +117,8 @@ def _read(layer: Linear, x: Array) -> Array:
     if not _is_symbols(x):
         return layer(as_floats("x", x, len(layer.weights)))
     assert layer.bias is not None
-    return (layer.weights + layer.bias).at[x].get(mode="fill", wrap_negative_indices=False)
+    rows, symbols = jnp.pad(layer.weights + layer.bias, ((0, 1), (0, 0)), constant_values=jnp.nan), x.astype(int)
+    return rows.at[jnp.where(symbols < 0, len(rows), symbols)].get(mode="clip")
 
 
 def _unpacked(batch: Tree) -> tuple[Array, Array, Array]:

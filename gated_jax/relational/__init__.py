@@ -1,6 +1,33 @@
-"""Models of the relation between two inputs, each built on a gate."""
+"""The models of the survey's inventory, each built on a gate."""
 
-from gated_jax.relational import gae
-from gated_jax.relational.measures import probe_accuracy, relative_error
+from gated_jax.relational import (
+    clustering,
+    conditional,
+    four_way,
+    gae,
+    gated_softmax,
+    grbm,
+    hybrid,
+    motion,
+    pyramid,
+    synchrony,
+)
+from gated_jax.relational.measures import cluster_accuracy, probe_accuracy, relative_error
+from gated_jax.relational.presets import PRESETS
 
-__all__ = ["gae", "probe_accuracy", "relative_error"]
+__all__ = [
+    "PRESETS",
+    "cluster_accuracy",
+    "clustering",
+    "conditional",
+    "four_way",
+    "gae",
+    "gated_softmax",
+    "grbm",
+    "hybrid",
+    "motion",
+    "probe_accuracy",
+    "pyramid",
+    "relative_error",
+    "synchrony",
+]

@@ -1,11 +1,13 @@
-"""Figures of merit for models of pairs. They run on the host."""
+"""Figures of merit for gated models. They run on the host."""
 
 import warnings
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-__all__ = ["probe_accuracy", "relative_error"]
+from gated_jax.errors import InputError
+
+__all__ = ["cluster_accuracy", "probe_accuracy", "relative_error"]
 
 
 def relative_error(predicted: ArrayLike, target: ArrayLike) -> float:
@@ -14,6 +16,10 @@ def relative_error(predicted: ArrayLike, target: ArrayLike) -> float:
     if predicted.shape != target.shape:
         raise ValueError(f"`predicted` has shape {predicted.shape}, but `target` has shape {target.shape}")
     size = np.abs(target - target.mean(0)).max()  # divided out, so that no square overflows
+    if not size:
+        raise InputError(
+            "the test rows are too few or all the same, so an error relative to their variance is undefined"
+        )
     return float(np.mean(((predicted - target) / size) ** 2) / np.mean(np.var(target / size, axis=0)))
 
 
@@ -27,3 +33,11 @@ def probe_accuracy(features: ArrayLike, labels: ArrayLike) -> float:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # which can only lower the figure
         probe = LogisticRegression(max_iter=300).fit(rows[::2], classes[::2])
     return float(probe.score(rows[1::2], classes[1::2]))
+
+
+def cluster_accuracy(clusters: ArrayLike, labels: ArrayLike) -> float:
+    """How often an example has the commonest label of its cluster. It rises with the number of clusters."""
+    from sklearn.metrics.cluster import contingency_matrix
+
+    counts = contingency_matrix(labels, clusters)
+    return float(counts.max(0).sum() / counts.sum())

@@ -30,6 +30,7 @@ QUESTIONS = [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.upper().replace("\t", "  ").replace("N,E", "N, E"),
         "\n" + CLEAN.replace("\n", " \n\n").rstrip(),
+        CLEAN.replace("3 1", "3, 1").replace("yes", '"Yes!"').replace("?", "\N{FULLWIDTH QUESTION MARK}"),
         CLEAN.replace("?", "").replace(".", ""),
         CLEAN.replace(".\n", ".\t\t\n"),  # as a spreadsheet saves it
     ],
@@ -37,6 +38,11 @@ QUESTIONS = [
 def test_a_file_as_people_save_it_reads_like_the_clean_one(text, tmp_path):
     (tmp_path / "a.txt").write_bytes(text.encode())
     assert data.read_stories(tmp_path / "a.txt") == QUESTIONS
+
+
+def test_titles_marks_and_numbers_stay_in_their_words():
+    (found,) = data.parse_stories("\ufeff1 Dr. Jardi\u0301n said नमस्ते.\n2 Where is Dr. Jardín?\troom 7\t1")
+    assert found[:4] == ((("dr", "jardín", "said", "नमस्ते"),), ("where", "is", "dr", "jardín"), "room 7", (0,))
 
 
 def test_a_typed_story_needs_no_numbers_or_answers():
@@ -53,6 +59,7 @@ def test_a_typed_story_needs_no_numbers_or_answers():
         (CLEAN.replace("\t3 1", "\t2").encode(), "line 4 gives 2 as support"),
         (b"1 Where is Mary?\tgarden", "before its story"),
         (b"Mary left. Where is Mary? Who left?", "two questions"),
+        (b"Mary left. Who left? Mary. John came.", "after its answer"),
         (b"", "no question"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN.encode("utf-16-le"), "UTF-8"),

@@ -64,6 +64,7 @@ def with_support(question):
     return question._replace(support=(latest,), answer=f"{question.words[-1]},{question.answer}")
 
 
+@pytest.mark.slow
 def test_an_adaptive_network_on_own_word_vectors_learns_when_to_stop():
     vectors = jnp.array(normal(0, len(VOCABULARY), 24)).at[0].set(0)
     parts = memnn.Parts(input=lambda _, ids: vectors[ids].sum(1))

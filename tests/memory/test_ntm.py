@@ -72,6 +72,7 @@ def test_the_loss_is_in_bits_a_sequence_over_the_scored_steps():
     assert_close(jax.jit(ntm.loss)(KEY, model, (X, targets, scored)), expected, 1e-3)
 
 
+@pytest.mark.slow
 def test_it_learns_to_copy_and_then_copies_longer_sequences_in_a_larger_memory():
     model = ntm.init(KEY, 4, 3, controller="feed-forward", hidden=(32,), slots=12, width=6)
     learner = training.gradient(ntm.loss, optax.chain(optax.clip_by_global_norm(10), optax.adam(0.02)))
@@ -79,6 +80,11 @@ def test_it_learns_to_copy_and_then_copies_longer_sequences_in_a_larger_memory()
     model = training.fit(KEY, learner, model, episodes, steps=1500, progress=False).params
     longer = jax.jit(lambda model: ntm.loss(KEY, model, episodes(KEY, lengths=(15, 15))))(model.replace(slots=32))
     assert longer[1]["bit_error"] < 10
+
+
+def test_write_heads_that_start_in_order_fill_one_slot_after_another():
+    states, _ = ntm.trace(ntm.init(KEY, 3, 2, slots=9, reads=2, in_order=True), X[0])
+    assert states.weights[:, 2].argmax(1).tolist() == [1, 2, 3, 4, 5, 6] and states.weights[:, 2].max(1).min() > 0.9
 
 
 def test_a_thousand_steps_store_about_one_memory_each():

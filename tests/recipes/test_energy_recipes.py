@@ -69,6 +69,7 @@ def test_a_mixed_table_has_a_density_in_its_own_units_and_a_report(tmp_path, rng
     assert (run / "report.html").read_text().count("data:image/png") == 4
 
 
+@pytest.mark.slow
 def test_an_unreliable_likelihood_says_so_and_can_be_redone_without_training(tmp_path, capsys):
     words = "train", "rbm", "--out", tmp_path, "--steps", 1000, "--hidden", 30
     assert command(*words, "--temperatures", 2) == 0
@@ -86,6 +87,7 @@ def test_a_coding_restores_its_rows_after_a_trip_through_json(rng):
     np.testing.assert_allclose(coding.decode(coding.encode(table)), table, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_dbn_classifies_text_labels_samples_by_class_and_writes_a_report(tmp_path, rng):
     prototypes, index = np.kron(np.eye(3), np.ones(4)), rng.integers(3, size=400)
     x = 10 + 5 * np.abs(prototypes[index] - (rng.random((400, 12)) < 0.03))

@@ -18,7 +18,7 @@ def answerer(tmp_path_factory):
     """Trained before `no_report` takes effect."""
     folder = tmp_path_factory.mktemp("stories")
     (folder / "stories.txt").write_text(STORIES)
-    assert command("train", "memn2n", "--data", folder / "stories.txt", "--out", folder / "run", "--steps", 800) == 0
+    assert command("train", "memn2n", "--data", folder / "stories.txt", "--out", folder / "run", "--steps", 1200) == 0
     return folder / "run"
 
 
@@ -58,6 +58,7 @@ def test_bad_stories_are_refused(answerer, tmp_path, capsys):
     assert_refused(command("sample", answerer), capsys, "does not generate")
 
 
+@pytest.mark.slow
 def test_a_folder_of_tasks_trains_one_model_and_is_scored_on_its_test_files(tmp_path, capsys):
     for task in (1, 2, 7):
         for split, count in (("train", 250), ("test", task)):
@@ -71,6 +72,7 @@ def test_a_folder_of_tasks_trains_one_model_and_is_scored_on_its_test_files(tmp_
     assert len(data.babi("test", size=None, path=tmp_path)) == 3
 
 
+@pytest.mark.slow
 def test_a_machine_learns_from_a_file_in_any_units_and_writes_a_report(tmp_path, rng, capsys):
     bits, run = rng.integers(2, size=(200, 5, 2)), tmp_path / "run"
     np.savez(

@@ -39,6 +39,7 @@ def test_unseen_characters_are_counted_and_paid_for(run, tmp_path, capsys):
     assert figures["test_unseen_characters"] == len(LINE) and 10 < figures["test_bits_per_char"] < 30
 
 
+@pytest.mark.slow
 def test_hessian_free_trains_through_the_command(tmp_path):
     assert train(tmp_path, "--optimizer", "hessian-free", "--steps", 12, "--batch-size", 16) == 0
     run = gated_jax.load(tmp_path / "run")

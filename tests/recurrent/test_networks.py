@@ -63,7 +63,7 @@ def test_the_loss_counts_scored_steps_after_the_burn_in():
     loss = jax.jit(recurrent.loss, static_argnames="burn_in")
     assert_close(loss(KEY, MRNN, TEXT, burn_in=3), np.mean([nats(MRNN, row)[3:] for row in TEXT]))
     y, scored = normal(1, 2, 12, 5), normal(2, 2, 12) > 0
-    expected = ((np.array([by_hand(MRNN, row) for row in TEXT]) - y)[scored] ** 2).sum(1).mean() / 2
+    expected = np.mean([((by_hand(MRNN, TEXT[i]) - y[i])[scored[i]] ** 2).sum(1).mean() / 2 for i in range(2)])
     batch = TEXT, np.where(scored[..., None], y, np.nan), scored
     assert_close(loss(KEY, MRNN.replace(units=units.Gaussian()), batch), expected)
 
@@ -97,6 +97,14 @@ def test_generation_follows_the_tempered_distribution():
     exact = np.array([first[a] * softmax(2 * by_hand(MRNN, np.r_[TEXT[0], a])[-1]) for a in range(5)])
     assert abs(np.bincount(drawn @ [5, 1], minlength=25) / len(drawn) - exact.ravel()).max() < 0.012
     assert generate(KEY, temperature=0.0)[0] == first.argmax()
+
+
+def test_muon_makes_the_recurrent_updates_alone_about_orthogonal():
+    optimizer = recurrent.muon(1.0, weight_decay=0.0)
+    updates, _ = jax.jit(optimizer.update)(MRNN, optimizer.init(MRNN), MRNN)
+    assert_close(updates.oh.weights, -np.sign(MRNN.oh.weights), 1e-3)
+    left, _, right = np.linalg.svd(MRNN.hf.weights, full_matrices=False)
+    assert_close(left.T @ updates.hf.weights @ right.T, -np.eye(3), 0.35)
 
 
 def test_sparse_initialisation_gives_each_unit_its_connections():

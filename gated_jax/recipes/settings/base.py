@@ -29,17 +29,19 @@ class Settings:
     """The total number of steps, counting those already taken in the run's folder."""
 
     def __post_init__(self) -> None:
-        self.require("seeds", "steps", at_least=1)
+        self.require("seeds", "steps", "batch_size", at_least=1)
+        self.require("learning_rate", above=0)
+        self.require("weight_decay", at_least=0)
         self.require("seed", at_least=0, below=2**31)
 
     def require(
         self, *names: str, at_least: float = -math.inf, above: float = -math.inf, below: float = math.inf
     ) -> None:
-        """Checks the range of those of these settings that are given."""
+        """Checks the range of those of these settings that a recipe has, and that are given."""
         bounds = {"at least": at_least, "above": above, "below": below}
         wanted = " and ".join(f"{word} {bound}" for word, bound in bounds.items() if math.isfinite(bound))
         for name in names:
-            value = getattr(self, name)
+            value = getattr(self, name, None)
             if value is not None and not (at_least <= value < below and value > above):
                 raise InputError(f"--{name.replace('_', '-')} must be {wanted}, not {value}")
 

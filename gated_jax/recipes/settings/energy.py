@@ -48,8 +48,8 @@ class Rbm(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("hidden", "sweeps", "batch_size", "temperatures", at_least=1)
-        self.require("learning_rate", "prior", above=0)
+        self.require("hidden", "sweeps", "temperatures", at_least=1)
+        self.require("prior", above=0)
         self.require("sparsity", above=0, below=1)
 
 
@@ -72,7 +72,6 @@ class Dbn(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("layer_steps", "batch_size", at_least=1)
-        self.require("learning_rate", above=0)
+        self.require("layer_steps", at_least=1)
         if self.layers is not None and (len(self.layers) < 2 or min(self.layers) < 1):
             raise InputError(f"--layers must be at least two positive sizes, not {self.layers}")

@@ -24,13 +24,13 @@ class Memn2n(Settings):
     hops: int = 3
     """How many times the memory is read."""
     size: int | None = None
-    """The embeddings' dimension. By default from 20 to 100, more for a larger vocabulary."""
+    """The embeddings' dimension. By default 30, or 50 for `qrn`; and 30 more for a vocabulary of 100 or more."""
     memory: int = 50
     """How many of the latest facts are remembered."""
     tying: Literal["adjacent", "layer-wise"] = "adjacent"
     """How an end-to-end network's hops share their embeddings."""
-    linear_steps: int = 0
-    """An end-to-end network's linear start: the first steps, in which attention has no softmax."""
+    linear_steps: int | None = None
+    """An end-to-end network's first steps, in which attention has no softmax. By default 500."""
     learning_rate: float = 0.01
     """Adam's first rate, which is halved by step 2,000."""
     batch_size: int = 32
@@ -38,9 +38,8 @@ class Memn2n(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("hops", "size", "memory", "batch_size", at_least=1)
+        self.require("hops", "size", "memory", at_least=1)
         self.require("linear_steps", at_least=0)
-        self.require("learning_rate", above=0)
         if self.network == "qrn" and (self.linear_steps or self.tying != "adjacent"):
             raise InputError("--linear-steps and --tying are not for a query-reduction network")
 
@@ -59,21 +58,20 @@ class Ntm(Settings):
     """The network that works the heads."""
     hidden: int = 100
     """The controller's units."""
-    slots: int = 128
-    """The vectors in memory."""
+    slots: int | None = None
+    """The vectors in memory. By default 128, or as many as a sequence has steps."""
     width: int = 20
     """The length of each."""
     heads: int = 1
     """Read heads, and as many write heads. With none, it is a plain LSTM."""
-    learning_rate: float = 0.01
+    learning_rate: float = 0.005
     """Adam's first rate, which is halved by step 3,000."""
     batch_size: int = 4
     """Sequences in a step."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("hidden", "slots", "width", "batch_size", at_least=1)
+        self.require("hidden", "slots", "width", at_least=1)
         self.require("heads", at_least=0)
-        self.require("learning_rate", above=0)
         if self.task and self.data:
             raise InputError("give --task or --data, not both")

@@ -14,26 +14,24 @@ class Mrnn(Settings):
     kind = "mrnn"
 
     steps: int | None = None  # type: ignore[assignment]
-    """The total number of steps. By default up to 3,000, fewer for a short text; or 100 Hessian-free ones."""
+    """The total number of steps. By default up to 2,000, fewer for a short text; or 100 Hessian-free ones."""
     network: Literal["mrnn", "mlstm", "rnn"] = "mrnn"
     """The multiplicative RNN, a multiplicative LSTM or a plain RNN."""
     hidden: int | None = None
     """Hidden units, and as many factors. By default 256, or 128 for under 200,000 characters."""
-    optimizer: Literal["adam", "hessian-free"] = "adam"
-    """Adam gets much further in the same time."""
+    optimizer: Literal["muon", "adam", "hessian-free"] = "muon"
+    """In the same time, Muon gets furthest and Hessian-free least far."""
     length: int = 64
     """The characters that a gradient reaches back over."""
     batch_size: int | None = None
     """Sequences in a step. By default 32; or 512 for Hessian-free, whose curvature comes from an eighth of them."""
     learning_rate: float | None = None
-    """Adam's first rate. By default it follows the number of hidden units."""
+    """The first rate. By default 0.02 for Muon; for Adam it follows the number of hidden units."""
     weight_decay: float | None = None
-    """AdamW's weight decay. By default it is stronger for a shorter text."""
+    """The weight decay. By default it is stronger for a shorter text."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("hidden", "length", "batch_size", at_least=1)
-        self.require("learning_rate", above=0)
-        self.require("weight_decay", at_least=0)
+        self.require("hidden", "length", at_least=1)
         if self.optimizer == "hessian-free" and (self.learning_rate, self.weight_decay) != (None, None):
-            raise InputError("--learning-rate and --weight-decay are Adam's: Hessian-free sets its own steps")
+            raise InputError("--learning-rate and --weight-decay are not for Hessian-free, which sets its own steps")

@@ -1,0 +1,62 @@
+"""Generated sequences, `(count, time, ...)`, and the histories that a conditional model learns from."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+
+
+def histories(clips: Iterable[np.ndarray], order: int, *, ahead: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From `(time, features)` clips: every `order` frames in a row, the `ahead` after them, and their clip's index."""
+    runs = {
+        i: sliding_window_view(clip, order + ahead, axis=0)
+        for i, clip in enumerate(clips)
+        if len(clip) >= order + ahead
+    }
+    if not runs:
+        raise ValueError(f"no clip has the {order + ahead} frames that are needed")
+    past, future = np.split(np.concatenate(list(runs.values())).swapaxes(1, 2), [order], 1)
+    return past, future, np.repeat(list(runs), [len(each) for each in runs.values()])
+
+
+def filmed(
+    images: np.ndarray, *, size: int, shifts: np.ndarray, angles: np.ndarray, zooms: np.ndarray | None = None
+) -> np.ndarray:
+    """Clips of the central `size` square of each image, as it moves. Interpolation is bilinear.
+
+    For each image and frame: `shifts` is `(down, right)` in pixels, `angles` is anticlockwise in radians, and `zooms`
+    is a factor. All are measured from the image as it is.
+    """
+    rows, columns = (np.indices((size, size), np.float32) - (size - 1) / 2)[:, None, None] - shifts.T.swapaxes(1, 2)[
+        ..., None, None
+    ]
+    turned = (rows + 1j * columns) * (np.exp(-1j * angles) / (1 if zooms is None else zooms))[..., None, None]
+    places = turned + complex(*(np.array(images.shape[1:]) - 1) / 2)
+    return np.array(
+        [
+            ndimage.map_coordinates(image, [at.real, at.imag], order=1, mode="reflect")
+            for image, at in zip(images, places, strict=True)
+        ],
+        np.float32,
+    )
+
+
+def chirps(rng: np.random.Generator, count: int, *, frames: int = 16, samples: int = 10) -> np.ndarray:
+    """Sine waves of variance 1, cut into frames. The frequency moves evenly between two from 0.02 to 0.15 cycles."""
+    first, last = rng.uniform(0.02, 0.15, (2, count, 1))
+    cycles = np.cumsum(first + (last - first) * np.linspace(0, 1, frames * samples), 1) + rng.random((count, 1))
+    return (2**0.5 * np.sin(2 * np.pi * cycles)).reshape(count, frames, samples).astype(np.float32)
+
+
+def bouncing_balls(
+    rng: np.random.Generator, count: int, *, frames: int = 10, size: int = 16, balls: int = 2
+) -> np.ndarray:
+    """Soft discs that move a pixel a frame and bounce off the walls. They pass through each other."""
+    radius, heading = size / 8, rng.uniform(0, 2 * np.pi, (count, 1, balls))
+    span, velocity = size - 1 - 2 * radius, np.stack([np.cos(heading), np.sin(heading)])
+    travelled = rng.uniform(0, span, velocity.shape) + velocity * np.arange(frames)[:, None]
+    row, column = (radius + span - np.abs(travelled % (2 * span) - span)).astype(np.float32)[..., None, None]
+    pixels = np.arange(size, dtype=np.float32)
+    squared = ((pixels[:, None] - row) ** 2 + (pixels - column) ** 2) / np.float32(radius**2)
+    return np.minimum(np.exp(-(squared**2)).sum(2), 1)

@@ -1,0 +1,47 @@
+"""Two of Larochelle et al.'s (2007) tasks on 28 x 28 binary images, regenerated from their description."""
+
+import numpy as np
+
+_SIZE = 28
+
+
+def rectangles(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Outlines of rectangles whose sides differ by at least 3 pixels, and 1 for each that is taller than wide."""
+    sides = np.array([(h, w) for h in range(1, _SIZE + 1) for w in range(1, _SIZE + 1) if abs(h - w) >= 3])
+    size = sides[rng.integers(len(sides), size=count)][..., None]
+    offsets = np.arange(_SIZE) - rng.integers(_SIZE - size + 1)
+    inside, within = (offsets >= 0) & (offsets < size), (offsets > 0) & (offsets < size - 1)
+    outlines = (inside[:, 0, :, None] & inside[:, 1, None]) & ~(within[:, 0, :, None] & within[:, 1, None])
+    return outlines.astype(np.float32), (size[:, 0, 0] > size[:, 1, 0]).astype(np.int32)
+
+
+def convex_sets(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Filled shapes, and 1 for each that is convex.
+
+    A convex one is an intersection of random half-planes, of at least 19 pixels. Another is a union of 2 to 4 such
+    sets, in which some pair of pixels has its midpoint well outside.
+    """
+    labels = rng.integers(2, size=count, dtype=np.int32)
+    return np.array([_convex(rng) if label else _not_convex(rng) for label in labels], np.float32), labels
+
+
+def _convex(rng: np.random.Generator) -> np.ndarray:
+    pixels = np.indices((_SIZE, _SIZE)).reshape(2, -1)
+    while True:
+        planes = rng.integers(1, 12)
+        angle, through = rng.uniform(0, 2 * np.pi, planes), rng.uniform(0, _SIZE - 1, (planes, 2))
+        normals = np.c_[np.cos(angle), np.sin(angle)]
+        inside = (normals @ pixels >= (normals * through).sum(1, keepdims=True)).all(0)
+        if inside.sum() >= 19:
+            return inside.reshape(_SIZE, _SIZE)
+
+
+def _not_convex(rng: np.random.Generator) -> np.ndarray:
+    while True:
+        image = np.any([_convex(rng) for _ in range(rng.integers(2, 5))], 0)
+        pixels = np.argwhere(image)
+        middles = pixels[rng.integers(len(pixels), size=(2, 300))].mean(0)
+        (top, left), (bottom, right) = np.floor(middles).astype(int).T, np.ceil(middles).astype(int).T
+        empty = ~(image[top, left] | image[top, right] | image[bottom, left] | image[bottom, right])
+        if empty.mean() > 0.02:
+            return image

@@ -1,0 +1,58 @@
+"""The class-conditional gated autoencoder (Rudy and Taylor 2014): a label y gates a denoising autoencoder of x.
+
+Corrupting and rebuilding in turn is a Markov chain that settles on the data of that class.
+"""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import ArrayLike, Float, Integer
+
+from gated_jax import gating
+from gated_jax._checks import check_counts
+from gated_jax._types import Key
+from gated_jax.gating import Gate, X, Y
+from gated_jax.noise import Noise, salt_and_pepper
+from gated_jax.units import Bernoulli, ReLU, Softmax, Units, one_hot
+
+__all__ = ["init", "sample", "walkback_loss"]
+
+_NOISE = salt_and_pepper(0.5)
+
+
+def init(key: Key, sizes: tuple[int, int, int], *, factors: int, visible: Units = Bernoulli()) -> Gate:
+    """A model with `sizes` inputs, classes and rectified hidden units."""
+    return gating.with_label_layer(gating.factored(key, sizes, factors=factors, units=(visible, Softmax(), ReLU())), Y)
+
+
+def walkback_loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, steps: int = 5, noise: Noise = _NOISE) -> Array:
+    """On `(x, label)`, the mean cost of the clean x at each of `steps` along the chain that starts from it."""
+    check_counts(steps=steps)
+    x, label = gate.checked(X, batch[0]), one_hot(batch[1], gate.sizes[Y])
+    state, costs = x, []
+    for each in jax.random.split(key, steps):
+        drive, state = _step(each, gate, jax.lax.stop_gradient(state), label, noise)
+        costs.append(gate.units[X].loss(drive, x))
+    return jnp.mean(jnp.stack(costs))
+
+
+def sample(
+    key: Key, gate: Gate, label: Integer[ArrayLike, "..."], *, steps: int = 50, noise: Noise = _NOISE
+) -> Float[Array, "... x"]:
+    """For each label, the means of x after `steps` of a chain that starts from zeros. Use the noise of training."""
+    check_counts(steps=steps)
+    labels = one_hot(label, gate.sizes[Y])
+    blank = jnp.zeros((*labels.shape[:-1], gate.sizes[X]))
+    keys = jax.random.split(key, steps)
+    (drive, _), _ = jax.lax.scan(
+        lambda last, key: (_step(key, gate, last[1], labels, noise), None), (blank, blank), keys
+    )
+    return gate.units[X].mean(drive)
+
+
+def _step(key: Key, gate: Gate, x: Array, labels: Array, noise: Noise) -> tuple[Array, Array]:
+    noise_key, sample_key = jax.random.split(key)
+    drive = gating.drive(gate, None, labels, gating.o(gate, noise(noise_key, x), labels))
+    return drive, gate.units[X].sample(sample_key, drive)

@@ -1,0 +1,147 @@
+"""Conditional RBMs of motion: each frame has an RBM, whose parameters depend on the frames before it.
+
+`past` is `(..., order, features)`, the oldest frame first, as `data.histories` gives it. A `style` is a one-hot vector
+or a blend of them. Train with `learner` on batches `(past, frame)`, or `(past, style, frame)` for the styled model.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax import Array
+from jaxtyping import ArrayLike, Float, Shaped
+
+from gated_jax import gating
+from gated_jax._checks import as_floats, check_counts
+from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
+from gated_jax.energy import bipartite, contrastive, rbm
+from gated_jax.gating import Factored, Gate, X, Y
+from gated_jax.layers import Linear
+from gated_jax.noise import gaussian
+from gated_jax.relational.grbm import view
+from gated_jax.training.learner import Learner, State
+from gated_jax.units import Gaussian
+
+__all__ = ["CRBM", "FCRBM", "crbm", "fcrbm", "generate", "learner", "predict"]
+
+Past = Shaped[ArrayLike, "... order features"]
+
+
+class CRBM(struct.PyTreeNode):
+    """An RBM whose biases each gain a linear function of the past (Taylor, Hinton and Roweis 2007)."""
+
+    machine: rbm.RBM
+    to_visible: Linear
+    to_hidden: Linear
+
+    def given(self, past: Past) -> bipartite.Bipartite:
+        stacked = _stacked(past, len(self.to_visible.weights))
+        return _shifted(self.machine, self.to_visible(stacked), self.to_hidden(stacked))
+
+
+class FCRBM(struct.PyTreeNode):
+    """The factored conditional RBM (Taylor and Hinton 2009), in which features of the style gate all three connections.
+
+    Attributes:
+        style_features: R, `(styles, features)`.
+        gate: Joins the style's features, the frame and the hidden units.
+        to_visible: From the past to the frame's bias. Its factors are gated by the style's factors in `gate`.
+        to_hidden: The same, to the hidden units' bias.
+    """
+
+    style_features: Leaf
+    gate: Gate
+    to_visible: Factored
+    to_hidden: Factored
+
+    def given(self, past: Past, style: Shaped[ArrayLike, "... styles"]) -> bipartite.Bipartite:
+        stacked = _stacked(past, len(self.to_visible.filters(X)))
+        machine = view(self.gate, {X: as_floats("style", style, len(self.style_features)) @ self.style_features})
+        biases = (
+            core.expand(Y, core.project(X, stacked) * machine.context[X]) for core in (self.to_visible, self.to_hidden)
+        )
+        return _shifted(machine, *biases)
+
+
+def crbm(key: Key, sizes: tuple[int, int], *, order: int) -> CRBM:
+    """A fresh model of standardised frames, with `sizes` features and hidden units, that sees `order` past frames."""
+    check_counts(order=order)
+    layers = (Linear(jnp.zeros((order * sizes[0], size)), None) for size in sizes)
+    return CRBM(rbm.init(key, sizes, visible=Gaussian()), *layers)
+
+
+def fcrbm(
+    key: Key, sizes: tuple[int, int], *, order: int, styles: int, factors: int = 200, style_features: int = 20
+) -> FCRBM:
+    """The same, for `styles` styles. All of them start alike."""
+    check_counts(order=order, styles=styles)
+    style_key, gate_key, *keys = jax.random.split(key, 4)
+    gate = gating.with_label_layer(gating.factored(gate_key, (style_features, *sizes), factors=factors), X)
+    cores = (
+        gating.factored(each, (order * sizes[0], size), factors=factors).core
+        for each, size in zip(keys, sizes, strict=True)
+    )
+    features = (1 + jax.random.normal(style_key, (styles, style_features))) / style_features
+    return FCRBM(features, gate, *cores)  # type: ignore[arg-type]
+
+
+def learner(optimizer: optax.GradientTransformation, *, sweeps: int = 1, past_noise: Scalar = 0.5) -> Learner:
+    """Contrastive divergence with mean-field frames. Noise of this deviation on the past keeps long samples stable."""
+    inner = contrastive.learner(optimizer, contrastive.cd(sweeps, mean_field=True))
+
+    def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
+        (past, *rest), (noise_key, key) = batch, jax.random.split(key)
+        return inner.step(key, state, (gaussian(past_noise)(noise_key, past), *rest))
+
+    return Learner(inner.init, step)
+
+
+@functools.partial(jax.jit, static_argnames=("frames", "sweeps"))
+def predict(
+    model: CRBM | FCRBM, past: Past, frames: int = 1, *, style: ArrayLike | None = None, sweeps: int = 10
+) -> Float[Array, "... {frames} features"]:
+    """The next frames, each by mean-field sweeps from the one before. `style` may have an axis of frames, or not."""
+    return _continued(None, model, past, frames, style, sweeps)
+
+
+@functools.partial(jax.jit, static_argnames=("frames", "sweeps"))
+def generate(
+    key: Key, model: CRBM | FCRBM, past: Past, frames: int, *, style: ArrayLike | None = None, sweeps: int = 30
+) -> Float[Array, "... {frames} features"]:
+    """As `predict`, but the hidden units are sampled in all sweeps but the last."""
+    return _continued(key, model, past, frames, style, sweeps)
+
+
+def _continued(
+    key: Key | None, model: Tree, past: ArrayLike, frames: int, style: ArrayLike | None, sweeps: int
+) -> Array:
+    check_counts(frames=frames, sweeps=sweeps)
+    if (style is None) != isinstance(model, CRBM):
+        raise ValueError("give a `style` to an FCRBM, and none to a CRBM")
+    start = jnp.asarray(past, float)
+    styles = (
+        () if style is None else (jnp.asarray(style) if jnp.ndim(style) == start.ndim else jnp.expand_dims(style, -2),)
+    )
+
+    def advance(past: Array, index: Array) -> tuple[Array, Array]:
+        machine = model.given(past, *(each.take(index, -2, mode="clip") for each in styles))
+
+        def sweep(count: Array, v: Array) -> Array:
+            if key is None:
+                return bipartite.reconstruct(machine, v)
+            return bipartite.mean_sweep(jax.random.fold_in(key, index * sweeps + count), machine, v)
+
+        frame = bipartite.reconstruct(machine, jax.lax.fori_loop(1, sweeps, sweep, past[..., -1, :]))
+        return jnp.concatenate([past[..., 1:, :], frame[..., None, :]], -2), frame
+
+    return jnp.moveaxis(jax.lax.scan(advance, start, jnp.arange(frames))[1], 0, -2)
+
+
+def _stacked(past: ArrayLike, width: int) -> Array:
+    return as_floats("past, with its frames side by side,", jax.lax.collapse(jnp.asarray(past), -2), width)
+
+
+def _shifted(machine: bipartite.Bipartite, visible: Array, hidden: Array) -> bipartite.Bipartite:
+    return machine.replace(visible_bias=machine.visible_bias + visible, hidden_bias=machine.hidden_bias + hidden)

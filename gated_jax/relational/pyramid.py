@@ -1,0 +1,99 @@
+"""The predictive gating pyramid (Michalski, Memisevic and Konda 2014): gates that relate frames, relations, and so on.
+
+A pyramid is a tuple of gates, one for each layer and shared over time. Layer 1 gives `m_t = o(x_{t-1}, x_t)`, and layer
+2 does the same to those. To predict, the top mapping is taken to hold, and each layer applies the one above it:
+`x_{t+1} = q(x_t, m_{t+1})`. Sequences are `(..., time, features)`, and L layers need L + 1 frames to start from.
+"""
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import ArrayLike, Float, Shaped
+
+from gated_jax import gating
+from gated_jax._checks import check_counts
+from gated_jax._types import Key
+from gated_jax.gating import Gate, X
+from gated_jax.noise import Noise, dropout
+from gated_jax.relational import gae
+
+__all__ = ["Pyramid", "init", "levels", "prediction_loss", "reconstruction_loss", "rollout"]
+
+_NOISE = dropout(0.1)
+
+Pyramid = tuple[Gate, ...]
+Frames = Shaped[ArrayLike, "... time features"]
+
+
+def init(key: Key, sizes: Sequence[int], *, factors: int | Sequence[int]) -> Pyramid:
+    """A pyramid with `sizes` units in a frame and then in each layer's mappings. `factors` is for all, or for each."""
+    check_counts(layers=len(sizes) - 1)
+    counts = [factors] * (len(sizes) - 1) if isinstance(factors, int) else factors
+    return tuple(
+        gating.factored(each, (below, below, above), factors=count, tied=(True, True, False))
+        for each, (below, above), count in zip(
+            jax.random.split(key, len(counts)), itertools.pairwise(sizes), counts, strict=True
+        )
+    )
+
+
+def levels(pyramid: Pyramid, frames: Frames) -> list[Array]:
+    """The frames, then each layer's mappings, which are one step fewer than the level below."""
+    found = [pyramid[0].checked(X, frames) if pyramid else jnp.asarray(frames)]
+    if found[0].ndim < 2 or found[0].shape[-2] <= len(pyramid):
+        raise ValueError(
+            f"{len(pyramid)} layers need `frames` of (..., {len(pyramid) + 1} or more, features), not {found[0].shape}"
+        )
+    for gate in pyramid:
+        below = _centred(found[-1], len(found) - 1)
+        found.append(gating.o(gate, below[..., :-1, :], below[..., 1:, :]))
+    return found
+
+
+@functools.partial(jax.jit, static_argnames="steps")
+def rollout(pyramid: Pyramid, frames: Frames, steps: int) -> Float[Array, "... {steps} features"]:
+    """The frames that follow these. Each predicted frame is encoded in turn, as a real one would be."""
+    check_counts(steps=steps)
+
+    def advance(latest: list[Array], _: None) -> tuple[list[Array], Array]:
+        above = latest[-1]
+        for depth in reversed(range(len(pyramid))):
+            above = _uncentred(gating.q(pyramid[depth], _centred(latest[depth], depth), above), depth)
+        following = [above]
+        for depth, gate in enumerate(pyramid):
+            following.append(gating.o(gate, _centred(latest[depth], depth), _centred(following[-1], depth)))
+        return following, above
+
+    latest = [level[..., -1, :] for level in levels(pyramid, jnp.asarray(frames)[..., -len(pyramid) - 1 :, :])]
+    return jnp.moveaxis(jax.lax.scan(advance, latest, length=steps)[1], 0, -2)
+
+
+def reconstruction_loss(key: Key, pyramid: Pyramid, frames: Frames, *, noise: Noise = _NOISE) -> Array:
+    """The sum over layers of a denoising `gae.loss` on the first L + 1 frames. No gradient passes down a layer."""
+    first = jnp.asarray(frames)[..., : len(pyramid) + 1, :]
+    costs = []
+    for depth, level in enumerate(levels(jax.lax.stop_gradient(pyramid), first)[:-1]):
+        x = _centred(level, depth)
+        pairs = x[..., :-1, :], x[..., 1:, :]
+        costs.append(gae.loss(jax.random.fold_in(key, depth), pyramid[depth], pairs, x_noise=noise, y_noise=noise))
+    return jnp.stack(costs).sum()
+
+
+def prediction_loss(key: Key, pyramid: Pyramid, frames: Frames, *, steps: int | None = None) -> Array:
+    """Half the squared error of a frame, in a `rollout` from the first L + 1: for `steps`, or to the sequence's end."""
+    seeds, future = jnp.split(jnp.asarray(frames), [len(pyramid) + 1], -2)
+    future = future[..., :steps, :]
+    return jnp.square(rollout(pyramid, seeds, future.shape[-2]) - future).sum(-1).mean() / 2
+
+
+def _centred(level: Array, depth: int) -> Array:
+    """Mappings lie from 0 to 1, and a gate learns far better from inputs around 0."""
+    return 4 * level - 2 if depth else level
+
+
+def _uncentred(level: Array, depth: int) -> Array:
+    return (level + 2) / 4 if depth else level

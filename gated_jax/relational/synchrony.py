@@ -1,0 +1,50 @@
+"""The synchrony autoencoder (Konda and Memisevic): a gate whose mapping units are its factors, with no pooling.
+
+`h = sigmoid((Wx'x) * (Wy'y))`, and `x = Wx (h * (Wy'y))`. A unit responds when its two filters do so together.
+"""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from gated_jax import gating
+from gated_jax._types import Key, Scalar
+from gated_jax.gating import Factored, Gate, H, X, Y
+from gated_jax.relational import gae
+
+__all__ = ["Unpooled", "contraction", "init", "loss"]
+
+
+class Unpooled(Factored):
+    """A factored core whose filters on h are the identity, and are not stored."""
+
+    def filters(self, layer: int, *, outward: bool = False) -> Array:
+        return jnp.eye(super().filters(X).shape[-1]) if layer == H else super().filters(layer, outward=outward)
+
+    def project(self, layer: int, state: Array) -> Array:
+        return state if layer == H else super().project(layer, state)
+
+    def expand(self, layer: int, factors: Array) -> Array:
+        return factors if layer == H else super().expand(layer, factors)
+
+
+def init(key: Key, sizes: tuple[int, int, int]) -> Gate:
+    """A model with `sizes` units in x, y and h."""
+    gate = gating.factored(key, sizes, factors=sizes[H])
+    assert isinstance(gate.core, Factored)
+    return gate.replace(core=Unpooled((*gate.core.inward[:H], None), gate.core.outward))
+
+
+def contraction(gate: Gate, x: ArrayLike, y: ArrayLike) -> Array:
+    """The squared Frobenius norm of the Jacobian of h by x and y."""
+    if not isinstance(gate.core, Unpooled):
+        raise ValueError("this closed form is for a gate from `synchrony.init`")
+    h, (x_norms, y_norms) = gating.o(gate, x, y), (jnp.square(gate.core.filters(layer)).sum(0) for layer in (X, Y))
+    return (jnp.square(h * (1 - h)) * (gate.factors(Y, y) ** 2 * x_norms + gate.factors(X, x) ** 2 * y_norms)).sum(-1)
+
+
+def loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, contractive: Scalar = 0.5) -> Array:
+    """`gae.loss` on `(x, y)`, plus this weight of the mean `contraction`."""
+    return gae.loss(key, gate, batch) + contractive * contraction(gate, *batch).mean()

@@ -1,0 +1,126 @@
+import itertools
+
+import jax
+import numpy as np
+import optax
+import pytest
+from scipy.signal import correlate2d
+from scipy.special import log_softmax
+
+from gated_jax import gating, training, units
+from gated_jax.energy import contrastive, rbm
+from gated_jax.relational import four_way, gated_softmax, grbm
+from tests.helpers import KEY, assert_close, binary_states, dense_tensor, normal, random_gate, randomised
+
+
+def log_p(gate, x):
+    """`log p(y | x)` for every binary y, by summing over every h."""
+    ys, hs = map(binary_states, gate.sizes[1:])
+    scores = (
+        np.einsum("ijk,i,aj,bk->ab", dense_tensor(gate.core, 2), x, ys, hs)
+        + (ys @ gate.biases[1])[:, None]
+        + hs @ gate.biases[2]
+    )
+    return log_softmax(np.logaddexp.reduce(np.asarray(scores), 1))
+
+
+@pytest.mark.parametrize("core", ["dense", "tucker", "factored", "rotational"])
+def test_the_conditional_likelihood_equals_enumeration(core):
+    model, x = grbm.gated_rbm(random_gate(core, units=units.Bernoulli())), normal(0, 2, 5)
+    found = jax.jit(lambda model: -rbm.free_energy(model.given(x), binary_states(3)[:, None]))(model)
+    assert_close(log_softmax(np.asarray(found), 0).T, np.array([log_p(model, row) for row in x]))
+
+
+def test_contrastive_divergence_learns_a_conditional_distribution(rng):
+    truth, x = random_gate(units=units.Bernoulli()), 3 * normal(0, 4, 5)
+    exact = np.array([log_p(truth, row) for row in x])
+    y = np.concatenate([binary_states(3)[rng.choice(8, 3000, p=np.exp(row))] for row in exact])
+    start = grbm.gated_rbm(gating.factored(KEY, (5, 3, 2), factors=8, units=units.Bernoulli()))
+    learner = contrastive.learner(optax.adam(optax.linear_schedule(0.05, 0, 600)), contrastive.cd(3))
+    model = training.fit(KEY, learner, start, (x.repeat(3000, 0), y), steps=600, batch_size=200).params
+    before, after = (
+        (np.exp(exact) * (exact - [log_p(each, row) for row in x])).sum(1).mean() for each in (start, model)
+    )
+    assert after < 0.03 < 0.3 < before
+
+
+def test_an_untied_gate_has_no_view():
+    with pytest.raises(ValueError, match="untied"):
+        grbm.view(random_gate(tied=False), {0: normal(0, 5)})
+
+
+CONVOLUTIONAL = randomised(lambda: gating.convolutional(KEY, (2, 1, 3), factors=4, window=(3, 5)))
+
+
+def maps_by_hand(x, y):
+    (fx, fy), on_h = (
+        (
+            sum(
+                np.stack(
+                    [correlate2d(image[..., c], np.reshape(bank, (3, 5, -1, 4))[:, :, c, f], "same") for f in range(4)],
+                    -1,
+                )
+                for c in range(image.shape[-1])
+            )
+            for image, bank in zip((x, y), CONVOLUTIONAL.core.inward, strict=False)
+        ),
+        np.asarray(CONVOLUTIONAL.core.inward[2]),
+    )
+    return (fx * fy) @ on_h.T + np.asarray(CONVOLUTIONAL.biases[2])
+
+
+def test_a_convolutional_gate_slides_and_its_drives_come_from_one_energy():
+    x, y, h = (normal(layer, 2, 5, 7, channels) for layer, channels in enumerate((2, 1, 3)))
+    assert_close(
+        gating.drive(CONVOLUTIONAL, x, y, None), np.array([maps_by_hand(*pair) for pair in zip(x, y, strict=True)])
+    )
+    slopes = jax.jit(jax.grad(lambda *states: -gating.energy(CONVOLUTIONAL, *states).sum(), (0, 1)))(x, y, h)
+    assert_close(slopes, (gating.p(CONVOLUTIONAL, y, h) - x, gating.q(CONVOLUTIONAL, x, h) - y), 1e-3)
+
+
+def test_max_pooling_lets_one_unit_of_a_block_on_in_an_image_of_any_size():
+    model, x, y = grbm.pooled_rbm(CONVOLUTIONAL), 0.5 * normal(0, 5, 7, 2), 0.5 * normal(1, 5, 7, 1)
+    odds = np.exp(maps_by_hand(x, y))[:4, :6].reshape(2, 2, 3, 2, 3).sum((1, 3))
+    assert_close(jax.jit(grbm.pooled_features)(model, x, y), odds / (1 + odds))
+    given, v, h = model.given(x), jax.device_put(y.ravel()), jax.device_put(normal(2, 72))
+    assert_close(given.up(v) @ h, given.down(h) @ v, 1e-3)
+    assert_close(
+        rbm.free_energy(given, v), (y**2).sum() / 2 - y.sum() * model.biases[1][0] - np.log1p(odds).sum(), 1e-3
+    )
+
+
+def test_pooled_units_are_sampled_by_their_means():
+    pooled, drive = units.AtMostOne(3), jax.device_put(np.tile(normal(0, 6), (40_000, 1)))
+    drawn = np.asarray(jax.jit(pooled.sample)(KEY, drive))
+    assert set(drawn.reshape(-1, 3).sum(1)) == {0, 1}
+    assert_close(drawn.mean(0), pooled.mean(drive[0]), 0.01)
+    assert_close(pooled.drive_for(pooled.mean(drive[0])), drive[0])
+
+
+@pytest.mark.parametrize("factors", [None, 4])
+def test_the_gated_softmax_sums_out_every_hidden_state(factors):
+    gate, x = randomised(lambda: gated_softmax.init(KEY, (5, 3, 4), factors=factors)), normal(0, 6, 5)
+    scores = np.einsum("ijk,ni,bk->njb", dense_tensor(gate.core, 2), x, binary_states(4)) + binary_states(
+        4
+    ) @ np.asarray(gate.biases[2])
+    exact = log_softmax(np.logaddexp.reduce(scores, 2) + np.asarray(gate.biases[1]), 1)
+    assert_close(log_softmax(gated_softmax.logits(gate, x), 1), exact)
+    assert_close(gated_softmax.loss(KEY, gate, (x, np.arange(6) % 3))[0], -exact[np.arange(6), np.arange(6) % 3].mean())
+
+
+def test_the_four_way_rbm_classifies_by_enumeration():
+    gate, past, frame = randomised(lambda: four_way.init(KEY, (5, 4, 2, 3), factors=6)), normal(0, 5), normal(1, 4)
+    scores = np.zeros((3, 4))
+    for (label, one_hot), (index, h) in itertools.product(enumerate(np.eye(3)), enumerate(binary_states(2))):
+        joint = np.einsum("ijkl,i,j,k,l", dense_tensor(gate.core, 2), past, frame, h, one_hot)
+        scores[label, index] = joint + h @ gate.biases[2] + gate.biases[3][label]
+    assert_close(log_softmax(four_way.logits(gate, past, frame)), log_softmax(np.logaddexp.reduce(scores, 1)))
+
+
+def test_the_four_way_rbm_learns_to_classify_and_to_predict():
+    past, label = normal(0, 2000, 4), np.arange(2000) % 2
+    frame = np.where(label[:, None], past, -past[:, ::-1])
+    gate, learner = four_way.init(KEY, (4, 4, 4, 2), factors=16), training.gradient(four_way.loss, optax.adam(0.02))
+    gate = training.fit(KEY, learner, gate, (past[200:], frame[200:], label[200:]), steps=500, batch_size=64).params
+    assert np.mean(four_way.logits(gate, past[:200], frame[:200]).argmax(1) == label[:200]) > 0.9
+    assert np.square(four_way.predict(gate, past[:200], label[:200]) - frame[:200]).mean() < 0.1
