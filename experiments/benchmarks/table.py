@@ -22,7 +22,8 @@ compiled. A ratio under 1 is a loss. Times vary by 20-30% from run to run, and r
 
 On a CPU the larger cases are bound by matrix products, which both sides must do, so their ratios stay low. Those take
 91 MFLOP in the first autoencoder step, 4,600 in the largest, 392 in the 784 x 500 update, and 157 in its Gibbs sweep or
-AIS temperature.
+AIS temperature. The large mRNN's step takes 5,500, and its Gauss-Newton product 7,200. A memory network's stories are
+`prepare`d before the timing, and a population's members share their batches.
 """
 
 
