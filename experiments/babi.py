@@ -42,11 +42,11 @@ class Task(NamedTuple):
 
 
 def load(size: Literal["1k", "10k"], numbers: Sequence[int], *, validate: bool = False) -> list[Task]:
-    """Those of these tasks that have a training file. With `validate`, 1,000 spare questions stand in for the test set.
+    """These tasks or, of `ALL`, those with a training file.
 
-    They are the last of the 10k set's, so that settings can be chosen without looking at the test set.
+    With `validate`, the last 1,000 questions of the 10k set stand in for the test set, for choosing settings.
     """
-    found = {number: each for number, each in data.babi("train", size=size).items() if number in numbers}
+    found = data.babi("train", size=size, tasks=None if numbers == ALL else numbers)
     tests = data.babi("train", size="10k") if validate else data.babi("test", size=size, tasks=found)
     return [
         Task(number, each[: -len(each) // 10], each[-len(each) // 10 :], tests[number][-1000:])

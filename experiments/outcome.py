@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from matplotlib.animation import Animation
 from matplotlib.figure import Figure
 
 
@@ -19,4 +20,10 @@ class Outcome:
     """The figures, and pictures by their file names."""
 
     rows: list[Row]
-    pictures: dict[str, Figure] = dataclasses.field(default_factory=dict)
+    pictures: dict[str, Figure | Animation] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, parts: "list[Outcome]") -> "Outcome":
+        """All the rows and pictures of several."""
+        pictures = {name: picture for part in parts for name, picture in part.pictures.items()}
+        return cls([row for part in parts for row in part.rows], pictures)

@@ -9,6 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from matplotlib.animation import Animation
+
 from experiments import NAMES
 from gated_jax.recipes.environment import environment
 
@@ -38,7 +40,10 @@ def run_and_record(name: str, settings: Any, folder: Path) -> dict[str, Any]:
     record: dict[str, Any] = {
         "figures": [dataclasses.asdict(row) for row in outcome.rows],
         "settings": dataclasses.asdict(settings),
-        "pictures": [f"{name}-{picture}.png" for picture in outcome.pictures],
+        "pictures": [
+            f"{name}-{picture}.{'gif' if isinstance(each, Animation) else 'png'}"
+            for picture, each in outcome.pictures.items()
+        ],
         "seconds": round(time.perf_counter() - start),
         "date": datetime.date.today().isoformat(),
         "environment": environment(),
@@ -46,7 +51,10 @@ def run_and_record(name: str, settings: Any, folder: Path) -> dict[str, Any]:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.json").write_text(json.dumps(record, indent=1) + "\n", "utf-8")
     for file_name, figure in zip(record["pictures"], outcome.pictures.values(), strict=True):
-        figure.savefig(folder / file_name, dpi=130)
+        if isinstance(figure, Animation):
+            figure.save(folder / file_name, "pillow", dpi=70)
+        else:
+            figure.savefig(folder / file_name, dpi=130)
     return record
 
 

@@ -15,3 +15,10 @@ def pytest_configure():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def forget_programs():
+    """Each compiled program keeps some memory maps, and a process that runs out of those crashes."""
+    yield
+    jax.clear_caches()

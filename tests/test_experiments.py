@@ -3,6 +3,7 @@ import json
 import math
 import os
 
+import jax
 import pytest
 
 from experiments import NAMES, records
@@ -32,6 +33,7 @@ def test_each_experiment_has_a_record_of_its_present_settings(name):
 def test_a_quick_run_records_its_figures(name, tmp_path, capsys):
     if getattr(records.script(name), "NEEDS_DATA", False) and "GATED_JAX_DATA" not in os.environ:
         pytest.skip("it would download its data")
+    jax.clear_caches()  # see `forget_programs`
     main([name, "--quick", "--out", str(tmp_path)])
     record = json.loads((tmp_path / f"{name}.json").read_text("utf-8"))
     measured = [row["measured"] for row in record["figures"]]

@@ -12,7 +12,7 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from gated_jax.energy.bipartite import Bipartite
+from gated_jax.energy.bipartite import Bipartite, features
 from gated_jax.gating import Convolutional, Core, Gate, H, X, Y
 from gated_jax.units import AtMostOne
 
@@ -91,7 +91,7 @@ def pooled_rbm(gate: Gate, *, pool: int = 2) -> PooledRBM:
 def pooled_features(model: PooledRBM, x: ArrayLike, y: ArrayLike) -> Array:
     """For two images, the chance that each block has a unit on: `(..., height // pool, width // pool, maps)`."""
     given, (*batch, height, width, _) = model.given(x), jnp.shape(y)
-    means = given.hidden.mean(given.hidden_drive(jnp.reshape(y, (*batch, -1))))
+    means = features(given, jnp.reshape(y, (*batch, -1)))
     return means.reshape(*batch, height // model.pool, width // model.pool, model.sizes[H], -1).sum(-1)
 
 

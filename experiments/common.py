@@ -1,0 +1,61 @@
+"""The default way to train in an experiment, and the plain network that several use as a baseline."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import optax
+
+from gated_jax import layers, noise, training, units
+
+Mlp = tuple[layers.Linear, ...]
+
+
+def adamw(rate: float, steps: int, decay: float = 0.01) -> optax.GradientTransformation:
+    """With a short warm-up and a cosine decay."""
+    schedule = optax.warmup_cosine_decay_schedule(0, rate, steps // 30, steps)
+    return optax.adamw(schedule, weight_decay=decay, mask=training.matrices)
+
+
+def fit(seed: int, learner: training.Learner, model: Any, rows: Any, steps: int, batch: int = 100) -> Any:
+    key = jax.random.fold_in(jax.random.key(seed), 1)
+    return training.fit(key, learner, model, rows, steps=steps, batch_size=batch, log_every=500, progress=False).params
+
+
+def descend(
+    seed: int,
+    loss: Callable[..., Any],
+    model: Any,
+    rows: Any,
+    steps: int,
+    *,
+    rate: float = 3e-3,
+    decay: float = 0.01,
+    batch: int = 100,
+) -> Any:
+    return fit(seed, training.gradient(loss, adamw(rate, steps, decay)), model, rows, steps, batch)
+
+
+def weights(model: Any) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(model))
+
+
+def mlp(key: jax.Array, sizes: Sequence[int]) -> Mlp:
+    pairs = zip(jax.random.split(key, len(sizes) - 1), itertools.pairwise(sizes), strict=True)
+    return tuple(layers.linear(each, *pair) for each, pair in pairs)
+
+
+@jax.jit
+def apply(network: Mlp, x: Any) -> jax.Array:
+    """With a ReLU between layers."""
+    for layer in network[:-1]:
+        x = jax.nn.relu(layer(x))
+    return network[-1](x)
+
+
+def classifier(seed: int, rows: Any, sizes: Sequence[int], steps: int, corrupt: noise.Noise, **options: Any) -> Mlp:
+    def loss(key: jax.Array, network: Mlp, batch: Any) -> Any:
+        return units.label_loss(apply(network, corrupt(key, batch[0])), batch[1])
+
+    return descend(seed, loss, mlp(jax.random.key(seed), sizes), rows, steps, **options)

@@ -1,0 +1,64 @@
+"""Covariance features: a gated autoencoder with x = y, on patches of photographs (Memisevic 2011).
+
+Two copies of a whitened 12 x 12 patch get their own noise. The baseline is a tied denoising autoencoder with as many
+features. A logistic probe reads a patch's main orientation, one of six, from the features of held-out patches. The
+orientation is computed from the patch's gradients, which makes it a quadratic function of the pixels, and so a task
+that suits these features. One seed.
+"""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from experiments import common
+from experiments.outcome import Outcome, Row
+from gated_jax import data, gating, noise, plots, relational, units
+from gated_jax.energy import rbm
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    steps: int = 4000
+    patches: int = 50_000
+    factors: int = 200
+    features: int = 100
+
+
+QUICK = Settings(steps=30, patches=2000, factors=20, features=10)
+
+
+def orientation(patches: np.ndarray) -> np.ndarray:
+    down, right = np.gradient(patches, axis=(1, 2))
+    return np.round(np.angle(((right + 1j * down) ** 2).sum((1, 2))) * 3 / np.pi).astype(int) % 6
+
+
+def run(settings: Settings) -> Outcome:
+    rng, key, preset = (
+        np.random.default_rng(settings.seed),
+        jax.random.key(settings.seed),
+        relational.PRESETS["memisevic-2011"],
+    )
+    train = data.patches(rng, data.photographs("train"), settings.patches, size=12).reshape(-1, 144)
+    test = data.patches(rng, data.photographs("test"), settings.patches // 5, size=12)
+    fresh = preset.init(key, (144, 144, settings.features), factors=settings.factors)
+    gate = common.fit(settings.seed, preset.learner(common.adamw(3e-3, settings.steps)), fresh, train, settings.steps)
+    loss = functools.partial(rbm.autoencoder_loss, noise=noise.dropout(0.3))
+    plain = common.descend(
+        settings.seed, loss, rbm.init(key, (144, settings.features), visible=units.Gaussian()), train, settings.steps
+    )
+    x, label = test.reshape(-1, 144), orientation(test)
+    features: dict[str, Any] = {
+        "covariance features": gating.o(gate, x, x),
+        "a denoising autoencoder": rbm.features(plain, x),
+        "pixels": x,
+    }
+    rows = [
+        Row(f"Orientation from {name}, % right", 100 * relational.probe_accuracy(each, label))
+        for name, each in features.items()
+    ]
+    rows.append(Row("The commonest orientation, %", 100 * float(np.bincount(label).max() / len(label))))
+    return Outcome(rows, {"filters": plots.filters(gate.core.filters(gating.X), (12, 12))})

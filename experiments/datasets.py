@@ -1,0 +1,93 @@
+"""Data sets that only the experiments use. None is downloaded: each is looked for under `$GATED_JAX_DATA`."""
+
+import io
+import os
+import re
+import tarfile
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+from scipy import ndimage
+
+from gated_jax import data
+from gated_jax.errors import InputError
+
+SOURCES = {
+    "faces/olivettifaces.mat": "Sam Roweis's version of AT&T Laboratories Cambridge's faces",
+    "mocap/motion.mat": "Eugene Hsu's walks, from Graham Taylor's conditional RBM example",
+    "mocap/xia_test.tar.gz": "an archive of style_transfer/data/xia_test in DeepMotionEditing/deep-motion-editing",
+    "pendigits/pendigits-orig.tar.gz": "an archive of UCI's pendigits-orig.tra and .tes (Alpaydin and Alimoglu)",
+    "skeleton/utkinect_joints.tar.xz": "an archive of UTKinect-Action3D's joints folder and actionLabel.txt",
+}
+
+
+def path_of(name: str) -> Path:
+    if not (path := Path(os.environ.get("GATED_JAX_DATA", ""), name)).is_file():
+        raise InputError(f"this needs {SOURCES[name]}, at $GATED_JAX_DATA/{name}")
+    return path
+
+
+def members(name: str) -> dict[str, bytes]:
+    with tarfile.open(path_of(name)) as archive:
+        return {Path(each.name).name: file.read() for each in archive if (file := archive.extractfile(each))}
+
+
+def olivetti() -> np.ndarray:
+    """`(40 people, 10 photographs, pixels)`."""
+    return scipy.io.loadmat(path_of("faces/olivettifaces.mat"))["faces"].T.reshape(40, 10, -1).astype(np.float32)
+
+
+def walks() -> list[np.ndarray]:
+    """Three clips at 120 frames a second, in the channels that vary, less the root's place and heading."""
+    clips = scipy.io.loadmat(path_of("mocap/motion.mat"))["Motion"].ravel()
+    varies = (np.concatenate(clips).std(0) > 1e-6) & (np.arange(clips[0].shape[1]) >= 6)
+    return [clip[:, varies].astype(np.float32) for clip in clips]
+
+
+def styled_motions() -> dict[str, data.Motion]:
+    """Clips of Xia, Wang, Chai and Hodgins, by their names."""
+    with tempfile.TemporaryDirectory() as folder:
+        found = {}
+        for name, content in members("mocap/xia_test.tar.gz").items():
+            Path(folder, "clip").write_bytes(content)
+            found[name.removesuffix(".bvh")] = data.read_bvh(Path(folder, "clip"))
+        return found
+
+
+def pen_digits(suffix: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From `tra` or `tes`: 16 x 16 drawings, 16 points evenly spaced along the pen's path, and the digits."""
+    images, paths, labels = [], [], []
+    for segment in (
+        members("pendigits/pendigits-orig.tar.gz")[f"pendigits-orig.{suffix}"].decode().split(".SEGMENT")[1:]
+    ):
+        points = np.array(re.findall(r"^\s*(\d+)\s+(\d+)\s*$", segment, re.MULTILINE), float) @ [1, 1j]
+        low, high = (complex(extreme(points.real), extreme(points.imag)) for extreme in (np.min, np.max))
+        points = (points - (low + high) / 2) / max((high - low).real, (high - low).imag)
+        along = np.r_[0, np.abs(np.diff(points)).cumsum()]
+        fine, coarse = (np.interp(np.linspace(0, along[-1], count), along, points) for count in (100, 16))
+        ink = np.histogram2d(-fine.imag, fine.real, 16, [(-0.6, 0.6)] * 2)[0]
+        images.append(ndimage.gaussian_filter(np.minimum(ink, 1), 0.7))
+        paths.append(np.r_[coarse.real, coarse.imag])
+        labels.append(int(segment.split('"')[1]))
+    return np.array(images, np.float32), np.array(paths, np.float32), np.array(labels)
+
+
+def utkinect() -> list[tuple[int, int, np.ndarray]]:
+    """Each action's subject, class and `(frames, 60)` joints, measured from where the hips started."""
+    files, classes, actions = members("skeleton/utkinect_joints.tar.xz"), {}, []  # type: ignore[var-annotated]
+    for take, spans in re.findall(r"(s\d\d_e\d\d)\s+((?:\w+:.*\s*)+)", files["actionLabel.txt"].decode()):
+        table = np.loadtxt(io.BytesIO(files[f"joints_{take}.txt"]))
+        table = table[np.unique(table[:, 0], return_index=True)[1]]  # some frames are listed twice
+        for name, first, last in re.findall(r"(\w+):\s+(\S+)\s+(\S+)", spans):
+            joints = table[(table[:, 0] >= float(first)) & (table[:, 0] <= float(last)), 1:].reshape(-1, 20, 3)
+            if len(joints):
+                actions.append(
+                    (
+                        int(take[1:3]),
+                        classes.setdefault(name, len(classes)),
+                        np.float32(joints - joints[0, 0]).reshape(-1, 60),
+                    )
+                )
+    return actions

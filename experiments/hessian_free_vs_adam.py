@@ -1,0 +1,145 @@
+"""Hessian-free against tuned Adam, by steps and by the clock, on the multiplicative RNN and the gated autoencoder.
+
+Hessian-free takes its steps first, and Adam then gets about as many seconds, compiling left out. Adam's rate has a
+cosine decay, and is the best of three whole runs on validation data. Hessian-free is not tuned, nor is Muon, which
+takes Adam's steps. For the comparison by steps, Adam takes as many as Hessian-free did, on the same large batches. One
+seed.
+
+*mRNN*: 128 units on the Penn Treebank, in test bits a character. *Gated autoencoder*: 100 factors and 25 mapping units
+on 9 shifts of 8 x 8 noise, in relative error on fresh pairs.
+"""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+
+from experiments import common
+from experiments.outcome import Outcome, Row
+from gated_jax import data, gating, optim, recurrent, relational, training, units
+from gated_jax.relational import gae
+
+NEEDS_DATA = True
+RATES = (1e-3, 3e-3, 1e-2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    mrnn_steps: int = 40
+    gae_steps: int = 40
+    iterations: int = 50
+    models: tuple[str, ...] = ("mrnn", "gae")
+
+
+QUICK = Settings(gae_steps=2, iterations=3, models=("gae",))
+
+
+class Problem(NamedTuple):
+    """`score` takes a model and whether to use the test data."""
+
+    fresh: Any
+    rows: Any
+    loss: Callable[..., Any]
+    hessian_free: training.Learner
+    steps: int
+    batches: tuple[int, int]
+    score: Callable[[Any, bool], float]
+
+
+def mrnn_problem(settings: Settings) -> Problem:
+    text = data.penn_treebank("train")
+    validation, test = (data.penn_treebank(split).in_alphabet(text.alphabet).symbols for split in ("valid", "test"))
+    cost = functools.partial(recurrent.cost, burn_in=8)
+    return Problem(
+        recurrent.mrnn(jax.random.key(settings.seed), (len(text.alphabet), 128, len(text.alphabet))),
+        data.windows(text.symbols, 50, burn_in=8),
+        functools.partial(recurrent.loss, burn_in=8),
+        optim.hessian_free(
+            recurrent.forward,
+            cost,
+            damping=0.1,
+            structural=0.03,
+            iterations=settings.iterations,
+            curvature_rows=64,
+            chunk_rows=128,
+        ),
+        settings.mrnn_steps,
+        (512, 32),
+        lambda model, final: recurrent.bits(model, test if final else validation[:30_000]),
+    )
+
+
+def gae_problem(settings: Settings) -> Problem:
+    rng = np.random.default_rng(settings.seed)
+    train, validation, test = (
+        data.shifted(rng, rng.standard_normal((count, 8, 8), np.float32), data.shift_grid(1)).rows()
+        for count in (50_000, 2000, 2000)
+    )
+
+    def forward(key: jax.Array, gate: gating.Gate, batch: Any) -> jax.Array:
+        return gae.reconstruct(gate, *batch)
+
+    def cost(rebuilt: jax.Array, batch: Any) -> jax.Array:
+        return units.Gaussian().loss(rebuilt, batch[1]).mean()
+
+    def score(gate: gating.Gate, final: bool) -> float:
+        x, y = test if final else validation
+        return relational.relative_error(gae.reconstruct(gate, x, y), y)
+
+    return Problem(
+        gating.factored(jax.random.key(settings.seed), (64, 64, 25), factors=100, tied=(True, True, False)),
+        train,
+        functools.partial(gae.loss, reconstruct="y"),
+        optim.hessian_free(forward, cost, curvature_rows=1000, iterations=settings.iterations, precondition=True),
+        settings.gae_steps,
+        (4000, 100),
+        score,
+    )
+
+
+def timed(seed: int, problem: Problem, learner: training.Learner, steps: int, batch: int) -> tuple[Any, float]:
+    """The trained model, and the seconds that it took."""
+    common.fit(
+        seed, learner, problem.fresh, problem.rows, 1 if jax.default_backend() == "cpu" else steps, batch
+    )  # which compiles
+    start = time.perf_counter()
+    return common.fit(seed, learner, problem.fresh, problem.rows, steps, batch), time.perf_counter() - start
+
+
+def compare(settings: Settings, name: str) -> list[Row]:
+    problem = {"mrnn": mrnn_problem, "gae": gae_problem}[name](settings)
+
+    def adam(rate: float, steps: int, batch: int) -> tuple[Any, float]:
+        optimizer = optax.chain(optax.clip_by_global_norm(1.0), common.adamw(rate, steps, 0))
+        return timed(settings.seed, problem, training.gradient(problem.loss, optimizer), steps, batch)
+
+    def tuned(steps: int, batch: int) -> tuple[Any, float]:
+        return min((adam(rate, steps, batch) for rate in RATES), key=lambda run: problem.score(run[0], False))
+
+    (large, small), title = problem.batches, {"mrnn": "mRNN", "gae": "Gated autoencoder"}[name]
+    second_order = timed(settings.seed, problem, problem.hessian_free, problem.steps, large)
+    steps = max(round(200 * second_order[1] / adam(RATES[0], 200, small)[1]), 5)
+    runs = {
+        f"Hessian-free, {problem.steps} steps": second_order,
+        "Adam, as many steps": tuned(problem.steps, large),
+        f"Adam, as long: {steps} steps": tuned(steps, small),
+    }
+    if name == "mrnn":
+        muon = training.gradient(
+            problem.loss, recurrent.muon(optax.warmup_cosine_decay_schedule(0, 0.02, steps // 30, steps))
+        )
+        runs[f"Muon, {steps} steps"] = timed(settings.seed, problem, muon, steps, small)
+    return [
+        Row(f"{title}: {how}", f"{problem.score(model, True):#.4g} in {seconds:.1f} s")
+        for how, (model, seconds) in runs.items()
+    ]
+
+
+def run(settings: Settings) -> Outcome:
+    return Outcome([row for name in settings.models for row in compare(settings, name)])
