@@ -29,5 +29,6 @@ NAMES = (
     "ntm_tasks",
     "ntm_recall",
     "long_range",
+    "mrnn_ptb",
     "hessian_free_vs_adam",
 )

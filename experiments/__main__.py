@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.print_help()
     if options.name is None:
         for name in NAMES:
-            print(f"{name:20}{str(records.script(name).__doc__).splitlines()[0]}")
+            print(f"{name:22}{str(records.script(name).__doc__).splitlines()[0]}")
     else:
         script = records.script(options.name)
         preset = "QUICK" if options.quick else "FULL" if options.full else "the default"

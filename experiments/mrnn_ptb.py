@@ -1,0 +1,64 @@
+"""The multiplicative RNN on Penn Treebank characters (Sutskever, Martens and Hinton 2011; Mikolov et al. 2012).
+
+Figures are bits a character over the whole test text, from one seed. Training is truncated back-propagation over 50
+characters on 96 streams, by `recurrent.muon` at a rate that falls linearly to zero. The rates came from a few short
+trials on the validation text, which `--validate` scores. The two small networks have about as many weights as each
+other; the published gap between them is from another corpus. Hessian-free is far too slow on two cores for a network of
+this size: the next section has it on a smaller one.
+"""
+
+import dataclasses
+
+import jax
+import optax
+
+from experiments import common, parallel
+from experiments.outcome import Outcome, Row
+from gated_jax import data, recurrent
+
+NEEDS_DATA = True
+STREAMS, LENGTH = 96, 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    hidden: int = 512
+    steps: int = 3000
+    small_hidden: int = 175
+    small_steps: int = 1200
+    rate: float = 0.02
+    decay: float = 0.05
+    validate: bool = False
+
+
+QUICK = Settings(hidden=60, steps=60, small_hidden=55, small_steps=60)
+FULL = Settings(hidden=1024, steps=30_000, small_hidden=350, small_steps=30_000, rate=0.01, decay=0.1)
+
+
+def train(settings: Settings, text: data.Text, model: recurrent.Recurrent, steps: int) -> recurrent.Recurrent:
+    warming, cooling = optax.linear_schedule(0, settings.rate, 50), optax.linear_schedule(settings.rate, 0, steps - 50)
+    optimizer = recurrent.muon(optax.join_schedules([warming, cooling], [50]), weight_decay=settings.decay)
+    learner = recurrent.truncated(optimizer, streams=STREAMS, length=LENGTH)
+    return common.fit(settings.seed, learner, model, data.streams(text.symbols, STREAMS), steps, STREAMS)
+
+
+def run(settings: Settings) -> Outcome:
+    text, key = data.penn_treebank("train"), jax.random.key(settings.seed)
+    test, symbols = (
+        data.penn_treebank("valid" if settings.validate else "test").in_alphabet(text.alphabet).symbols,
+        len(text.alphabet),
+    )
+
+    def row(job: tuple[str, int, int, str]) -> Row:
+        name, hidden, steps, published = job
+        model = train(settings, text, getattr(recurrent, name.lower())(key, (symbols, hidden, symbols)), steps)
+        return Row(f"{name}, {hidden} units, {common.weights(model):,} weights", recurrent.bits(model, test), published)
+
+    small = (
+        ("mRNN", settings.small_hidden, settings.small_steps, "1.56"),
+        ("RNN", round(1.45 * settings.small_hidden), settings.small_steps, "1.65"),
+    )
+    return Outcome(
+        [row(("mRNN", settings.hidden, settings.steps, "1.41, by Hessian-free")), *parallel.each(row, small)]
+    )
