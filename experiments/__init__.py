@@ -29,6 +29,7 @@ NAMES = (
     "ntm_tasks",
     "ntm_recall",
     "long_range",
+    "long_range_more",
     "mrnn_ptb",
     "hessian_free_vs_adam",
 )
