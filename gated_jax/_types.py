@@ -28,3 +28,10 @@ def is_key(leaf: Any) -> bool:
 def to_host(leaf: Any) -> np.ndarray:
     """A leaf as a NumPy array, and a typed key as its data."""
     return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
+
+
+def from_host(array: np.ndarray, like: Any) -> Array:
+    """The inverse of `to_host`, for a leaf of the type of `like`."""
+    if is_key(like):
+        return jax.random.wrap_key_data(array, impl=jax.random.key_impl(like))
+    return jax.numpy.asarray(array, jax.typeof(like).dtype)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import io
 import operator
+import os
 import signal
 import sys
 import warnings
@@ -11,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+import platformdirs
 import tyro
 
 import gated_jax
@@ -121,6 +123,8 @@ class Train:
     model: _one_of(RECIPES)  # type: ignore[valid-type]
 
     def execute(self) -> None:
+        if self.model.devices > 1:  # JAX takes all cores for one device, unless it is told otherwise before it starts
+            os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(self.model.devices))
         from gated_jax.recipes.driver import as_text
 
         run = gated_jax.train(self.model)
@@ -130,17 +134,25 @@ class Train:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command, and returns its exit status."""
+    if arguments is None:  # a caller's own process keeps its settings
+        _keep_compiled_programs()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the characters of a sample
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `fit` saves, as it does on Ctrl-C
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            warnings.filterwarnings("ignore", "Error .* persistent compilation cache")  # which costs only time
             commands = _one_of({"train": Train, "evaluate": Evaluate, "predict": Predict, "sample": Sample, "ask": Ask})
             config = (tyro.conf.OmitArgPrefixes, tyro.conf.OmitSubcommandPrefixes)
             tyro.cli(commands, args=arguments, prog="gated-jax", description=gated_jax.__doc__, config=config).execute()
     except (GatedJaxError, OSError) as error:
         _say(f"error: {error}")
+        return 1
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):  # JAX has no type for it
+            raise
+        _say(f"error: out of memory; try a smaller model, --batch-size, --count or file ({error})")
         return 1
     except KeyboardInterrupt:
         _say("interrupted; training resumes from its last checkpoint if you run the same command again")
@@ -148,6 +160,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
+
+
+def _keep_compiled_programs() -> None:
+    """Turns on JAX's compilation cache, so that a second run starts quickly. A user's own settings stand."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("gated_jax") / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def _say(message: str) -> None:

@@ -1,7 +1,12 @@
+import os
+import pkgutil
+
 import jax
 import numpy as np
 import pytest
 from jaxtyping import install_import_hook
+
+import gated_jax
 
 jax.config.update("jax_default_matmul_precision", "highest")  # a GPU would round products to TF32
 
@@ -9,7 +14,16 @@ jax.config.update("jax_default_matmul_precision", "highest")  # a GPU would roun
 @pytest.hookimpl(trylast=True)
 def pytest_configure():
     """Enforces the package's annotations. As for a type checker, an int will do for a float."""
-    install_import_hook("gated_jax", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
+    modules = {f"gated_jax.{module.name}" for module in pkgutil.iter_modules(gated_jax.__path__)}
+    checker = "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))"
+    install_import_hook([*modules - {"gated_jax.estimators"}], checker)  # scikit-learn wants those to accept anything
+
+
+def pytest_sessionstart(session):
+    """Quick tests spend most of their time compiling, so they get a lazy compiler. Slow ones get the one users have."""
+    if session.config.option.markexpr == "not slow":
+        older_emitters = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
+        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + older_emitters)
 
 
 @pytest.fixture

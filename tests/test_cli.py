@@ -238,3 +238,19 @@ def test_a_users_files_are_never_overwritten(run, folder, capsys):
     assert_refused(train(folder, data), capsys, "is a file")
     assert_refused(command("predict", run, "--data", data, "--out", data), capsys, "would overwrite")
     assert data.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--factors", 2 * 10**9, "--mappings", 10**5], "a model of this size needs about"),
+        (["--seeds", 10**9], "a model of this size needs about"),
+        (["--devices", 99], "--devices is 99"),
+    ],
+)
+def test_what_the_machine_cannot_hold_is_refused_before_any_work(
+    folder, tmp_path, capsys, monkeypatch, options, message
+):
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
+    assert_refused(train(folder, tmp_path / "run", *options), capsys, message)
+    assert not (tmp_path / "run").exists()

@@ -1,14 +1,13 @@
 """Generated tasks, public data sets, and readers for users' files. Everything here is NumPy on the host."""
 
+from gated_jax.data.arrays import read_arrays, read_matrix, read_named
 from gated_jax.data.babi_tasks import babi
 from gated_jax.data.bvh import Motion, read_bvh
-from gated_jax.data.files import read_arrays
-from gated_jax.data.matrices import read_matrix, read_named
 from gated_jax.data.natural import grey, normalise_contrast, patches, photographs, whiten
 from gated_jax.data.pairs import Pairs, analogy_partners, random_dots, rotated, shift_grid, shifted
 from gated_jax.data.public import mnist, penn_treebank, small_digits, stereo_pair
 from gated_jax.data.scaling import Scaling
-from gated_jax.data.sequences import bouncing_balls, chirps, filmed, histories
+from gated_jax.data.sequences import bouncing_balls, chirps, filmed, histories, padded
 from gated_jax.data.shapes import convex_sets, rectangles
 from gated_jax.data.stories import Question, parse_stories, read_stories
 from gated_jax.data.text import Text, as_text, read_text, streams, windows
@@ -32,6 +31,7 @@ __all__ = [
     "histories",
     "mnist",
     "normalise_contrast",
+    "padded",
     "parse_stories",
     "patches",
     "penn_treebank",

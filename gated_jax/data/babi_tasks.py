@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Literal
 
-from gated_jax.data.files import opened
+from gated_jax._memory import check_fits
+from gated_jax.data.files import PARSED_COPIES, opened
 from gated_jax.data.public import locate
 from gated_jax.data.stories import Question, parse_stories, read_stories
 from gated_jax.errors import InputError
@@ -65,4 +66,5 @@ def _read(path: Path, folder: str, split: str, tasks: Collection[int] | None) ->
     with tarfile.open(path) as archive:
         for member in archive:
             if member.isfile() and (task := task_of(member.name)) and (content := archive.extractfile(member)):
+                check_fits(f"reading {member.name} in {path}", PARSED_COPIES * member.size)
                 yield task, parse_stories(content.read().decode("utf-8-sig"), source=f"{path}: {member.name}")

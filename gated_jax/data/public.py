@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from gated_jax.data.matrices import read_array
+from gated_jax.data.arrays import read_array
 from gated_jax.data.text import Text, as_text
 from gated_jax.errors import InputError
 

@@ -1,9 +1,10 @@
 """Generated sequences, `(count, time, ...)`, and the histories that a conditional model learns from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 
@@ -18,6 +19,22 @@ def histories(clips: Iterable[np.ndarray], order: int, *, ahead: int = 1) -> tup
         raise ValueError(f"no clip has the {order + ahead} frames that are needed")
     past, future = np.split(np.concatenate(list(runs.values())).swapaxes(1, 2), [order], 1)
     return past, future, np.repeat(list(runs), [len(each) for each in runs.values()])
+
+
+def padded(sequences: Sequence[ArrayLike], *, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """`(time, ...)` sequences as one array with zeros after each, and the `(count, length)` mask of the real steps.
+
+    Batches of one `length`, by default the longest sequence's, compile once.
+    """
+    arrays = [np.asarray(each) for each in sequences]
+    lengths = np.array([len(array) for array in arrays])
+    length = lengths.max() if length is None else length
+    if lengths.max() > length:
+        raise ValueError(f"a sequence has {lengths.max()} steps, and `length` is {length}")
+    steps, mask = np.concatenate(arrays), np.arange(length) < lengths[:, None]
+    stack = np.zeros((*mask.shape, *steps.shape[1:]), steps.dtype)
+    stack[mask] = steps
+    return stack, mask
 
 
 def filmed(

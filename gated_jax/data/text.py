@@ -55,7 +55,7 @@ def as_text(pieces: str | Iterable[str]) -> Text:
 
 def read_text(path: str | os.PathLike[str]) -> Text:
     """A UTF-8 file in any language, read a piece at a time."""
-    return as_text(text_pieces(Path(path)))
+    return as_text(text_pieces(Path(path), copies=4))
 
 
 def streams(symbols: np.ndarray, count: int) -> np.ndarray:

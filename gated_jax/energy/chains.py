@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gated_jax._checks import check_counts
+from gated_jax._sharding import split_rows
 from gated_jax._types import Key, Metrics, Scalar, Tree
 from gated_jax.energy.bipartite import Bipartite, mean_sweep, sweep
 
@@ -82,7 +83,7 @@ def tempering(sweeps: int = 1, *, chains: int = 100, temperatures: int = 10) -> 
 
 def _advance(key: Key, model: Bipartite, h: Array, sweeps: int) -> tuple[Array, Array]:
     """Chains are kept as hidden states, so that the last product is the one that the free energy needs too."""
-    flipped = model.flipped()
+    flipped, h = model.flipped(), split_rows(h, -2)
     h = jax.lax.fori_loop(1, sweeps, lambda i, h: sweep(jax.random.fold_in(key, i), flipped, h), h)
     visible_key, hidden_key = jax.random.split(jax.random.fold_in(key, 0))
     v = model.sample_visible(visible_key, h)

@@ -15,6 +15,7 @@ import optax
 from jax import Array
 
 from gated_jax._checks import check_counts
+from gated_jax._sharding import split_rows
 from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
 from gated_jax.optim.cg import Solution, Stop, conjugate_gradient
 from gated_jax.optim.chunks import chunked_mean, fits
@@ -117,7 +118,7 @@ def hessian_free(
     @jax.default_matmul_precision("highest")
     def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
         params, (damping, direction) = state.params, state.optimizer
-        few = batch if curvature_rows is None else jax.tree.map(lambda leaf: leaf[:curvature_rows], batch)
+        few = batch if curvature_rows is None else split_rows(jax.tree.map(lambda a: a[:curvature_rows], batch))
 
         def chunked(v: Tree, damping: Scalar) -> Tree:
             return chunked_mean(lambda *chunk: curvature_of(params, *chunk)(v, damping), key, few, chunk_rows)

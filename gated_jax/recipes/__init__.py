@@ -3,34 +3,8 @@
 run = gated_jax.train(recipes.Gae(data=Path("pairs.npz"), out=Path("runs/mine")))
 """
 
-from gated_jax.recipes.settings import (
-    Dbn,
-    Fcrbm,
-    Gae,
-    GatedClustering,
-    GatedRbm,
-    GatedSoftmax,
-    Hopfield,
-    Memn2n,
-    Mrnn,
-    Ntm,
-    Pyramid,
-    Rbm,
-    Settings,
-)
+from gated_jax.recipes import settings
+from gated_jax.recipes.settings import *  # noqa: F403
 
-__all__ = [
-    "Dbn",
-    "Fcrbm",
-    "Gae",
-    "GatedClustering",
-    "GatedRbm",
-    "GatedSoftmax",
-    "Hopfield",
-    "Memn2n",
-    "Mrnn",
-    "Ntm",
-    "Pyramid",
-    "Rbm",
-    "Settings",
-]
+__all__: list[str] = []
+__all__ += settings.__all__

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gated_jax.data import Scaling, histories, read_bvh, read_named
-from gated_jax.data.files import checked
+from gated_jax.data.arrays import checked
 from gated_jax.errors import InputError
 from gated_jax.recipes import labels
 from gated_jax.recipes.recipe import Arrays, Json, take

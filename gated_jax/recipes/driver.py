@@ -8,16 +8,22 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
 from gated_jax import training
 from gated_jax._atomic import write_text
-from gated_jax.errors import RunError
+from gated_jax._memory import check_fits
+from gated_jax._types import Key, Tree
+from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.environment import environment
-from gated_jax.recipes.recipe import Arrays, Json, Recipe, recipe_for, row_count
+from gated_jax.recipes.recipe import Arrays, Json, Plan, Recipe, recipe_for, row_count
 from gated_jax.recipes.run import Run, load
 from gated_jax.recipes.settings import Settings
-from gated_jax.training.batches import checksum
 from gated_jax.training.checkpoints import LOCK_NAME, latest, locked
+from gated_jax.training.checksum import checksum
+
+_BYTES_A_VALUE = 16
+_STATE_COPIES = 3  # before a chunk, after it, and once checked
 
 
 def train(settings: Settings, *, progress: bool = True) -> Run:
@@ -25,19 +31,29 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
     recipe = recipe_for(settings.kind)
     directory = Path(settings.out or Path("runs") / settings.kind)
     _check_ours(directory)
+    mesh = _mesh(settings.devices)
     train_data, test_data = recipe.datasets(settings)
+    values = sum(array.size for array in train_data.values() if array.ndim > 1)
+    check_fits("scaling the data", _BYTES_A_VALUE * values)
     settings, facts = recipe.prepare(settings, train_data)
     plan = recipe.plan(settings, facts, train_data, test_data)
     spec = {
         "recipe": settings.kind,
-        "the training data's checksum": checksum({k: v for k, v in train_data.items() if v.dtype != object}),
+        "the training data's checksum": checksum(train_data),
         "settings": settings.of_model(),
         "facts": facts,
     }
-    keys = jnp.stack([jax.random.split(jax.random.key(settings.seed + index)) for index in range(settings.seeds)])
-    init_key, key = keys.T if settings.seeds > 1 else keys[0]
-    params = jax.vmap(plan.init)(init_key) if settings.seeds > 1 else plan.init(init_key)
-    fit = functools.partial(training.fit, data=plan.data, batch_size=plan.batch_size, spec=spec, progress=progress)
+    key, params = fresh_start(settings, plan)
+    fit = functools.partial(
+        training.fit,
+        data=plan.data,
+        batch_size=plan.batch_size,
+        spec=spec,
+        save_seconds=settings.save_seconds,
+        mesh=mesh,
+        mixed_precision=settings.mixed_precision,
+        progress=progress,
+    )
     with locked(directory):
         if plan.before:
             _check_same_recipe(directory, settings.kind)
@@ -65,9 +81,26 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
     return run
 
 
+def fresh_start(settings: Settings, plan: Plan) -> tuple[Key, Tree]:
+    """The key of training and the first parameters, for each seed. A model that would not fit in memory is refused."""
+    state = jax.eval_shape(lambda: plan.learner.init(plan.init(jax.random.key(0))))
+    size = settings.seeds * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    on_device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    check_fits("training a model of this size", _STATE_COPIES * size, on_device)
+    keys = jnp.stack([jax.random.split(jax.random.key(settings.seed + index)) for index in range(settings.seeds)])
+    init_key, key = keys.T if settings.seeds > 1 else keys[0]
+    return key, jax.vmap(plan.init)(init_key) if settings.seeds > 1 else plan.init(init_key)
+
+
 def as_text(value: Json) -> str:
     """JSON for people to read."""
     return json.dumps(value, indent=2, default=str) + "\n"
+
+
+def _mesh(count: int) -> Mesh | None:
+    if count > len(devices := jax.local_devices()):
+        raise InputError(f"--devices is {count}, and JAX finds {len(devices)} here")
+    return Mesh(devices[:count], "devices") if count > 1 else None
 
 
 def _check_ours(directory: Path) -> None:

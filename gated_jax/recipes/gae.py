@@ -11,7 +11,7 @@ import numpy as np
 from gated_jax import gating, noise, training
 from gated_jax._types import Key
 from gated_jax.data import Scaling, analogy_partners, random_dots, read_arrays, shift_grid, shifted
-from gated_jax.data.files import checked_arrays
+from gated_jax.data.arrays import checked_arrays
 from gated_jax.data.scaling import as_rows
 from gated_jax.errors import InputError
 from gated_jax.gating import Gate

@@ -9,7 +9,7 @@ import numpy as np
 
 from gated_jax import noise, training
 from gated_jax.data import Scaling, read_named
-from gated_jax.data.files import checked_arrays
+from gated_jax.data.arrays import checked_arrays
 from gated_jax.errors import InputError
 from gated_jax.recipes import labels
 from gated_jax.recipes.recipe import Arrays, Json, Plan, Trained, adamw, given_or_builtin, hold_out_rows, thinned
@@ -43,9 +43,7 @@ def plan(settings: GatedClustering, facts: Json, train: Arrays, test: Arrays) ->
     from sklearn.cluster import KMeans
 
     rows, _ = _standardised(facts, train), _standardised(facts, test)  # refused now, not after the work
-    means = KMeans(settings.clusters, n_init=3, random_state=settings.seed).fit(
-        np.hstack([each[np.random.RandomState(0).permutation(len(each))[:50_000]] for each in rows])
-    )
+    means = KMeans(settings.clusters, n_init=3, random_state=settings.seed).fit(np.hstack(thinned(rows, 50_000)))
     centres = np.split(means.cluster_centers_, np.cumsum([each.shape[1] for each in rows])[:-1], 1)
     init = functools.partial(clustering.init, centres=centres, size=settings.hidden, factors=settings.factors)
     loss = functools.partial(clustering.loss, noise=noise.gaussian(settings.noise_level))

@@ -109,7 +109,10 @@ def plan(settings: Memn2n, facts: Json, train: Arrays, test: Arrays) -> Plan:
     def watch(model: Tree) -> Json:
         return {name: 100 * np.mean(_read(model, *each[:2])[0] != each[2]) for name, each in watched.items()}
 
-    prepared = functools.partial(_network(fresh := init(jax.random.key(0))).prepare, fresh)
+    @jax.jit  # which never builds the weights, as they go unused
+    def prepared(rows: tuple) -> tuple:
+        return _network(fresh := init(jax.random.key(0))).prepare(fresh, rows)
+
     small = 4 * sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(prepared, rows))) < _MOST_PREPARED_BYTES
     return Plan(init, learner, prepared(rows) if small else rows, settings.batch_size, watch)
 

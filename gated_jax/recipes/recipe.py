@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from gated_jax._types import Key, Scalar, Tree
-from gated_jax.data.files import checked
+from gated_jax.data.arrays import checked
 from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.settings import RECIPES, Settings
 from gated_jax.training import Learner
@@ -168,6 +168,6 @@ def adamw(
     return optax.adamw(open_ended_decay(rate, halved_at=halved_at), weight_decay=weight_decay, **options)
 
 
-def thinned(rows: Tree) -> Tree:
-    """A fixed random 1,000 rows of each array, to watch in training. A stride could line up with the data's order."""
-    return jax.tree.map(lambda array: array[np.random.RandomState(0).permutation(len(array))[:1000]], rows)
+def thinned(rows: Tree, count: int = 1000) -> Tree:
+    """A fixed random choice of each array's rows. A stride could line up with the data's order."""
+    return jax.tree.map(lambda array: array[np.random.RandomState(0).permutation(len(array))[:count]], rows)

@@ -16,12 +16,11 @@ from typing import Any, NamedTuple
 
 import filelock
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from gated_jax._types import Tree, is_key, to_host
+from gated_jax._types import Tree, from_host, to_host
 from gated_jax.errors import RunError
-from gated_jax.training.batches import checksum
+from gated_jax.training.checksum import checksum
 from gated_jax.training.structure import describe, first_difference, rebuild
 
 FORMAT = 1
@@ -47,7 +46,7 @@ class Checkpoint(NamedTuple):
         if difference := first_difference(self.spec["trees"][name], describe(like), (name,)):
             raise RunError(f"the saved run has another form: {difference}")
         leaves, structure = jax.tree.flatten(like)
-        return jax.tree.unflatten(structure, map(_like, leaves, map(jnp.asarray, self.arrays[name])))
+        return jax.tree.unflatten(structure, map(from_host, self.arrays[name], leaves))
 
     def rebuild(self, name: str, kinds: Mapping[str, type]) -> Tree:
         """A saved tree, from its description alone."""
@@ -150,21 +149,26 @@ def _read(path: Path) -> Checkpoint:
 
 @contextlib.contextmanager
 def _checkpointer() -> Iterator[Any]:
-    """Orbax without OCDBT, whose saves are lost when the path holds square brackets."""
+    """Orbax without OCDBT, whose saves are lost when the path holds square brackets. It waits for no other process."""
     import orbax.checkpoint as ocp
 
     def is_relevant(record: logging.LogRecord) -> bool:
         return "Skipping merge of OCDBT" not in record.getMessage()
 
     registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
-    arrays, spec = ocp.PyTreeCheckpointHandler(use_ocdbt=False), ocp.JsonCheckpointHandler(filename="spec.json")
+    this = jax.process_index()
+    alone = {"multiprocessing_options": ocp.options.MultiprocessingOptions(primary_host=this, active_processes={this})}
+    arrays = ocp.PyTreeCheckpointHandler(use_ocdbt=False, **alone)
+    spec = ocp.JsonCheckpointHandler(filename="spec.json", **alone)
     for args in (ocp.args.PyTreeSave, ocp.args.PyTreeRestore):
         registry.add("arrays", args, arrays)
     for args in (ocp.args.JsonSave, ocp.args.JsonRestore):
         registry.add("spec", args, spec)
     logging.getLogger("absl").addFilter(is_relevant)
     try:
-        with ocp.Checkpointer(ocp.CompositeCheckpointHandler(handler_registry=registry)) as checkpointer:
+        options = ocp.CompositeOptions(**alone)
+        handler = ocp.CompositeCheckpointHandler(handler_registry=registry, composite_options=options)
+        with ocp.Checkpointer(handler, **alone) as checkpointer:
             yield checkpointer
     finally:
         logging.getLogger("absl").removeFilter(is_relevant)
@@ -182,7 +186,3 @@ def _saved(directory: Path) -> list[Path]:
     folder = _checkpoint_folder(directory)
     paths = [path for path in folder.iterdir() if path.name.isdecimal()] if folder.is_dir() else []
     return sorted(paths, key=lambda path: -int(path.name))
-
-
-def _like(leaf: Any, array: jax.Array) -> jax.Array:
-    return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf)) if is_key(leaf) else array

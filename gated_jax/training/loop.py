@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
 from gated_jax._types import Key, Tree
 from gated_jax.errors import DivergedError
-from gated_jax.training.batches import Source
+from gated_jax.training.batches import Source, source_of
 from gated_jax.training.checkpoints import locked
+from gated_jax.training.checksum import checksum
 from gated_jax.training.history import Record, to_record
 from gated_jax.training.journal import Journal, Position
 from gated_jax.training.learner import Learner, State, Sweep
@@ -60,6 +62,8 @@ def fit(
     directory: str | os.PathLike[str] | None = None,
     spec: Mapping[str, Any] | None = None,
     save_seconds: float = 60.0,
+    mesh: Mesh | None = None,
+    mixed_precision: bool = False,
     progress: bool = True,
 ) -> Result:
     """Trains one model or a population. The batch and the noise of step `i` come from `fold_in(key, i)`.
@@ -68,11 +72,13 @@ def fit(
         key: One key, or a vector of keys to train a population of that size.
         learner: From `gradient`, or from `sweep` to vary hyperparameters over a population.
         params: Any pytree. For a population each array has a leading axis of members, as `jax.vmap(init)` gives.
-        data: With `batch_size`, a pytree of arrays with one example a row. Without it, a function `key -> batch`,
-            which is compiled into the step, or any iterable of batches, which is passed over again when it ends.
-            A resumed run skips the batches that it has seen, so give it the iterable from its start.
+        data: With `batch_size`, a pytree of arrays with one example a row; memory-mapped ones stay on disk. Or a
+            function `key -> batch`, which is compiled into the step. Or any iterable of batches, which is passed over
+            again when it ends. A resumed run skips the batches that it has seen, so give it the iterable from its
+            start.
         steps: The total, counting those that `directory` already holds.
         batch_size: Rows drawn at each step, with replacement. Data with no more rows than this is used whole.
+            The rows of an iterable other than a list are regrouped to this number, so no short batch is compiled for.
         same_batches: Whether a population's members all get the first one's batches. That is faster where a batch is
             large beside the model, and compares settings more fairly.
         log_every: Steps in a chunk. Each chunk is one compiled call, and adds a record of its mean metrics.
@@ -84,6 +90,9 @@ def fit(
         spec: JSON to keep with the checkpoints, such as the learner's settings. A resume with another is refused, as is
             one with another key, form of model, batch size, sweep or array of data.
         save_seconds: Time between checkpoints. There is also one at the end, and one on an error or Ctrl-C.
+        mesh: Devices to split each batch over, or a population. With several processes, all make the same call, and
+            the first one reads and writes `directory`.
+        mixed_precision: Whether matrix products round their operands to bfloat16. Sums and parameters stay float32.
         progress: Whether to show a bar, in a terminal or a notebook.
 
     Raises:
@@ -94,19 +103,24 @@ def fit(
     evaluate_every = log_every if evaluate_every is None else evaluate_every
     if steps < 0 or min(log_every, evaluate_every) < 1:
         raise ValueError("`steps` cannot be negative, and `log_every` and `evaluate_every` must be at least 1")
-    source = Source(data, batch_size)
-    stepper = Stepper(key, learner, source.draw, same_batches=same_batches)
+    stepper = Stepper(key, learner, same_batches=same_batches, mixed_precision=mixed_precision, mesh=mesh)
+    devices = stepper.devices
+    source = source_of(data, batch_size, stepper.batch_key, devices)
+    if devices.several_processes:
+        plan = [steps, log_every, evaluate_every]
+        devices.check_alike(key=stepper.identity(), data=source.identity(), params=checksum(params), steps=plan)
     position = Position(0, stepper.init(params), jnp.ones(stepper.key.shape, bool))
     history: list[Record] = []
 
     with contextlib.ExitStack() as stack:
         journal = None
-        if directory is not None:
+        if directory is not None and devices.leads:
             stack.enter_context(locked(Path(directory)))
             journal = Journal(Path(directory), spec or {}, stepper.identity() | source.identity(), save_seconds)
             position, history = journal.resume(position, steps)
-        first = position.step
-        show = stack.enter_context(progress_bar(first, steps, show=progress))
+        arrays, (first, history) = devices.from_leader(position[1:], [position.step, history])
+        position = Position(first, *arrays)
+        show = stack.enter_context(progress_bar(first, steps, show=progress and devices.leads))
         try:
             while position.step < steps:
                 stop = min(steps, *(every * (position.step // every + 1) for every in (log_every, evaluate_every)))
@@ -142,10 +156,7 @@ def fit(
 
 def _chunk(stepper: Stepper, source: Source, position: Position, stop: int) -> tuple[Position, dict[str, Any]]:
     """Takes the steps up to `stop`, or as many as there are batches for, and averages their metrics."""
-    step, state, totals = position.step, position.state, []
-    for start, step, operand in source.spans(position.step, stop):
-        state, total = stepper.advance(state, start, step, operand)
-        totals.append(total)
+    step, state, totals = stepper.advance(position.state, source, position.step, stop)
     if not totals:
         return position, {}
     sums = functools.reduce(functools.partial(jax.tree.map, np.add), jax.device_get(totals))

@@ -1,23 +1,31 @@
 """The compiled part of training: many steps in one call, for one model or for a population."""
 
+import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 
+from gated_jax._sharding import split_rows
 from gated_jax._types import Key, Tree, is_key
-from gated_jax.training.batches import Draw, checksum
+from gated_jax.training.batches import Source
+from gated_jax.training.checksum import checksum
+from gated_jax.training.devices import Devices, gathered, split_members
+from gated_jax.training.draws import Draw, keys_of_step
 from gated_jax.training.learner import Learner, State, Sweep
 
 Totals = dict[str, Array]
 
 _DRAWN_AT_ONCE = 50  # keys and batches: drawing those of one step costs as much as a small model's step
 
-_SMALL_MATRIX, _SMALL_BATCH = 2**17, 2**12
+_SMALL_MATRIX, _SMALL_BATCH, _FEW_FRAMES = 2**17, 2**12, 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,14 +38,27 @@ class _Fixed:
         return self.learner
 
 
+class _Program(NamedTuple):
+    """What a compiled call is specialised to."""
+
+    make: Callable[..., Learner]
+    draw: Draw
+    length: int | None
+    mixed_precision: bool
+
+
 class Stepper:
     """Applies a learner to one model or, where `key` is a vector of keys, to that many."""
 
-    def __init__(self, key: Key, learner: Learner | Sweep, draw: Draw, *, same_batches: bool) -> None:
+    def __init__(
+        self, key: Key, learner: Learner | Sweep, *, same_batches: bool, mixed_precision: bool, mesh: Mesh | None
+    ) -> None:
         self.key = key if is_key(key) else jax.random.wrap_key_data(key)
         sweep = learner if isinstance(learner, Sweep) else Sweep(_Fixed(learner), {})
-        self._make, self.values = sweep.make, sweep.values
-        self._draw, self._same_batches = draw, same_batches and self.key.ndim == 1
+        self._make, self.values, self._mixed_precision = sweep.make, sweep.values, mixed_precision
+        self._same_batches = same_batches and self.key.ndim == 1
+        self.batch_key = self.key[0] if self._same_batches else self.key
+        self.devices = Devices.of(mesh, population=self.key.ndim > 0)
         self._compiled: Callable | None = None
         if self.key.ndim > 1:
             raise ValueError(f"`key` must be one key or a vector of keys, not an array of shape {self.key.shape}")
@@ -57,18 +78,24 @@ class Stepper:
         """The state before the first step."""
         if self.key.ndim and any(np.shape(leaf)[:1] != self.key.shape for leaf in jax.tree.leaves(params)):
             raise ValueError(f"{len(self.key)} keys need `params` for {len(self.key)} members: use jax.vmap(init)")
-        return _init(self._make, self.key, self.values, params)
+        return _init(self._make, *self.devices.local((self.key, self.values, params)))
 
-    def advance(self, state: State, start: int, stop: int, operand: Tree) -> tuple[State, Totals]:
-        """The state after steps `start` to `stop`, and each metric summed over them."""
-        # On a CPU one program runs chunks of any length, so a resumed run rounds as an unbroken one does. Elsewhere a
-        # loop of unknown length waits for the host at every step, so each length gets a program of its own.
-        length = None if jax.default_backend() == "cpu" else stop - start
-        self._compiled = self._compiled or _compiled(_library_work(self._draw, state.params, operand))
-        batch_key = self.key[0] if self._same_batches else None
-        return self._compiled(
-            self._make, self._draw, length, self.key, batch_key, self.values, state, start, stop, operand
-        )
+    def advance(self, state: State, source: Source, start: int, stop: int) -> tuple[int, State, list[Totals]]:
+        """Takes the steps up to `stop` that there are batches for: the step reached, the state, each call's totals."""
+        common_key, totals = self.batch_key if self._same_batches else None, []
+        for first, last, operand in source.spans(start, stop):
+            # On a CPU one program runs any number of steps, so a resumed run rounds as an unbroken one does. Elsewhere
+            # a loop of unknown length waits for the host at every step, so each length gets a program of its own.
+            length = None if jax.default_backend() == "cpu" else last - first
+            self._compiled = self._compiled or _compiled(_library_work(source.draw, state.params, operand))
+            arrays = self.devices.everywhere((self.key, common_key, self.values, state, operand))
+            with self.devices.active():
+                program = _Program(self._make, source.draw, length, self._mixed_precision)
+                state, total = self._compiled(program, first, last, *arrays)
+            jax.block_until_ready(totals[-1:])  # so that the host reads one block ahead, and no further
+            start = last
+            totals.append(total)
+        return start, *self.devices.local((state, totals))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -80,27 +107,29 @@ def _init(make: Callable[..., Learner], key: Key, values: Tree, params: Tree) ->
 
 
 def _advance(
-    make: Callable[..., Learner],
-    draw: Draw,
-    length: int | None,
+    program: _Program,
+    start: Array,
+    stop: Array,
     key: Key,
     common_key: Key | None,
     values: Tree,
     state: State,
-    start: Array,
-    stop: Array,
     operand: Tree,
 ) -> tuple[State, Totals]:
+    make, draw, length, mixed_precision = program
+
     def one(key: Key, values: Tree, state: State) -> tuple[State, Totals]:
         def randomness(index: Array) -> tuple[Key, Tree]:
-            batch_key, step_key = jax.random.split(jax.random.fold_in(key, index))
+            batch_key, step_key = keys_of_step(key, index)
             if common_key is not None:
-                batch_key = jax.random.split(jax.random.fold_in(common_key, index))[0]
-            return step_key, draw.ticket(batch_key, operand)
+                batch_key, _ = keys_of_step(common_key, index)
+            return step_key, draw.ticket(batch_key, index - start, operand)
 
         @jax.jit  # so that `eval_shape` and the loop share one trace
         def step(state: State, step_key: Key, ticket: Tree) -> tuple[State, Totals]:
-            state, metrics = make(**values).step(step_key, state, draw.batch(ticket, operand))
+            batch = split_rows(draw.batch(ticket, operand))
+            with jax.default_matmul_precision("BF16_BF16_F32") if mixed_precision else contextlib.nullcontext():
+                state, metrics = make(**values).step(step_key, state, batch)
             return state, {name: jnp.asarray(value, float) for name, value in metrics.items()}
 
         def body(carried: tuple[State, Totals], random: tuple[Key, Tree]) -> tuple[State, Totals]:
@@ -122,7 +151,7 @@ def _advance(
         drawn = jax.vmap(randomness)(start + jnp.arange(length))
         return jax.lax.scan(lambda *each: (body(*each), None), (state, zeros), drawn)[0]
 
-    return _each_member(one, key)(key, values, state)
+    return gathered(_each_member(one, key)(*split_members((key, values, state))))
 
 
 def _library_work(draw: Draw, params: Tree, operand: Tree) -> str | None:
@@ -134,7 +163,8 @@ def _library_work(draw: Draw, params: Tree, operand: Tree) -> str | None:
     if jax.default_backend() != "cpu" or jax.__version_info__ >= (0, 13):
         return None
     batch = jax.tree.leaves(_some_batch.eval_shape(draw, operand))
-    flat = max((leaf.ndim for leaf in batch if jnp.issubdtype(leaf.dtype, jnp.floating)), default=0) == 2
+    real = [leaf.shape for leaf in batch if jnp.issubdtype(leaf.dtype, jnp.floating) and leaf.ndim > 1]
+    flat = real and all(math.prod(shape[1:-1]) <= _FEW_FRAMES for shape in real)
     if not flat and sum(leaf.size for leaf in batch) > _SMALL_BATCH:
         return "DOT"
     return "REDUCE" if all(leaf.size <= _SMALL_MATRIX for leaf in jax.tree.leaves(params)) else None
@@ -142,13 +172,13 @@ def _library_work(draw: Draw, params: Tree, operand: Tree) -> str | None:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _some_batch(draw: Draw, operand: Tree) -> Tree:
-    return draw.batch(draw.ticket(jax.random.key(0), operand), operand)
+    return draw.batch(draw.ticket(jax.random.key(0), 0, operand), operand)
 
 
 @functools.cache
 def _compiled(library_work: str | None) -> Callable:
     options = {"xla_cpu_experimental_ynn_fusion_type": f"LIBRARY_FUSION_TYPE_{library_work}"} if library_work else None
-    return jax.jit(_advance, static_argnums=(0, 1, 2), compiler_options=options)
+    return jax.jit(_advance, static_argnums=0, compiler_options=options)
 
 
 @jax.jit

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gated_jax.data.files import read_arrays
+from gated_jax.data.arrays import read_arrays
 from gated_jax.errors import InputError
 from gated_jax.recipes.outputs import write_predictions
 

@@ -13,7 +13,15 @@ class Settings:
     """What every recipe takes."""
 
     kind: ClassVar[str]
-    free_on_resume: ClassVar[tuple[str, ...]] = ("data", "test_data", "out", "steps")
+    free_on_resume: ClassVar[tuple[str, ...]] = (
+        "data",
+        "test_data",
+        "out",
+        "steps",
+        "devices",
+        "mixed_precision",
+        "save_seconds",
+    )
 
     data: Path | None = None
     """Training data. Without it, the recipe's built-in task."""
@@ -27,11 +35,17 @@ class Settings:
     """How many models to train at once, from consecutive seeds."""
     steps: int = 10_000
     """The total number of steps, counting those already taken in the run's folder."""
+    devices: int = 1
+    """How many devices, or CPU cores as devices, share each batch or, with `--seeds`, the models."""
+    mixed_precision: bool = False
+    """Train with bfloat16 matrix products, for speed on a GPU or TPU. The weights stay float32."""
+    save_seconds: float = 60.0
+    """The time between checkpoints."""
 
     def __post_init__(self) -> None:
-        self.require("seeds", "steps", "batch_size", at_least=1)
+        self.require("seeds", "steps", "batch_size", "devices", at_least=1)
         self.require("learning_rate", above=0)
-        self.require("weight_decay", at_least=0)
+        self.require("weight_decay", "save_seconds", at_least=0)
         self.require("seed", at_least=0, below=2**31)
 
     def require(

@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from gated_jax.data.matrices import read_matrix
+from gated_jax.data.arrays import read_matrix
 from gated_jax.errors import InputError
 
 X = np.array([[5, -1, 300], [0, 7, 2]])

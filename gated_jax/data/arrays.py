@@ -1,0 +1,104 @@
+"""Checked arrays, with one example a row, from any of the `formats`."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from gated_jax.data.formats import UNNAMED, Contents, contents
+from gated_jax.errors import InputError
+
+
+def read_matrix(path: str | os.PathLike[str], *, missing: bool = False) -> np.ndarray:
+    """The examples in an `.npy`, `.npz`, `.mat`, IDX or delimited text file, gzipped or not, or in a folder of images.
+
+    Of several arrays, it takes the one named `x`. With `missing`, NaN, NA and empty cells come back as NaN.
+    """
+    return checked(read_array(Path(path), missing=missing), str(path), missing=missing)
+
+
+def read_arrays(
+    path: str | os.PathLike[str], names: Collection[str], *, at_least: int | None = None, labels: Collection[str] = ()
+) -> dict[str, np.ndarray]:
+    """The named arrays of an `.npz` or `.mat` file or of a folder of images, which have the same number of rows.
+
+    Names match in any case. All of them must be there, or `at_least` so many. `labels` names arrays with a
+    class, a number or text, for each row; those that are not among `names` are optional. Other arrays are ignored.
+    """
+    with contents(Path(path)) as found:
+        matches = _matching(path, found, (*names, *labels))
+        if len(matches.keys() & names) < (at_least or len(names)):
+            wanted = f"{at_least} of " * bool(at_least) + f"the arrays {', '.join(map(repr, names))}"
+            held = "only one, with no name: save them as an .npz file" if UNNAMED in found else _listed(found)
+            raise InputError(f"{path} must hold {wanted}, but holds {held}")
+        arrays = {name: read() for name, read in matches.items()}
+    return checked_arrays(arrays, labels=labels, source=f"{path}: ")
+
+
+def read_named(path: str | os.PathLike[str], others: Collection[str]) -> dict[str, np.ndarray]:
+    """Those of `x` and the `others` that a file has, unchecked; or, where it has none, its only array as `x`."""
+    with contents(Path(path)) as found:
+        return {name: read() for name, read in _chosen(path, found, others).items()}
+
+
+def read_array(path: Path, *, missing: bool = False) -> np.ndarray:
+    """What `read_matrix` reads, before its shape and values are checked."""
+    with contents(path, missing=missing) as found:
+        return _chosen(path, found, ())["x"]()
+
+
+def _chosen(path: object, found: Contents, others: Collection[str]) -> Contents:
+    if matches := _matching(path, found, ("x", *others)):
+        return matches
+    if len(found) != 1:
+        raise InputError(f"{path} holds {_listed(found)}; name exactly one of them 'x'")
+    return {"x": next(iter(found.values()))}
+
+
+def _matching(path: object, found: Contents, names: Collection[str]) -> Contents:
+    keys = {name: [key for key in found if key.lower() == name] for name in names}
+    if any(len(alike) > 1 for alike in keys.values()):
+        raise InputError(f"{path} holds arrays whose names differ only in case: {_listed(found)}")
+    return {name: found[alike[0]] for name, alike in keys.items() if alike}
+
+
+def _listed(found: Contents) -> str:
+    return ", ".join(map(repr, found)) or "nothing"
+
+
+def checked_arrays(
+    arrays: dict[str, np.ndarray], *, labels: Collection[str] = (), source: str = ""
+) -> dict[str, np.ndarray]:
+    """Arrays that have each been `checked`, and have the same number of rows."""
+    arrays = {
+        name: _labels(array, source + name) if name in labels else checked(array, source + name)
+        for name, array in arrays.items()
+    }
+    if len({len(array) for array in arrays.values()}) > 1:
+        shapes = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
+        raise InputError(f"{source}the arrays must have the same number of rows, but {shapes}")
+    return arrays
+
+
+def checked(array: np.ndarray, name: str, *, missing: bool = False) -> np.ndarray:
+    """An array, once it is known to hold at least one row of finite, real numbers, or NaN if `missing`."""
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.ndim < 2 or not array.size:
+        raise InputError(f"{name} must have shape (rows, features) or (rows, height, width), not {array.shape}")
+    if not (finite := ~np.isinf(array) if missing else np.isfinite(array)).all():
+        first = np.unravel_index(finite.argmin(), array.shape)
+        value = "NaN" if np.isnan(array[first]) else "an infinite value"
+        raise InputError(
+            f"{name} holds {value} at index {[int(i) for i in first]} ({(~finite).sum()} not finite in all)"
+        )
+    return array
+
+
+def _labels(array: np.ndarray, name: str) -> np.ndarray:
+    if not array.ndim:
+        raise InputError(f"{name} must have an entry for each row, not a single value")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise InputError(f"{name} holds NaN or infinite values, but every row needs a class")
+    return array

@@ -1,0 +1,123 @@
+import gzip
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import io, sparse
+
+from gated_jax import _memory, data
+from gated_jax.errors import InputError
+
+X = np.array([[5.0, -1, 300], [0, 7, 2]])
+GREY = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
+
+
+def save(path, pixels, mode=None, **options):
+    path.parent.mkdir(exist_ok=True)
+    image = Image.fromarray(pixels)
+    (image.convert(mode) if mode else image).save(path, **options)
+
+
+@pytest.mark.parametrize("label", [np.array([3, 8]), np.array(["up", "down"]), np.array(["up", "down"], object)])
+@pytest.mark.parametrize("matrix", [X, sparse.csc_array(X)], ids=["dense", "sparse"])
+def test_a_matlab_file_gives_its_matrix_and_labels(tmp_path, matrix, label):
+    io.savemat(tmp_path / "a.mat", {"X": matrix, "label": label, "notes": {"a": 1}}, do_compression=True)
+    found = data.read_arrays(tmp_path / "a.mat", ["x"], labels=["label"])
+    assert (found["x"].tolist(), found["label"].tolist()) == (X.tolist(), label.tolist())
+
+
+def test_a_matlab_file_that_cannot_be_read_says_why(tmp_path):
+    io.savemat(path := tmp_path / "a.mat", {"digits": X})
+    assert data.read_matrix(path).tolist() == X.tolist()
+    raw = path.read_bytes()
+    for content, message in ((raw[:124] + b"\0\2IM" + raw[128:], "-v7"), (raw[:-9], "damaged")):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            data.read_matrix(path)
+
+
+def test_a_grey_image_is_the_same_however_it_was_saved(tmp_path):
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    save(tmp_path / "1.png", GREY)
+    save(tmp_path / "2.BMP", GREY + 1, "RGB")
+    save(tmp_path / "3.gif", GREY + 2)
+    save(tmp_path / "10.png", np.rot90(GREY + 3), "RGBA", exif=turned)
+    save(tmp_path / "11.png", np.dstack([0 * GREY, 255 - (GREY + 4)]))  # black ink on nothing
+    for clutter in (".DS_Store", "Thumbs.db", "._1.png"):
+        (tmp_path / clutter).write_text("?")
+    assert data.read_matrix(tmp_path).tolist() == [(GREY + i).tolist() for i in range(5)]
+
+
+def test_colour_and_depth_are_kept(tmp_path):
+    colour, deep = np.dstack([GREY, GREY + 1, GREY + 2]), GREY.astype(np.uint16) * 200
+    save(tmp_path / "colour" / "a.png", GREY)
+    save(tmp_path / "colour" / "b.png", colour)
+    save(tmp_path / "deep" / "a.png", deep)
+    assert data.read_matrix(tmp_path / "colour").tolist() == [np.dstack([GREY] * 3).tolist(), colour.tolist()]
+    assert data.read_matrix(tmp_path / "deep").tolist() == [deep.tolist()]
+
+
+def test_subfolders_are_classes_or_the_two_sides_of_pairs(tmp_path):
+    for index, name in enumerate(["cat/a.png", "cat/b.png", "dog/a.png", "dog/b.bmp"]):
+        save(tmp_path / name, GREY + index)
+    found = data.read_arrays(tmp_path, ["x", "label"], labels=["label"])
+    assert (found["x"][:, 0, 0].tolist(), found["label"].tolist()) == ([0, 1, 2, 3], ["cat", "cat", "dog", "dog"])
+    (tmp_path / "cat").rename(tmp_path / "Y")
+    (tmp_path / "dog").rename(tmp_path / "x")
+    assert {k: v[:, 0, 0].tolist() for k, v in data.read_arrays(tmp_path, ["x", "y"]).items()} == {
+        "x": [2, 3],
+        "y": [0, 1],
+    }
+    (tmp_path / "x" / "a.png").rename(tmp_path / "x" / "c.png")
+    with pytest.raises(InputError, match="only one has a"):
+        data.read_arrays(tmp_path, ["x", "y"])
+
+
+@pytest.mark.parametrize(
+    ("add", "message"),
+    [
+        (lambda folder: save(folder / "b.png", GREY.T), r"b.png is 3 x 4 at 8 bits, but .*a.png is 4 x 3"),
+        (lambda folder: save(folder / "b.png", GREY.astype(np.uint16)), "at 16 bits"),
+        (lambda folder: (folder / "b.png").write_text("%!PS-Adobe-3.0 EPSF-3.0"), "cannot read .*b.png"),
+        (lambda folder: save(folder / "more" / "b.png", GREY), "both folders and images"),
+        (lambda folder: save(folder / "b.tif", GREY, save_all=True, append_images=[Image.new("L", (4, 3))]), "frames"),
+        (lambda folder: (folder / "a.png").unlink(), "no images"),
+    ],
+)
+def test_a_folder_that_is_not_one_stack_is_refused(tmp_path, add, message):
+    save(tmp_path / "a.png", GREY)
+    add(tmp_path)
+    with pytest.raises(InputError, match=message):
+        data.read_matrix(tmp_path)
+
+
+def test_files_that_are_left_out_are_named(tmp_path):
+    save(tmp_path / "a.png", GREY)
+    (tmp_path / "b.heic").write_text("?")
+    with pytest.warns(UserWarning, match=r"b\.heic"):
+        assert len(data.read_matrix(tmp_path)) == 1
+
+
+ZEROS = np.zeros((100, 100))
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "read"),
+    [
+        ("a.npy", lambda path: np.save(path, ZEROS), data.read_matrix),
+        ("a.npz", lambda path: np.savez_compressed(path, ZEROS), data.read_matrix),
+        ("a.mat", lambda path: io.savemat(path, {"x": sparse.csc_array(ZEROS)}), data.read_matrix),
+        ("a.gz", lambda path: path.write_bytes(gzip.compress(b"0,1\n" * 10_000)), data.read_matrix),
+        ("a.csv", lambda path: path.write_text("0,1\n" * 4000), data.read_matrix),
+        ("a.png", lambda path: save(path, np.zeros((300, 300), np.uint8)), lambda path: data.read_matrix(path.parent)),
+        ("a.txt", lambda path: path.write_text("a" * 30_000), data.read_text),
+        ("a.bvh", lambda path: path.write_text("a" * 4000), data.read_bvh),
+        ("stories", lambda path: path.write_text("a" * 4000), data.read_stories),
+    ],
+)
+def test_what_would_not_fit_in_memory_is_refused(tmp_path, monkeypatch, name, write, read):
+    write(tmp_path / name)
+    monkeypatch.setattr(_memory, "machine_bytes", lambda: 100_000)
+    with pytest.raises(InputError, match="of memory"):
+        read(tmp_path / name)
