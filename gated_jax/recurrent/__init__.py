@@ -3,7 +3,7 @@
 from gated_jax.recurrent import tasks
 from gated_jax.recurrent.networks import MLSTM, MRNN, RNN, Recurrent, mlstm, mrnn, rnn
 from gated_jax.recurrent.optimizer import muon
-from gated_jax.recurrent.sequences import Pass, cost, forward, loss, run, truncated
+from gated_jax.recurrent.sequences import Pass, cost, forward, loss, run, step, truncated
 from gated_jax.recurrent.text import bits, generate
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "muon",
     "rnn",
     "run",
+    "step",
     "tasks",
     "truncated",
 ]

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jaxtyping import ArrayLike, Shaped
+from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_counts
 from gated_jax._types import Key, Leaf, Metrics, Tree
@@ -46,6 +46,13 @@ def run(
     state = model.start(steps.shape[1]) if state is None else state
     state, hiddens = unroll(model.cell, layers, state, drives, None if mask is None else jnp.transpose(mask))
     return Pass(model.oh(hiddens).swapaxes(0, 1), hiddens.swapaxes(0, 1), state)
+
+
+def step(model: Recurrent, state: Tree, x: Shaped[ArrayLike, "... inputs"]) -> tuple[Tree, Float[Array, "... outputs"]]:
+    """The next state and the output units' drives, for one input vector. The first state is `model.start()`."""
+    (readers, layers), x = model.parts(), as_floats("x", x, model.sizes[0])
+    state, h = model.cell(layers, state, tuple(layer(x) for layer in readers))
+    return state, model.oh(h)
 
 
 def forward(key: Key, model: Recurrent, batch: Tree) -> tuple[Array, Array]:

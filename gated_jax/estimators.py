@@ -1,0 +1,167 @@
+"""scikit-learn estimators. Each is a recipe trained in memory, with the command's settings, defaults and scaling.
+
+A setting of `None` follows the data. Outputs are float32, and the pure model is `model_`.
+"""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gated_jax import recipes, training
+from gated_jax.recipes import rbm
+from gated_jax.recipes.driver import fresh_start
+from gated_jax.recipes.recipe import Arrays, Trained, recipe_for, thinned
+
+__all__ = ["RBM", "GatedClustering", "GatedSoftmax"]
+
+Seed = int | np.random.RandomState | None
+
+_SETTINGS_NAMES = {"n_components": "hidden", "n_clusters": "clusters"}
+_estimator = dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+
+
+class _Estimator(BaseEstimator):
+    _settings: ClassVar[type[recipes.Settings]]
+
+    def _fit(self, data: Arrays) -> Self:
+        options = {_SETTINGS_NAMES.get(name, name): value for name, value in self.get_params().items()}
+        seed = int(check_random_state(options.pop("random_state")).randint(2**31 - 1))
+        recipe = recipe_for(self._settings.kind)
+        settings, self._facts = recipe.prepare(self._settings(seed=seed, **options), data)
+        plan = recipe.plan(settings, self._facts, data, thinned(data))
+        key, fresh = fresh_start(settings, plan)
+        result = training.fit(
+            key, plan.learner, fresh, plan.data, steps=settings.steps, batch_size=plan.batch_size, progress=False
+        )
+        self.model_, self.history_, self.settings_ = jax.device_get(result.params), result.history, settings
+        return self
+
+    def _trained(self) -> Trained:
+        check_is_fitted(self, "model_")
+        return Trained(self.model_, dataclasses.asdict(self.settings_), self._facts)
+
+    def _predict(self, X: Any) -> Arrays:
+        trained, recipe = self._trained(), recipe_for(self._settings.kind)
+        return recipe.predict(trained, {"x": validate_data(self, X, reset=False)})  # type: ignore[attr-defined]
+
+
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+@_estimator
+class RBM(_Transformer):
+    """A restricted Boltzmann machine for binary, real-valued or mixed columns, with `n_components` hidden units.
+
+    `gated-jax train rbm --help` describes the other settings. `score` is a log-likelihood, so a search needs no labels.
+    """
+
+    _settings = recipes.Rbm
+
+    n_components: int | None = recipes.Rbm.hidden
+    visible: str = recipes.Rbm.visible
+    chains: str = recipes.Rbm.chains
+    sweeps: int = recipes.Rbm.sweeps
+    sparsity: float | None = recipes.Rbm.sparsity
+    learning_rate: float | None = recipes.Rbm.learning_rate
+    prior: float | None = recipes.Rbm.prior
+    batch_size: int = recipes.Rbm.batch_size
+    steps: int = recipes.Rbm.steps
+    temperatures: int = recipes.Rbm.temperatures
+    random_state: Seed = None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learns the distribution of the rows."""
+        self._fit({"x": validate_data(self, X, ensure_min_samples=2)})
+        self._n_features_out = self.model_.sizes[1]
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The mean of each hidden unit."""
+        return self._predict(X)["h"].copy()
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood of a row, in nats. An estimate that cannot be trusted comes with a warning."""
+        return rbm.evaluate(self._trained(), {"x": validate_data(self, X, reset=False)})["test_log_likelihood"]
+
+    def sample(self, n_samples: int = 1, *, random_state: Seed = None) -> np.ndarray:
+        """Independent rows, in the data's own units."""
+        key = jax.random.key(check_random_state(random_state).randint(2**31 - 1))
+        return rbm.sample(self._trained(), key, n_samples)["samples"]
+
+
+@_estimator
+class GatedSoftmax(ClassifierMixin, _Estimator):
+    """The gated softmax classifier. `gated-jax train gated-softmax --help` describes the settings."""
+
+    _settings = recipes.GatedSoftmax
+
+    hidden: int = recipes.GatedSoftmax.hidden
+    factors: int = recipes.GatedSoftmax.factors
+    noise_level: float = recipes.GatedSoftmax.noise_level
+    learning_rate: float = recipes.GatedSoftmax.learning_rate
+    weight_decay: float | None = recipes.GatedSoftmax.weight_decay
+    batch_size: int = recipes.GatedSoftmax.batch_size
+    steps: int = recipes.GatedSoftmax.steps
+    random_state: Seed = None
+
+    def fit(self, X: Any, y: ArrayLike | None) -> Self:
+        """Learns each row's class."""
+        X, y = validate_data(self, X, y, ensure_min_samples=2)
+        check_classification_targets(y)
+        self.classes_, label = np.unique(np.asarray(y), return_inverse=True)
+        return self._fit({"x": X, "label": label})
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`."""
+        return self._predict(X)["probabilities"].copy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class."""
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+
+@_estimator
+class GatedClustering(ClusterMixin, _Transformer):
+    """Gated clustering of one modality. `gated-jax train gated-clustering --help` describes the settings."""
+
+    _settings = recipes.GatedClustering
+
+    n_clusters: int = recipes.GatedClustering.clusters
+    hidden: int = recipes.GatedClustering.hidden
+    factors: int = recipes.GatedClustering.factors
+    noise_level: float = recipes.GatedClustering.noise_level
+    learning_rate: float = recipes.GatedClustering.learning_rate
+    batch_size: int = recipes.GatedClustering.batch_size
+    steps: int = recipes.GatedClustering.steps
+    random_state: Seed = None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Finds the clusters, and each row's as `labels_`."""
+        self._fit({"x": validate_data(self, X, ensure_min_samples=2)})
+        self._n_features_out, self.labels_ = self.n_clusters, self.predict(X)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable cluster."""
+        return self._predict(X)["cluster"]
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The probability of each cluster."""
+        return self._predict(X)["memberships"].copy()
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The share of the standardised rows' variance that the model rebuilds."""
+        trained, recipe = self._trained(), recipe_for(self._settings.kind)
+        return 1 - recipe.evaluate(trained, {"x": validate_data(self, X, reset=False)})["test_relative_error"]

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from gated_jax.estimators import RBM, GatedClustering, GatedSoftmax
+from tests.helpers import binary_states
+
+SMALL = [
+    RBM(n_components=3, steps=5),
+    GatedSoftmax(hidden=4, factors=8, steps=100, learning_rate=0.05),
+    GatedClustering(n_clusters=2, factors=3, steps=5),
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", SMALL, ids=lambda estimator: type(estimator).__name__)
+def test_scikit_learns_own_checks_pass(estimator):
+    check_estimator(estimator, on_skip=None)
+
+
+def test_a_search_over_a_pipeline_prefers_the_trained_model():
+    x, label = make_blobs(120, 4, centers=3, random_state=0)
+    names = np.array(["a", "b", "c"])[label]
+    pipeline = make_pipeline(RBM(n_components=6, steps=100, random_state=0), SMALL[1])
+    search = GridSearchCV(pipeline, {"gatedsoftmax__learning_rate": [1e-9, 0.05]}, cv=[(range(90), range(90, 120))])
+    search.set_params(estimator__gatedsoftmax__random_state=0).fit(1e6 * x, names)
+    assert search.best_params_ == {"gatedsoftmax__learning_rate": 0.05}
+    assert np.mean(search.predict(1e6 * x) == names) > 0.9
+
+
+def test_the_rbms_score_is_a_normalised_log_likelihood(rng):
+    rows = np.repeat(rng.random((200, 1)) < 0.3, 3, 1)
+    machine = RBM(n_components=2, steps=600, random_state=0).fit(rows)
+    chances = [np.exp(machine.score(state[None])) for state in binary_states(3)]
+    assert sum(chances) == pytest.approx(1, abs=1e-4)
+    assert chances[0] > chances[-1] > max(chances[1:-1])
+    assert np.mean(machine.sample(500, random_state=0).sum(1) == 0) == pytest.approx(chances[0], abs=0.07)
+
+
+def test_clustering_finds_blobs():
+    x, label = make_blobs(90, 4, centers=3, random_state=0)
+    model = GatedClustering(n_clusters=3, factors=3, steps=50, random_state=0).fit(x)
+    assert adjusted_rand_score(label, model.labels_) > 0.9
+    assert model.transform(x).argmax(1).tolist() == model.labels_.tolist()
+    assert model.score(x) > 0.7
