@@ -23,12 +23,24 @@ def uniform(key: Key, shape: tuple[int, ...]) -> Array:
     words = jax.random.key_data(key)
     if words.ndim != 1:
         raise ValueError(f"one key is needed, not an array of {words.shape[:-1]}: use `jax.vmap` for several")
-    subkeys = words[0], words[-1], words[0] ^ words[-1] ^ _PARITY
-    left, right = subkeys[0], subkeys[1] + jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    left, right = threefry((words[0], words[-1]), jnp.uint32(0), counters)
+    return as_uniform(left ^ right)
+
+
+def threefry(key: tuple[Array, Array], left: Array, right: Array) -> tuple[Array, Array]:
+    """Two random words for each counter of two words."""
+    subkeys = *key, key[0] ^ key[1] ^ _PARITY
+    left, right = left + subkeys[0], right + subkeys[1]
     for done in range(20):
         left += right
         right = left ^ (right << _ROTATIONS[done % 8] | right >> 32 - _ROTATIONS[done % 8])
         if done % 4 == 3:
             injection = done // 4 + 1
             left, right = left + subkeys[injection % 3], right + subkeys[(injection + 1) % 3] + injection
-    return ((left ^ right) >> 9).astype(jnp.int32).astype(jnp.float32) * 2.0**-23
+    return left, right
+
+
+def as_uniform(words: Array) -> Array:
+    """Random words as numbers from 0 to below 1."""
+    return (words >> 9).astype(jnp.int32).astype(jnp.float32) * 2.0**-23

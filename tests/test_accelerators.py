@@ -24,6 +24,10 @@ def test_a_step_lowers(kind, options, tmp_path):
     plan = recipe.plan(*recipe.prepare(given, train), train, test)
     state = jax.eval_shape(lambda: plan.learner.init(plan.init(KEY)))
 
-    step = jax.jit(lambda state, batch: plan.learner.step(KEY, state, batch)[0]).trace(state, plan.data)
-    for platform in ("cuda", "tpu"):
-        assert "dot_general" in step.lower(lowering_platforms=(platform,)).as_text()
+    @jax.jit
+    def step(leaves, batch):  # an export would need every class registered
+        return jax.tree.leaves(plan.learner.step(KEY, form.unflatten(leaves), batch_form.unflatten(batch)))
+
+    (leaves, form), (batch, batch_form) = jax.tree.flatten(state), jax.tree.flatten(plan.data)
+    with jax.default_matmul_precision("BF16_BF16_F32"):
+        assert "dot_general" in jax.export.export(step, platforms=("cuda", "tpu"))(leaves, batch).mlir_module()

@@ -93,6 +93,7 @@ class _Tempered(Bipartite):
         return self.beta * self.model.down(h)
 
 
+@jax.jit
 def free_energy(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "..."]:
     """`F(v) = -log sum_h exp(-E(v, h))`, so that `log p(v) = -F(v) - log Z`."""
     v = as_floats("v", v, model.sizes[0])
@@ -101,11 +102,13 @@ def free_energy(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[
     )
 
 
+@jax.jit
 def features(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "... hidden"]:
     """The mean of the hidden units given `v`."""
     return model.hidden.mean(model.hidden_drive(as_floats("v", v, model.sizes[0])))
 
 
+@jax.jit
 def reconstruct(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "... visible"]:
     """The mean of the visible units given the `features` of `v`."""
     return model.visible.mean(model.visible_drive(features(model, v)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import jax
 from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
@@ -38,6 +39,7 @@ class Gate(struct.PyTreeNode):
         return self.core.expand(layer, self.core.contract(layer, others)) + self.biases[layer]
 
 
+@jax.jit
 def drive(gate: Gate, *layers: Shaped[ArrayLike, "..."] | None) -> Float[Array, "*batch units"]:
     """The input, before its activation function, to the layer given as `None`: `drive(gate, x, None, h)`.
 
@@ -47,6 +49,7 @@ def drive(gate: Gate, *layers: Shaped[ArrayLike, "..."] | None) -> Float[Array, 
     return gate.drive_from_factors(_missing(layers), factors)
 
 
+@jax.jit
 def infer(gate: Gate, *layers: Shaped[ArrayLike, "..."] | None) -> Float[Array, "*batch units"]:
     """The mean activity of the layer given as `None`, for any number of layers: `infer(gate, x, None, h, z)`."""
     layer_drive = drive(gate, *layers)
@@ -68,6 +71,7 @@ def q(gate: Gate, x: Shaped[ArrayLike, "... x"], h: Shaped[ArrayLike, "... h"]) 
     return infer(gate, x, None, h)
 
 
+@jax.jit
 def energy(gate: Gate, *layers: Shaped[ArrayLike, "..."]) -> Float[Array, "*batch"]:
     """`E = -sum_ijk W_ijk x_i y_j h_k + sum_layers (self_energy(s) - b.s)`, for a tied gate.
 

@@ -117,6 +117,7 @@ def prepare(model: MemN2N, batch: Tree) -> tuple:
     return *story(memory, question, model.encoding, model.vocabulary), *rest
 
 
+@jax.jit
 def read(
     model: MemN2N,
     memory: Integer[ArrayLike, "... slots words"] | Sentences,

@@ -72,6 +72,7 @@ def prepare(model: QRN, batch: Tree) -> tuple:
     return (facts, None if model.places is None else matches(memory, question, model.encoding)), asked, *rest
 
 
+@jax.jit
 def read(model: QRN, memory: Tree, question: Tree) -> Reading:
     """Runs the layers on word numbers from `data.encode`, or on what `prepare` made of them.
 

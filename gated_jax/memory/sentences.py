@@ -89,7 +89,8 @@ class _Listed(Sentences):
     weights: Leaf  # (..., slots, words, 2)
 
     def embed(self, table: Array, encoding: Encoding) -> Embedded:
-        return Embedded((table[self.ids] * (self.weights @ encoding.by_dimension(table.shape[-1]))).sum(-2), None)
+        (first, second), (_, slope) = jnp.split(self.weights, 2, -1), encoding.by_dimension(table.shape[-1])
+        return Embedded((table[self.ids] * (first + second * slope)).sum(-2), None)
 
 
 def story(memory: Array, question: Array, encoding: Encoding, vocabulary: int) -> tuple[Sentences, Sentences]:

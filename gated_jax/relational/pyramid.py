@@ -69,7 +69,8 @@ def rollout(pyramid: Pyramid, frames: Frames, steps: int) -> Float[Array, "... {
         return following, above
 
     latest = [level[..., -1, :] for level in levels(pyramid, jnp.asarray(frames)[..., -len(pyramid) - 1 :, :])]
-    return jnp.moveaxis(jax.lax.scan(advance, latest, length=steps)[1], 0, -2)
+    # Unrolled, the few steps of training skip the last encoding and share their products.
+    return jnp.moveaxis(jax.lax.scan(advance, latest, length=steps, unroll=steps <= 4)[1], 0, -2)
 
 
 def reconstruction_loss(key: Key, pyramid: Pyramid, frames: Frames, *, noise: Noise = _NOISE) -> Array:
