@@ -24,6 +24,7 @@ _INTRODUCTION = """\
 `runs/experiments`. The default size ends within about 30 minutes on two cores. `--quick` takes under a minute and only
 shows that the script runs, `--full` is the size for a GPU, and `--help` lists the settings.
 `--keep` stores the record in `experiments/results`, from which this page is generated. Do not edit the page by hand.
+`pip install -c constraints.txt .` gives the versions that the records were made with, on Python 3.11.
 A run's time is that of a machine which may have had other work; speed is measured in [the benchmarks](benchmarks.md).
 """
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gated_jax.recipes.driver import train
     from gated_jax.recipes.run import Run, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Run",
     "data",

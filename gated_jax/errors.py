@@ -1,5 +1,7 @@
 """Errors whose message tells a user all there is to know. The command prints them as one line."""
 
+__all__ = ["DivergedError", "GatedJaxError", "InputError", "RunError"]
+
 
 class GatedJaxError(Exception):
     """The base of the errors below."""

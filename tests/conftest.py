@@ -20,10 +20,11 @@ def pytest_configure():
 
 
 def pytest_sessionstart(session):
-    """Quick tests spend most of their time compiling, so they get a lazy compiler. Slow ones get the one users have."""
+    """Tests spend most of their time compiling, so they get a lazier compiler: laziest for those that run least."""
+    flags = ["--xla_cpu_use_fusion_emitters=false"] if jax.__version_info__ < (0, 11) else []
     if session.config.option.markexpr == "not slow":
-        older_emitters = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
-        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + older_emitters)
+        flags.append("--xla_backend_optimization_level=0")
+    os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,8 @@ def test_links_lead_somewhere(page):
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "__main__"})
+
+
+def test_the_api_page_shows_the_present_package():
+    api = runpy.run_path(str(ROOT / "docs" / "api.py"))
+    assert api["PAGE"].read_text("utf-8") == api["page"]()

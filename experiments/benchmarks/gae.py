@@ -1,38 +1,56 @@
-"""A step of the factored gated autoencoder through `fit`: draw a batch, the symmetric loss, its gradient, Adam."""
+"""The factored gated autoencoder: a step on its symmetric loss, and the inference of a relation."""
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
+import jax
 import torch
 from torch.nn.functional import linear, mse_loss
 
-from experiments.benchmarks.timing import Case
-from experiments.benchmarks.torch_peer import ON_GPU, training_case
+from experiments.benchmarks.timing import ON_GPU, Case, aiming
+from experiments.benchmarks.torch_peer import function_case, normal, training_case
 from gated_jax import gating
+from gated_jax.gating import H, X, Y
 from gated_jax.relational import gae
 
 
-def torch_loss(params: list[torch.Tensor], batch: list[torch.Tensor]) -> torch.Tensor:
-    (wx, wy, wh_in, wh_out, bx, by, bh), (x, y) = params, batch
-    fx, fy = x @ wx, y @ wy
-    fh = torch.sigmoid(linear(fx * fy, wh_out, bh)) @ wh_in
-    squared_error = functools.partial(mse_loss, reduction="sum")
-    return (squared_error(linear(fy * fh, wx, bx), x) + squared_error(linear(fx * fh, wy, by), y)) / (2 * len(x))
+def torch_drive(gate: Any, layer: int, factors: torch.Tensor) -> torch.Tensor:
+    return linear(factors, gate.core.filters(layer, outward=True), gate.biases[layer])
 
 
-def case(sizes: tuple[int, int, int], factors: int, batch_size: int, steps: int, members: int = 1) -> Case:
-    rng = np.random.default_rng(0)
-    pairs = [rng.standard_normal((10_000, size), np.float32) for size in sizes[:2]]
-    init = functools.partial(gating.factored, sizes=sizes, factors=factors, tied=(True, True, False))
-    name = f"Gated autoencoder step: layers {sizes}, {factors} factors"
+def torch_o(gate: Any, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return torch_drive(gate, H, (x @ gate.core.filters(X)) * (y @ gate.core.filters(Y))).sigmoid()
+
+
+def torch_loss(gate: Any, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    fx, fy = x @ gate.core.filters(X), y @ gate.core.filters(Y)
+    fh = torch_drive(gate, H, fx * fy).sigmoid() @ gate.core.filters(H)
+    error = functools.partial(mse_loss, reduction="sum")
+    return (error(torch_drive(gate, X, fy * fh), x) + error(torch_drive(gate, Y, fx * fh), y)) / (2 * len(x))
+
+
+def step_case(
+    sizes: tuple[int, int, int], factors: int, batch_size: int, steps: int, *, members: int = 1, tied: bool = True
+) -> Case:
+    pairs = [normal(10_000, size) for size in sizes[:2]]
+    init = functools.partial(gating.factored, sizes=sizes, factors=factors, tied=(tied, tied, False))
+    name = f"layers {sizes}, {factors} factors"
     return training_case(name, init, gae.loss, torch_loss, pairs, batch_size, steps, members=members)
+
+
+def relation_case(sizes: tuple[int, int, int], factors: int, rows: int, count: int) -> Case:
+    gate, name = gating.factored(jax.random.key(0), sizes, factors=factors), f"layers {sizes}, {factors} factors"
+    pairs = (normal(rows, size) for size in sizes[:2])
+    return function_case(f"`gating.o`: {name}, {rows} pairs", gating.o, torch_o, gate, *pairs, count=count)
 
 
 def cases() -> Iterator[Case]:
     more = 5 if ON_GPU else 1
-    yield case((169, 169, 100), 200, 100, 500 * more)
-    yield case((23, 17, 11), 37, 31, 1000 * more)
-    yield case((784, 784, 200), 1000, 256, 20 * more)
+    yield aiming(step_case((169, 169, 100), 200, 100, 300 * more), gpu=3)
+    yield step_case((23, 17, 11), 37, 31, 500 * more)
+    yield step_case((784, 784, 200), 1000, 256, 10 * more)
     if ON_GPU:
-        yield case((169, 169, 100), 200, 100, 2000, members=32)
+        yield aiming(step_case((169, 169, 100), 200, 100, 2000, members=32), gpu=20)
+    yield relation_case((169, 169, 100), 200, 10_000, 10)
+    yield relation_case((23, 17, 11), 37, 31, 2000)

@@ -1,16 +1,17 @@
-"""Asynchronous Hopfield recall of probes with a tenth of their units flipped, to convergence and for one sweep."""
+"""Asynchronous Hopfield recall of probes with a tenth of their units flipped, and a continuous memory's update."""
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import hopfieldkit
 import jax
 import numpy as np
 import torch
 
-from experiments.benchmarks.timing import Case, Work
-from experiments.benchmarks.torch_peer import ON_GPU, repeated, tensor
-from gated_jax.energy import hopfield
+from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming, repeating
+from experiments.benchmarks.torch_peer import function_case, normal, repeated, tensor
+from gated_jax.energy import associative, hopfield
 from gated_jax.energy.hopfield import Hopfield
 
 SPINS = np.array([-1, 1], np.float32)
@@ -36,8 +37,8 @@ def recall_case(size: int, count: int, batch_size: int, repeats: int) -> Case:
         return [peer.recall(probe, order="sequential") for probe in probes]
 
     np.testing.assert_array_equal(hopfield.recall(network, probes)[0], theirs())
-    ours = Work(lambda: [hopfield.recall(network, probes) for _ in range(repeats)], repeats)
-    name = f"Hopfield recall: {size} units, {count} patterns, {batch_size} probes"
+    ours = repeating(hopfield.recall, network, probes, count=repeats)
+    name = f"`hopfield.recall`: {size} units, {count} patterns, {batch_size} probes"
     return Case(name, ours, {"hopfieldkit": Work(theirs, 1)})
 
 
@@ -56,11 +57,26 @@ def sweep_case(size: int, count: int, batch_size: int, repeats: int) -> Case:
     )
     np.testing.assert_array_equal(sweep()[0], theirs().cpu())
     ours = Work(lambda: [sweep() for _ in range(repeats)], repeats)
-    return Case(f"Hopfield sweep: {size} units, {count} patterns, {batch_size} probes", ours, repeated(theirs, repeats))
+    return Case(
+        f"`hopfield.recall`, one sweep: {size} units, {count} patterns, {batch_size} probes",
+        ours,
+        repeated(theirs, repeats),
+    )
+
+
+def continuous_case(size: int, count: int, batch_size: int, repeats: int) -> Case:
+    def theirs(memory: Any, probes: torch.Tensor) -> torch.Tensor:
+        return (0.1 * probes @ memory.patterns.T).softmax(1) @ memory.patterns
+
+    name = f"`associative.update`: {size} units, {count} patterns, {batch_size} probes"
+    memory = associative.continuous(normal(count, size), beta=0.1)
+    return function_case(name, associative.update, theirs, memory, normal(batch_size, size), count=repeats)
 
 
 def cases() -> Iterator[Case]:
-    yield recall_case(1024, 100, 256, 5)
+    yield aiming(recall_case(1024, 100, 256, 5), cpu=30)
     yield recall_case(101, 9, 37, 50)
+    yield continuous_case(512, 4096, 256, 10)
+    yield continuous_case(31, 101, 37, 1000)
     if ON_GPU:
-        yield sweep_case(1024, 100, 256, 20)
+        yield aiming(sweep_case(1024, 100, 256, 20), gpu=7)

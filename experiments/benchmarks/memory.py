@@ -1,4 +1,4 @@
-"""A training step of the neural Turing machine and of the end-to-end memory network, through `fit`, with Adam."""
+"""The neural Turing machine, the end-to-end memory network and the query-reduction network."""
 
 import functools
 import math
@@ -10,23 +10,21 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from experiments.benchmarks.timing import Case
-from experiments.benchmarks.torch_peer import DEVICE, ON_GPU, tensor, training_case
-from gated_jax.memory import memn2n, ntm, tasks
+from experiments.benchmarks.timing import ON_GPU, Case, aiming
+from experiments.benchmarks.torch_peer import DEVICE, function_case, lstm, tensor, training_case
+from gated_jax.memory import memn2n, ntm, qrn, tasks
 
 KEY = jax.random.key(0)
 
 
-def torch_ntm(model: ntm.NTM, params: list[torch.Tensor], batch: list[torch.Tensor]) -> torch.Tensor:
-    (lstm_w, lstm_b, head_w, head_b, out_w, out_b), (x, targets, scored) = params, batch
+def torch_ntm(model: Any, x: torch.Tensor) -> torch.Tensor:
+    lstm_w, lstm_b, head_w, head_b, out_w, out_b = jax.tree.leaves(model)
     rows, width = len(x), model.width
     h = cell = torch.zeros(rows, model.hidden[0], device=DEVICE)
     memory, reads = torch.full((rows, model.slots, width), 1e-6, device=DEVICE), torch.zeros(rows, width, device=DEVICE)
     weights, features = torch.eye(1, model.slots, device=DEVICE).expand(rows, 2, -1), []
     for each in x.unbind(1):
-        i, f, o, g = torch.addmm(lstm_b, torch.cat([each, reads, h], 1), lstm_w).chunk(4, 1)
-        cell = torch.sigmoid(f + 1) * cell + i.sigmoid() * g.tanh()
-        h = o.sigmoid() * cell.tanh()
+        h, cell = lstm(torch.addmm(lstm_b, torch.cat([each, reads, h], 1), lstm_w), cell)
         addresses, erase, add = torch.addmm(head_b, h, head_w).clamp(-20, 20).split([2 * (width + 6), width, width], 1)
         key, strength, gate, exponent, moves = addresses.reshape(rows, 2, -1).split([width, 1, 1, 1, 3], 2)
         cosines = functional.normalize(key.tanh(), dim=2) @ memory.mT * (memory.square().sum(2) + 1e-8).rsqrt()[:, None]
@@ -37,55 +35,111 @@ def torch_ntm(model: ntm.NTM, params: list[torch.Tensor], batch: list[torch.Tens
         reads, writing = (weights[:, :1] @ memory)[:, 0], weights[:, 1, :, None]
         memory = memory + writing * (add.tanh()[:, None] - erase.sigmoid()[:, None] * memory)
         features.append(torch.cat([h, reads], 1))
-    logits = torch.stack(features, 1) @ out_w + out_b
+    return torch.stack(features, 1) @ out_w + out_b
+
+
+def torch_ntm_loss(model: Any, x: torch.Tensor, targets: torch.Tensor, scored: torch.Tensor) -> torch.Tensor:
+    logits = torch_ntm(model, x)
     nats = functional.binary_cross_entropy_with_logits(logits, targets, scored[..., None].float(), reduction="sum")
-    return nats / rows / math.log(2)
+    return nats / len(x) / math.log(2)
 
 
-def ntm_case(batch_size: int, steps: int, *, length: int = 20, members: int = 1, **form: Any) -> Case:
+def ntm_case(
+    batch_size: int, steps: int, *, length: int = 20, members: int = 1, on_mesh: bool = False, **form: Any
+) -> Case:
     init: Any = functools.partial(ntm.init, inputs=9, outputs=8, **form)
     model, episodes = init(KEY), tasks.copy(KEY, 1000, lengths=(length, length))
-    name = f"NTM step: LSTM {model.hidden[0]}, memory {model.slots} x {model.width}, length {length}"
+    name = f"NTM, LSTM {model.hidden[0]}, memory {model.slots} x {model.width}, length {length}"
     return training_case(
-        name, init, ntm.loss, functools.partial(torch_ntm, model), episodes, batch_size, steps, members=members
+        name, init, ntm.loss, torch_ntm_loss, episodes, batch_size, steps, members=members, on_mesh=on_mesh
     )
 
 
-def torch_memn2n(words: int, size: int) -> Callable[[list[torch.Tensor], list[torch.Tensor]], torch.Tensor]:
+def run_case(batch_size: int, count: int) -> Case:
+    name, x = f"`ntm.run`: LSTM 100, memory 128 x 20, length 20, batch {batch_size}", tasks.copy(KEY, batch_size).inputs
+    return function_case(name, ntm.run, torch_ntm, ntm.init(KEY, 9, 8), x, count=count)
+
+
+def torch_embedding(words: int, size: int) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
     j, k = np.ogrid[1 : words + 1, 1 : size + 1]
     position = tensor(np.float32(1 + 4 * (k - (size + 1) / 2) * (j - (words + 2) / 2) / (size * (words + 1))))
-
-    def loss(params: list[torch.Tensor], batch: list[torch.Tensor]) -> torch.Tensor:
-        (memory, question, answer), tables, ages = batch, params[:4], params[4:]
-        facts = [
-            (functional.embedding(memory, table) * position).sum(2) + age
-            for table, age in zip(tables, ages, strict=True)
-        ]
-        u = (functional.embedding(question, tables[0]) * position).sum(1, keepdim=True)
-        for hop in range(3):
-            u = u + (u @ facts[hop].mT).softmax(2) @ facts[hop + 1]
-        return functional.cross_entropy(u[:, 0] @ tables[3].T, answer)
-
-    return loss
+    return lambda ids, table: (functional.embedding(ids, table) * position).sum(-2)
 
 
-def memn2n_case(vocabulary: int, words: int, slots: int, size: int, steps: int, *, members: int = 1) -> Case:
+def torch_memn2n(embed: Callable, model: Any, memory: torch.Tensor, question: torch.Tensor) -> torch.Tensor:
+    facts = [embed(memory, table) + age for table, age in zip(model.words, model.ages, strict=True)]
+    u = embed(question, model.words[0])[:, None]
+    for hop in range(3):
+        u = u + (u @ facts[hop].mT).softmax(2) @ facts[hop + 1]
+    return u[:, 0] @ model.words[3].T
+
+
+def torch_qrn(embed: Callable, model: Any, memory: torch.Tensor, question: torch.Tensor) -> torch.Tensor:
+    """In the paper's parallel form, a product for each pass."""
+    x, q = embed(memory, model.words), embed(question, model.words)[:, None]
+    older = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=DEVICE).triu(1)
+    of_fact, of_query = model.candidate.weights.chunk(2)
+    drive = x @ of_fact + model.candidate.bias
+    for depth in range(3):
+        update, forwards, backwards = ((x * q) @ model.gates.weights + model.gates.bias).unbind(2)
+        z, fading, candidate = update.sigmoid(), functional.softplus(update), (drive + q @ of_query).tanh()
+        before = (through := fading.cumsum(1)) - fading
+        if depth < 2:
+            faded = torch.where(older, before[:, None] - before[..., None], through[..., None] - through[:, None])
+            written = (z * forwards.sigmoid())[:, None] * ~older.T + (z * backwards.sigmoid())[:, None] * ~older
+            q = ((-faded).exp() * written) @ candidate
+    return ((z * (-before).exp())[:, None] @ candidate)[:, 0] @ model.output.weights + model.output.bias
+
+
+def stories(vocabulary: int, words: int, slots: int) -> tuple[np.ndarray, ...]:
     rng = np.random.default_rng(0)
-    stories = tuple(rng.integers(1, vocabulary, (1000, *shape)) for shape in ((slots, words), (words,), ()))
-    init = functools.partial(memn2n.init, vocabulary=vocabulary, words=words, slots=slots, size=size)
-    name = f"MemN2N step: 3 hops, d {size}, {slots} slots, {vocabulary} words"
-    prepared = memn2n.prepare(init(KEY), stories)
+    return tuple(rng.integers(1, vocabulary, (1000, *shape)) for shape in ((slots, words), (words,), ()))
+
+
+def stories_case(
+    network: Any, vocabulary: int, words: int, slots: int, size: int, steps: int, members: int = 1, **options: Any
+) -> Case:
+    form = {"slots": slots} if network is memn2n else {"matching": False}
+    init = functools.partial(network.init, vocabulary=vocabulary, words=words, size=size, **form)
+    name = f"{'MemN2N' if network is memn2n else 'QRN'}, 3 hops, d {size}, {slots} slots, {vocabulary} words"
+    read, embed = torch_memn2n if network is memn2n else torch_qrn, torch_embedding(words, size)
+
+    def torch_loss(model: Any, memory: torch.Tensor, question: torch.Tensor, answer: torch.Tensor) -> torch.Tensor:
+        return functional.cross_entropy(read(embed, model, memory, question), answer)
+
+    prepared = network.prepare(init(KEY), rows := stories(vocabulary, words, slots))
     return training_case(
-        name, init, memn2n.loss, torch_memn2n(words, size), stories, 32, steps, members=members, prepared=prepared
+        name, init, network.loss, torch_loss, rows, 32, steps, members=members, prepared=prepared, **options
+    )
+
+
+def read_case(batch_size: int, count: int) -> Case:
+    return function_case(
+        f"`memn2n.read`: 3 hops, d 20, 50 slots, 40 words, batch {batch_size}",
+        lambda *arguments: memn2n.read(*arguments).logits,
+        functools.partial(torch_memn2n, torch_embedding(7, 20)),
+        memn2n.init(KEY, 40, words=7),
+        *(array[:batch_size] for array in stories(40, 7, 50)[:2]),
+        count=count,
     )
 
 
 def cases() -> Iterator[Case]:
-    yield ntm_case(32, 10)
-    yield ntm_case(1, 20)
+    yield aiming(ntm_case(32, 5), cpu=8, gpu=4)
+    yield aiming(ntm_case(1, 10), cpu=30)
     yield ntm_case(7, 10, length=9, hidden=(53,), slots=37, width=11)
-    yield memn2n_case(40, 7, 50, 20, 200)
-    yield memn2n_case(40, 7, 50, 20, 200, members=200 if ON_GPU else 10)
-    yield memn2n_case(20_011, 13, 47, 51, 20)
     if ON_GPU:
-        yield ntm_case(32, 20, members=32)
+        yield aiming(ntm_case(32, 20, members=32), gpu=40)
+    else:
+        yield aiming(ntm_case(32, 5, on_mesh=True), cpu=8)
+    yield run_case(32, 5)
+    yield run_case(3, 10)
+    yield aiming(stories_case(memn2n, 40, 7, 50, 20, 100), gpu=7)
+    yield aiming(stories_case(memn2n, 40, 7, 50, 20, 100, 200 if ON_GPU else 10), cpu=25, gpu=400)
+    if not ON_GPU:
+        yield aiming(stories_case(memn2n, 40, 7, 50, 20, 100, 10, on_mesh=True), cpu=25)
+    yield stories_case(memn2n, 20_011, 13, 47, 51, 10)
+    yield read_case(1000, 5)
+    yield read_case(7, 300)
+    yield stories_case(qrn, 40, 7, 50, 50, 30)
+    yield stories_case(qrn, 23, 5, 11, 17, 100)

@@ -1,7 +1,8 @@
-"""The RBM's three loops: a PCD-1 update through `fit`, a Gibbs sweep, and a temperature of AIS."""
+"""The RBM's three loops: a PCD-1 update through `fit`, a Gibbs sweep, a temperature of AIS; and up-down."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,17 +10,22 @@ import numpy as np
 import optax
 import torch
 from sklearn.neural_network import BernoulliRBM
+from torch.nn import functional
 
-from experiments.benchmarks.timing import Case, Work
-from experiments.benchmarks.torch_peer import DEVICE, ON_GPU, repeated, tensor
+from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming
+from experiments.benchmarks.torch_peer import DEVICE, draw, repeated, tensor, training_case
 from gated_jax import training
-from gated_jax.energy import contrastive, likelihood, rbm
+from gated_jax.energy import contrastive, dbn, fused, likelihood, rbm
 
 KEY = jax.random.key(0)
 
 
 def random_model(sizes: tuple[int, int]) -> rbm.RBM:
     return rbm.init(KEY, sizes, scale=1 / np.sqrt(sizes[0])).replace(visible_bias=jnp.full(sizes[0], -1.0))
+
+
+def product(sizes: tuple[int, int], rows: int) -> int:
+    return 2 * sizes[0] * sizes[1] * rows
 
 
 def random_rows(count: int, width: int) -> np.ndarray:
@@ -39,18 +45,22 @@ def update(sizes: tuple[int, int], batch_size: int, steps: int) -> Case:
     ours = functools.partial(training.fit, KEY, learner, model, jnp.asarray(data), steps=steps, batch_size=batch_size)
     theirs = functools.partial(scikit_model(model, batch_size).fit, data)
     np.testing.assert_allclose(rbm.reconstruct(ours().params, data).mean(), theirs().gibbs(data).mean(), atol=0.02)
-    name = f"RBM {sizes[0]} x {sizes[1]}: PCD-1 update, batch {batch_size}"
-    return Case(name, Work(functools.partial(ours, progress=False), steps), {"scikit-learn": Work(theirs, steps)})
+    name = f"`fit`: RBM {sizes[0]} x {sizes[1]}, PCD-1, batch {batch_size}"
+    return Case(
+        name,
+        Work(functools.partial(ours, progress=False), steps),
+        {"scikit-learn": Work(theirs, steps)},
+        5 * product(sizes, batch_size),
+    )
 
 
-def gibbs(sizes: tuple[int, int], chains: int, sweeps: int) -> Case:
+def gibbs(sizes: tuple[int, int], chains: int, sweeps: int, sampler: Callable[..., Any] = rbm.gibbs) -> Case:
     model, start = random_model(sizes), random_rows(chains, sizes[0])
-    ours = functools.partial(rbm.gibbs, KEY, model, jnp.asarray(start), sweeps=sweeps)
+    ours = functools.partial(sampler, KEY, model, jnp.asarray(start), sweeps=sweeps)
     w, b, c, v = map(tensor, (model.weights, model.visible_bias, model.hidden_bias, start))
 
     def torch_sweep() -> None:
-        h = torch.bernoulli(torch.sigmoid(torch.addmm(c, v, w)))
-        torch.bernoulli(torch.sigmoid(torch.addmm(b, h, w.T)), out=v)
+        v.copy_(draw(torch.addmm(b, draw(torch.addmm(c, v, w)), w.T)))
 
     peers = repeated(torch_sweep, sweeps)
     next(iter(peers.values())).call()
@@ -63,7 +73,8 @@ def gibbs(sizes: tuple[int, int], chains: int, sweeps: int) -> Case:
 
         np.testing.assert_allclose(ours().mean(), scikit_sweeps().mean(), atol=4 / np.sqrt(start.size))
         peers["scikit-learn"] = Work(scikit_sweeps, sweeps)
-    return Case(f"RBM {sizes[0]} x {sizes[1]}: Gibbs sweep, {chains} chains", Work(ours, sweeps), peers)
+    name = f"`{'rbm' if sampler is rbm.gibbs else 'fused'}.gibbs`: a sweep, {sizes[0]} x {sizes[1]}, {chains} chains"
+    return Case(name, Work(ours, sweeps), peers, 2 * product(sizes, chains))
 
 
 def ais(sizes: tuple[int, int], temperatures: int) -> Case:
@@ -75,18 +86,59 @@ def ais(sizes: tuple[int, int], temperatures: int) -> Case:
     ours = functools.partial(likelihood.ais, KEY, model, base_bias=model.visible_bias, temperatures=temperatures)
     theirs = functools.partial(compute_partition_function_ais, 100, temperatures + 1, peer)
     np.testing.assert_allclose(ours().log_z, theirs(), atol=0.5)
-    name = f"RBM {sizes[0]} x {sizes[1]}: AIS temperature, 100 chains"
-    return Case(name, Work(ours, temperatures), {"rbms": Work(theirs, temperatures)})
+    name = f"`likelihood.ais`: a temperature, {sizes[0]} x {sizes[1]}, 100 chains"
+    return Case(name, Work(ours, temperatures), {"rbms": Work(theirs, temperatures)}, 2 * product(sizes, 100))
+
+
+def torch_up_down(network: Any, x: torch.Tensor) -> torch.Tensor:
+    def up(layer: Any, v: torch.Tensor) -> torch.Tensor:
+        return torch.addmm(layer.hidden_bias, v, layer.weights)
+
+    def down(layer: Any, h: torch.Tensor) -> torch.Tensor:
+        return functional.linear(h, layer.weights, layer.visible_bias)
+
+    top, awake, cost = network.top, x, functools.partial(functional.binary_cross_entropy_with_logits, reduction="sum")
+    costs = []
+    for recogniser, generator in zip(network.upward, network.downward, strict=True):
+        below, awake = awake, draw(up(recogniser, awake))
+        costs.append(cost(down(generator, awake), below))
+    drive = first = up(top, awake)
+    for _ in range(3):
+        drive = up(top, asleep := draw(down(top, draw(drive))))
+    costs += [
+        ((asleep - awake) @ top.visible_bias).sum(),
+        (functional.softplus(drive) - functional.softplus(first)).sum(),
+    ]
+    for recogniser, generator in zip(network.upward[::-1], network.downward[::-1], strict=True):
+        above, asleep = asleep, draw(down(generator, asleep))
+        costs.append(cost(up(recogniser, asleep), above))
+    return torch.stack(costs).sum() / len(x)
+
+
+def up_down(sizes: tuple[int, ...], batch_size: int, steps: int) -> Case:
+    return training_case(
+        f"DBN {'-'.join(map(str, sizes))}, up-down",
+        lambda key: dbn.untied(jax.tree.map(lambda leaf: 10 * leaf, dbn.init(key, sizes))),
+        lambda key, network, batch: dbn.up_down_loss(key, network, *batch),
+        torch_up_down,
+        [random_rows(2000, sizes[0])],
+        batch_size,
+        steps,
+    )
 
 
 def cases() -> Iterator[Case]:
     if ON_GPU:
-        yield gibbs((784, 500), 100, 2000)
-        yield gibbs((784, 500), 16_384, 200)
-        return
-    yield update((784, 500), 100, 200)
-    yield update((61, 37), 23, 3000)
-    yield gibbs((784, 500), 100, 300)
-    yield gibbs((61, 37), 23, 3000)
-    yield ais((784, 500), 200)
-    yield ais((61, 37), 1000)
+        yield aiming(gibbs((784, 500), 100, 2000), gpu=3)
+        yield aiming(gibbs((784, 500), 16_384, 200), gpu=3)
+        if fused.runs_here():
+            yield aiming(gibbs((784, 500), 16_384, 200, fused.gibbs), gpu=3)
+    else:
+        yield update((784, 500), 100, 100)
+        yield update((61, 37), 23, 3000)
+        yield aiming(gibbs((784, 500), 100, 150), cpu=2.5)
+        yield gibbs((61, 37), 23, 3000)
+    yield aiming(ais((784, 500), 100), cpu=7)
+    yield ais((61, 37), 500)
+    yield up_down((784, 500, 500, 2000), 100, 100 if ON_GPU else 8)
+    yield up_down((61, 37, 29, 43), 23, 300)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,29 +10,32 @@ import optax
 import torch
 from curvlinops import GGNLinearOperator
 
-from experiments.benchmarks.timing import Case, Work
-from experiments.benchmarks.torch_peer import tensor, training_case
+from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming
+from experiments.benchmarks.torch_peer import flops, function_case, lstm, tensor, training_case
 from gated_jax import optim, recurrent
 
 KEY = jax.random.key(0)
 
 
-def torch_logits(params: list[torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+def torch_logits(model: Any, x: torch.Tensor) -> torch.Tensor:
     """`(batch, symbols, time)`."""
-    hx, h_bias, oh, o_bias, fx, f_bias, fh, hf = params
-    h, states = torch.zeros(len(x), len(fh), device=x.device), []
-    for gate, drive in zip((fx + f_bias)[x.T], (hx + h_bias)[x.T], strict=True):
-        states.append(h := torch.addmm(drive, gate * (h @ fh), hf).tanh())
-    return (torch.stack(states, 1) @ oh + o_bias).mT
+    h = cell = torch.zeros(len(x), model.sizes[1], device=x.device)
+    states = []
+    for gate, drive in zip(*((layer.weights + layer.bias)[x.T] for layer in (model.fx, model.hx)), strict=True):
+        drive = torch.addmm(drive, gate * (h @ model.fh.weights), model.hf.weights)
+        h, cell = lstm(drive, cell) if isinstance(model, recurrent.MLSTM) else (drive.tanh(), cell)
+        states.append(h)
+    return (torch.stack(states, 1) @ model.oh.weights + model.oh.bias).mT
 
 
 class TorchNetwork(torch.nn.Module):
     def __init__(self, model: recurrent.MRNN) -> None:
         super().__init__()
-        self.params = torch.nn.ParameterList(map(tensor, jax.tree.leaves(model)))
+        leaves, self.form = jax.tree.flatten(model)
+        self.params = torch.nn.ParameterList(map(tensor, leaves))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return torch_logits(list(self.params), x)
+        return torch_logits(jax.tree.unflatten(self.form, self.params), x)
 
 
 @functools.partial(jax.jit, static_argnums=3)
@@ -51,32 +55,47 @@ def product_case(symbols: int, hidden: int, length: int, rows: int, count: int) 
     )
     for a, b in zip(jax.tree.leaves(products(model, text, v, 1)), theirs @ unit, strict=True):
         np.testing.assert_allclose(a, b.cpu(), atol=1e-2 * np.abs(a).max())
-    name = f"Gauss-Newton product: mRNN {hidden}, length {length}, batch {rows}"
-    peer = Work(lambda: [(theirs @ unit)[0].cpu() for _ in range(2)], 2)
-    return Case(name, Work(functools.partial(products, model, text, v, count), count), {"curvlinops": peer})
-
-
-def step_case(symbols: int, hidden: int, length: int, rows: int, steps: int) -> Case:
-    def torch_loss(params: list[torch.Tensor], batch: list[torch.Tensor]) -> torch.Tensor:
-        return torch.nn.functional.cross_entropy(torch_logits(params, batch[0]), batch[1])
-
-    text, init = (
-        np.random.default_rng(0).integers(symbols, size=(1000, length + 1)),
-        functools.partial(recurrent.mrnn, sizes=(symbols, hidden, symbols)),
+    name = f"`optim.gauss_newton`: a product, mRNN {hidden}, length {length}, batch {rows}"
+    ours, peer = (
+        functools.partial(products, model, text, v, count),
+        lambda: [(theirs @ unit)[0].cpu() for _ in range(2)],
     )
-    return training_case(
-        f"mRNN step: {hidden} units, length {length}",
-        init,
-        recurrent.loss,
-        torch_loss,
-        (text[:, :-1], text[:, 1:]),
-        rows,
-        steps,
+    needed = 4 * flops(lambda: network(batches[0][0]))  # by the weights and by the states, forwards and backwards
+    return Case(name, Work(ours, count), {"curvlinops": Work(peer, 2)}, needed)
+
+
+def step_case(
+    symbols: int, hidden: int, length: int, rows: int, steps: int, network: str = "mrnn", **options: Any
+) -> Case:
+    def torch_loss(model: Any, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.cross_entropy(torch_logits(model, x), y)
+
+    text = np.random.default_rng(0).integers(symbols, size=(1000, length + 1))
+    init = functools.partial(getattr(recurrent, network), sizes=(symbols, hidden, symbols))
+    name = f"m{network[1:].upper()} {hidden}, length {length}"
+    return training_case(name, init, recurrent.loss, torch_loss, (text[:, :-1], text[:, 1:]), rows, steps, **options)
+
+
+def run_case(symbols: int, hidden: int, length: int, rows: int, count: int) -> Case:
+    return function_case(
+        f"`recurrent.run`: mRNN {hidden}, length {length}, batch {rows}",
+        lambda model, x: recurrent.run(model, x).drives,
+        lambda model, x: torch_logits(model, x).mT,
+        recurrent.mrnn(KEY, (symbols, hidden, symbols)),
+        np.random.default_rng(0).integers(symbols, size=(rows, length)),
+        count=count,
     )
 
 
 def cases() -> Iterator[Case]:
-    yield product_case(50, 256, 100, 64, 15)
+    yield aiming(product_case(50, 256, 100, 64, 15), cpu=3, gpu=30)
     yield product_case(37, 61, 43, 13, 50)
-    yield step_case(50, 256, 100, 64, 5)
-    yield step_case(37, 61, 43, 13, 50)
+    if ON_GPU:
+        yield aiming(product_case(86, 1500, 250, 256, 15), gpu=10)
+    for network in ("mrnn", "mlstm"):
+        yield step_case(50, 256, 100, 64, 4, network)
+        if not ON_GPU:
+            yield step_case(50, 256, 100, 64, 4, network, on_mesh=True)
+        yield step_case(37, 61, 43, 13, 30, network)
+    yield run_case(50, 256, 100, 64, 5)
+    yield run_case(37, 61, 43, 13, 100)

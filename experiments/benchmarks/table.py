@@ -1,46 +1,83 @@
 """The page that the kept timings generate."""
 
 import json
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from experiments.benchmarks import NAMES
+from experiments.benchmarks import TITLES
 
 RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
-HEADER = "| Work | gated_jax | Fastest peer | Ratio |\n| --- | --- | --- | --- |"
+HEADER = "| Work | gated_jax | Peer | Ratio | Target | Compiles in | Memory | Share |\n" + "| --- " * 8 + "|"
 
 _INTRODUCTION = """\
 # Benchmarks
 
-`pip install ".[peers]"`, then `python -m experiments.benchmarks`. With `--keep` it rewrites this page.
+`pip install ".[peers]"`, then `python -m experiments.benchmarks [NAME ...]`. With `--keep` it rewrites this page.
 
 Each case first checks that both sides compute the same thing. The sides then take five turns each in one process, and
-the table has their medians. Our time is that of the public call, `fit` with its logging included, after it has
-compiled. A ratio under 1 is a loss. Times vary by 20-30% from run to run, and ratios by less.
+the table has their medians. Times vary by 20-30% from run to run, and ratios by less.
 
-On a CPU the larger cases are bound by matrix products, which both sides must do, so their ratios stay low. Those take
-91 MFLOP in the first autoencoder step, 4,600 in the largest, 392 in the 784 x 500 update, and 157 in its Gibbs sweep or
-AIS temperature. The large mRNN's step takes 5,500, and its Gauss-Newton product 7,200. A memory network's stories are
-`prepare`d before the timing, and a population's members share their batches.
+| Column | Meaning |
+| --- | --- |
+| Work | The public call. For `fit`, a step of Adam (for PCD, of SGD) with logging on. |
+| Peer | The fastest one: a library where there is one, or else our own PyTorch version, eager on a CPU and replayed as
+a CUDA graph on a GPU. | | Ratio | The peer's time over ours. Under 1 is a loss. | | Target | The ratio that we aim for.
+It is marked *products* where we miss it while at over 70% of the machine's matrix-product rate, which leaves little to
+gain, and **missed** otherwise. | | Compiles in | What the first call takes beyond a later one. | | Memory | The peak of
+the largest compiled program, data included, by the compiler's count. | | Share | The rate of the work's matrix
+products, as a share of that of one large product on the same machine. |
+
+On a CPU, *a mesh of 2* makes [each core a device](training.md#several-devices). A memory network's stories are
+`prepare`d before the timing, and a population's members share their batches. The Boltzmann machine, the dense
+associative memory, Weston's memory network and those gated models that have no recipe are not timed.
 """
+
+_NOTES = {
+    "command": """\
+One run each, in a new process with the compilation cache filled: it reads the file, trains, saves, evaluates and draws
+the report. *Compiles in* is what the run before it took beyond that, with an empty cache, and *Memory* is the process's
+peak. The peer's figure is a lower bound: the time to start Python and import it, plus that many of its timed steps.""",
+    "scaling": """\
+Here the peer is ourselves. Against a bare `scan` of the same step, `fit` logs every 100 steps and keeps a run's folder,
+with a checkpoint at the end. Against a tenth of the size, times are for a unit of work, so 1x is linear growth.""",
+}
 
 
 def line(row: dict[str, Any]) -> str:
     """One row of the table."""
-    ours, theirs, ratio = _duration(row["ours"]), _duration(row["theirs"]), row["theirs"] / row["ours"]
-    return f"| {row['work']} | {ours} | {row['peer']}: {theirs} | **{ratio:.1f}x** |"
+    ratio = row["theirs"] / row["ours"]
+    verdict = "" if ratio >= row["target"] else " *products*" if row["share"] > 0.7 else " **missed**"
+    cells = (
+        row["work"],
+        _duration(row["ours"]),
+        f"{row['peer']}: {_duration(row['theirs'])}",
+        f"**{ratio:.{1 if ratio > 3 else 2}f}x**",
+        f"{row['target']:.3g}x{verdict}" if row["target"] else "",
+        f"{row['compile']:.1f} s",
+        _size(row["bytes"]) + f" (peer {_size(row['their_bytes'])})" * bool(row["their_bytes"]),
+        f"{row['share']:.0%}" if row["share"] else "",
+    )
+    return f"| {' | '.join(cells)} |"
 
 
 def page() -> str:
     """The text of docs/benchmarks.md."""
-    tables: dict[str, list[str]] = defaultdict(list)
-    for path in [path for name in NAMES for path in sorted(RESULTS.glob(f"{name}-*.json"))]:
-        record = json.loads(path.read_text("utf-8"))
-        tables["{hardware}, JAX {jax}".format(**record["environment"])] += map(line, record["timings"])
-    sections = ["\n".join([f"## {machine}\n", HEADER, *lines, ""]) for machine, lines in tables.items()]
-    return "\n".join([_INTRODUCTION, *sections])
+    sections = [_INTRODUCTION]
+    for name, title in TITLES.items():
+        sections.append(f"## {title}\n" + f"\n{_NOTES.get(name)}\n" * (name in _NOTES))
+        for path in sorted(RESULTS.glob(f"{name}-*.json")):
+            record = json.loads(path.read_text("utf-8"))
+            machine = "{hardware}, JAX {jax}".format(**record["environment"])
+            rate = f"a large product runs at {record['product_rate'] / 1e9:,.0f} GFLOP/s"
+            sections.append(
+                "\n".join([f"`{name}` on {machine}, where {rate}.\n", HEADER, *map(line, record["timings"]), ""])
+            )
+    return "\n".join(sections)
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e6:,.{0 if count > 1e7 else 1 if count > 1e6 else 2}f} MB"
 
 
 def _duration(seconds: float) -> str:

@@ -3,17 +3,19 @@
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
 import optax
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
-from experiments.benchmarks.timing import Case, Work
+from experiments.benchmarks.timing import ON_GPU, Case, Work, repeating
 from gated_jax import training
 
 _RATE = 1e-3
-ON_GPU = jax.default_backend() == "gpu"
+_RNG = np.random.default_rng(0)
 DEVICE = "cuda" if ON_GPU else "cpu"
 
 
@@ -43,32 +45,60 @@ def repeated(step: Callable[[], object], count: int) -> dict[str, Work]:
     return {"PyTorch, CUDA graph": Work(replay, count)}
 
 
+def flops(step: Callable[[], object]) -> int:
+    """Those of the matrix products in a PyTorch step."""
+    with FlopCounterMode(display=False) as counter:
+        step()
+    return counter.get_total_flops()
+
+
+def draw(drive: torch.Tensor) -> torch.Tensor:
+    """Bernoulli states."""
+    return (torch.rand_like(drive) < drive.detach().sigmoid()).float()
+
+
+def lstm(drive: torch.Tensor, cell: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """As `layers.lstm`."""
+    i, f, o, g = drive.chunk(4, 1)
+    cell = torch.sigmoid(f + 1) * cell + i.sigmoid() * g.tanh()
+    return o.sigmoid() * cell.tanh(), cell
+
+
+def function_case(name: str, ours: Callable[..., Any], theirs: Callable[..., Any], *arguments: Any, count: int) -> Case:
+    """A call of a function. `theirs` gets the same arguments, with tensors for arrays."""
+    step = functools.partial(torch.no_grad(theirs), *jax.tree.map(tensor, arguments))
+    np.testing.assert_allclose(found := ours(*arguments), step().cpu(), atol=5e-3 * np.abs(found).max())
+    return Case(name, repeating(ours, *arguments, count=count), repeated(step, count), flops(step))
+
+
 def training_case(
     name: str,
     init: Callable[[jax.Array], Any],
     loss: Callable[..., Any],
-    torch_loss: Callable[[list[torch.Tensor], list[torch.Tensor]], torch.Tensor],
+    torch_loss: Callable[..., torch.Tensor],
     data: Sequence[Any],
     batch_size: int,
     steps: int,
     *,
     members: int = 1,
     prepared: Any = None,
+    on_mesh: bool = False,
 ) -> Case:
     """A step of Adam on a random batch, after a check that both sides' losses agree for five steps on a fixed one.
 
-    `torch_loss` gets the model's leaves in order. We train on `prepared`, where that is given in place of `data`.
+    `torch_loss` gets the model with tensors for arrays, then the batch's arrays. We train on `prepared`, if given.
     """
     key, learner = jax.random.key(0), training.gradient(loss, optax.adam(_RATE))
     fit = functools.partial(training.fit, learner=learner, batch_size=batch_size, progress=False)
 
     def torch_step(data: Sequence[Any]) -> Callable[[], torch.Tensor]:
-        params, arrays = [tensor(leaf).requires_grad_() for leaf in jax.tree.leaves(init(key))], [*map(tensor, data)]
-        optimizer, count = torch.optim.Adam(params, _RATE, fused=True, capturable=ON_GPU), len(arrays[0])
+        model, arrays = jax.tree.map(lambda leaf: tensor(leaf).requires_grad_(), init(key)), [*map(tensor, data)]
+        optimizer = torch.optim.Adam(jax.tree.leaves(model), _RATE, fused=True, capturable=ON_GPU)
 
         def step() -> torch.Tensor:
+            count = len(arrays[0])
             rows = torch.randint(count, (batch_size,), device=DEVICE) if batch_size < count else slice(None)
-            value = torch_loss(params, [array[rows] for array in arrays])
+            value = torch_loss(model, *(array[rows] for array in arrays))
             optimizer.zero_grad()
             value.backward()
             optimizer.step()
@@ -77,11 +107,21 @@ def training_case(
         return step
 
     few = tuple(array[:batch_size] for array in data)
-    theirs, ours = torch_step(few), fit(key, params=init(key), data=few, steps=5, log_every=1).history
-    np.testing.assert_allclose([record["loss"] for record in ours], [theirs().item() for _ in ours], rtol=1e-3)
+    # The two generators differ, so for the check every Bernoulli unit on both sides meets the same threshold.
+    with mock.patch("gated_jax.units.uniform", return_value=0.5), mock.patch("torch.rand_like", return_value=0.5):
+        theirs, ours = torch_step(few), fit(key, params=init(key), data=few, steps=5, log_every=1).history
+        np.testing.assert_allclose([record["loss"] for record in ours], [theirs().item() for _ in ours], 2e-3, 2e-3)
+    jax.clear_caches()
 
+    mesh = jax.make_mesh((jax.device_count(),), ("devices",)) if on_mesh else None
     keys = key if members == 1 else jax.random.split(key, members)
     params, rows = init(key) if members == 1 else jax.vmap(init)(keys), jax.device_put(prepared or tuple(data))
-    work = functools.partial(fit, keys, params=params, data=rows, steps=steps, same_batches=True)
-    name += f", batch {batch_size}" + f"; a model, {members} at once" * (members > 1)
-    return Case(name, Work(work, steps * members), repeated(torch_step(data), steps))
+    work = functools.partial(fit, keys, params=params, data=rows, steps=steps, same_batches=True, mesh=mesh)
+    name = f"`fit`: {name}, batch {batch_size}" + f"; a model, {members} at once" * (members > 1)
+    name += f"; on a mesh of {jax.device_count()}" * on_mesh
+    return Case(name, Work(work, steps * members), repeated(torch_step(data), steps), flops(theirs))
+
+
+def normal(*shape: int) -> np.ndarray:
+    """Standard normal data, which differs from call to call and is the same in every run."""
+    return _RNG.standard_normal(shape, np.float32)

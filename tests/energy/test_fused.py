@@ -51,7 +51,6 @@ def test_other_units_are_refused():
         fused.gibbs(KEY, MODEL.replace(visible=units.Spin()), np.ones((1, 3)), sweeps=1)
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="needs a newer Mosaic GPU")
 def test_the_kernel_lowers_for_cuda():
     unchecked = [jax.export.DisabledSafetyCheck.custom_call("mosaic_gpu_v2")]

@@ -1,0 +1,121 @@
+"""A training step of each other gated model that has a recipe."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from experiments.benchmarks.gae import torch_drive, torch_o
+from experiments.benchmarks.timing import Case
+from experiments.benchmarks.torch_peer import draw, normal, training_case
+from gated_jax import gating
+from gated_jax.energy import contrastive
+from gated_jax.gating import H, X, Y
+from gated_jax.relational import clustering, gated_softmax, grbm, motion, pyramid
+
+Tensor = torch.Tensor
+
+ROWS = 2000
+
+
+def contrast(key: Any, model: Any, batch: Any) -> Any:
+    return contrastive.loss(key, model.given(*batch[:-1]), batch[-1], mean_field=True)
+
+
+def torch_contrast(gate: Any, context: Tensor, v: Tensor, visible_bias: Tensor, hidden_bias: Tensor) -> Tensor:
+    """CD-1 with mean-field Gaussian units, given the factors of the context."""
+    of_v, of_h = gate.core.filters(Y), gate.core.filters(H)
+
+    def free_energy(v: Tensor) -> tuple[Tensor, Tensor]:
+        drive = (v @ of_v * context) @ of_h.T + hidden_bias
+        return ((v / 2 - visible_bias) * v).sum() - functional.softplus(drive).sum(), drive
+
+    positive, drive = free_energy(v)
+    with torch.no_grad():
+        negatives = (draw(drive) @ of_h * context) @ of_v.T + visible_bias
+    return (positive - free_energy(negatives)[0]) / len(v)
+
+
+def gated_rbm(width: int, hidden: int, factors: int) -> tuple:
+    def loss(gate: Any, x: Tensor, y: Tensor) -> Tensor:
+        return torch_contrast(gate, x @ gate.core.filters(X), y, *gate.biases[Y:])
+
+    def init(key: Any) -> Any:
+        return grbm.gated_rbm(gating.factored(key, (width, width, hidden), factors=factors))
+
+    return "gated RBM, CD-1", init, contrast, loss, (normal(ROWS, width), normal(ROWS, width))
+
+
+def fcrbm(width: int, hidden: int, factors: int) -> tuple:
+    def loss(model: Any, past: Tensor, style: Tensor, frame: Tensor) -> Tensor:
+        context = style @ model.style_features @ model.gate.core.filters(X)
+        biases = (
+            functional.linear(past.flatten(1) @ core.filters(X) * context, core.filters(Y), bias)
+            for core, bias in zip((model.to_visible, model.to_hidden), model.gate.biases[Y:], strict=True)
+        )
+        return torch_contrast(model.gate, context, frame, *biases)
+
+    init = functools.partial(motion.fcrbm, sizes=(width, hidden), order=3, styles=5, factors=factors)
+    styles = np.eye(5, dtype=np.float32)[np.arange(ROWS) % 5]
+    return "FCRBM of order 3", init, contrast, loss, (normal(ROWS, 3, width), styles, normal(ROWS, width))
+
+
+def softmax(width: int, hidden: int, factors: int) -> tuple:
+    def loss(gate: Any, x: Tensor, label: Tensor) -> Tensor:
+        drives = torch_drive(gate, H, (x @ gate.core.filters(X))[:, None] * gate.core.filters(Y))
+        return functional.cross_entropy(functional.softplus(drives).sum(2) + gate.biases[Y], label)
+
+    init = functools.partial(gated_softmax.init, sizes=(width, 10, hidden), factors=factors)
+    return "gated softmax, 10 classes", init, gated_softmax.loss, loss, (normal(ROWS, width), np.arange(ROWS) % 10)
+
+
+def clusters(width: int, hidden: int, factors: int) -> tuple:
+    def loss(model: Any, x: Tensor) -> Tensor:
+        (sorter,), (centres,), (gate,) = model.sorters, model.centres, model.gates
+        logits = torch.addmm(sorter.bias, x, sorter.weights)
+        tried = logits.topk(3).indices
+        offsets, scales = (
+            x[:, None] - functional.embedding(tried, centres),
+            functional.embedding(tried, gate.core.filters(Y)),
+        )
+        h = functional.softplus(torch_drive(gate, H, offsets @ gate.core.filters(X) * scales))
+        rebuilding = (torch_drive(gate, X, h @ gate.core.filters(H) * scales) - offsets).square().sum(2) / 2
+        costs = rebuilding + offsets.square().sum(2) / 2 - logits.log_softmax(1).gather(1, tried)
+        return ((-rebuilding.detach()).softmax(1) * costs).sum() / len(x)
+
+    init = functools.partial(clustering.init, centres=[0.3 * normal(10, width)], size=hidden, factors=factors)
+    return "gated clustering, 10 clusters", init, clustering.loss, loss, (normal(ROWS, width),)
+
+
+def two_layers(width: int, hidden: int, factors: int) -> tuple:
+    def q(gate: Any, x: Tensor, h: Tensor) -> Tensor:
+        return torch_drive(gate, Y, (x @ gate.core.filters(X)) * (h @ gate.core.filters(H)))
+
+    def loss(model: Any, frames: Tensor) -> Tensor:
+        (low, high), xs = model, list(frames[:, :3].unbind(1))
+        ms = [4 * torch_o(low, *xs[:2]) - 2]
+        for _ in range(3):
+            ms.append(4 * torch_o(low, *xs[-2:]) - 2)
+            xs.append(q(low, xs[-1], (q(high, ms[-1], torch_o(high, *ms[-2:])) + 2) / 4))
+        return functional.mse_loss(torch.stack(xs[3:], 1), frames[:, 3:], reduction="sum") / (6 * len(frames))
+
+    def ours(key: Any, model: Any, batch: Any) -> Any:
+        return pyramid.prediction_loss(key, model, *batch)
+
+    init = functools.partial(pyramid.init, sizes=(width, hidden, hidden), factors=factors)
+    return "pyramid of 2 layers, 3 frames ahead", init, ours, loss, (normal(ROWS, 6, width),)
+
+
+def case(model: Callable[..., tuple], width: int, hidden: int, factors: int, batch_size: int, steps: int) -> Case:
+    name, init, loss, torch_loss, data = model(width, hidden, factors)
+    name += f", {width} inputs, {hidden} hidden, {factors} factors"
+    return training_case(name, init, loss, torch_loss, data, batch_size, steps)
+
+
+def cases() -> Iterator[Case]:
+    for model in (gated_rbm, fcrbm, softmax, clusters, two_layers):
+        yield case(model, 169, 100, 200, 100, 100)
+        yield case(model, 23, 11, 37, 31, 300)
