@@ -2,14 +2,15 @@
 
 Layers are trained greedily, and the same network is then tuned in two ways, apart: by up-down, with 3, 6 and then 10
 sweeps at the top, and by back-propagation with dropout. All three classify by the exact free energy of each label, with
-probabilities passed up. Departures: AdamW with cosine decays, centring, CD-3 on sampled codes in the top layer, batches
-drawn at random, all 60,000 images from the start, and fewer epochs of up-down than the paper's 359 (of 600 steps each).
+probabilities passed up. Greedy training is SGD with momentum 0.9 and weight decay 2e-4, and tuning is AdamW.
+Departures: cosine decays, CD-3 on sampled codes in the top layer, batches drawn at random, all 60,000 images from the
+start, and far fewer epochs of up-down than the paper's 359 (of 600 steps each).
 
-The figures are from one seed. The settings were chosen by training on 50,000 images and checking on the other 10,000,
-as `--validate` does. One other recipe had been scored on the test set before this one.
+The figures are from one seed, with no selection. Trials train on 50,000 images and check on the other 10,000, as
+`--validate` does. Two other recipes, with centred layers under AdamW, had been scored on the test set before this one,
+and did far worse before tuning.
 
-**The published 1.25% is not reached.** This size has half the paper's greedy epochs and 15 of up-down. `--full` is much
-longer, and has not been run.
+**Up-down does not reach the published 1.25%**, in 10 epochs. Back-propagation does. `--full` has not been run.
 """
 
 import dataclasses
@@ -32,11 +33,12 @@ Batch = tuple[jax.Array, jax.Array]
 class Settings:
     seed: int = 0
     layers: tuple[int, ...] = (500, 500, 2000)
-    layer_steps: int = 9_000
-    up_down_steps: int = 9_000
-    backprop_steps: int = 24_000
-    up_down_rate: float = 1e-3
-    backprop_rate: float = 5e-4
+    layer_steps: int = 13_000
+    up_down_steps: int = 6_000
+    backprop_steps: int = 30_000
+    layer_rate: float = 0.1
+    up_down_rate: float = 5e-4
+    backprop_rate: float = 1e-3
     validate: bool = False
 
 
@@ -46,7 +48,7 @@ FULL = Settings(layer_steps=30_000, up_down_steps=120_000, backprop_steps=60_000
 
 def adamw(rate: float, steps: int, *, start: int = 0) -> optax.GradientTransformation:
     schedule = optax.cosine_decay_schedule(rate, steps)
-    return optax.adamw(lambda step: schedule(start + step), weight_decay=0.02)
+    return optax.adamw(lambda step: schedule(start + step), weight_decay=0.02, mask=training.matrices)
 
 
 def fit(key: jax.Array, learner: training.Learner, network: dbn.DBN, train: Batch, steps: int) -> dbn.DBN:
@@ -56,9 +58,10 @@ def fit(key: jax.Array, learner: training.Learner, network: dbn.DBN, train: Batc
 def greedy(key: jax.Array, settings: Settings, train: Batch) -> dbn.DBN:
     init_key, *keys = jax.random.split(key, len(settings.layers) + 1)
     network = dbn.init(init_key, (784, *settings.layers), classes=10, data=train[0])
-    optimizer = adamw(1e-3, settings.layer_steps)
-    lower = contrastive.learner(optimizer, contrastive.cd(1, mean_field=True), centred=True)
-    top = contrastive.learner(optimizer, contrastive.cd(3), centred=True, noise=noise.binarise)
+    rate = optax.warmup_cosine_decay_schedule(0, settings.layer_rate, settings.layer_steps // 10, settings.layer_steps)
+    optimizer = optax.chain(optax.add_decayed_weights(2e-4, training.matrices), optax.sgd(rate, momentum=0.9))
+    lower = contrastive.learner(optimizer, contrastive.cd(1, mean_field=True))
+    top = contrastive.learner(optimizer, contrastive.cd(3), noise=noise.binarise)
     for depth, layer_key in enumerate(keys):
         learner = top if depth == len(keys) - 1 else lower
         network = fit(layer_key, dbn.greedy(depth, learner), network, train, settings.layer_steps)
@@ -75,7 +78,7 @@ def up_down(key: jax.Array, settings: Settings, network: dbn.DBN, train: Batch) 
 
 
 def backprop(key: jax.Array, settings: Settings, network: dbn.DBN, train: Batch) -> dbn.DBN:
-    loss = functools.partial(dbn.discriminative_loss, noise=noise.dropout(0.3))
+    loss = functools.partial(dbn.discriminative_loss, noise=noise.dropout(0.25))
     learner = training.gradient(loss, adamw(settings.backprop_rate, settings.backprop_steps))
     return fit(key, learner, network, train, settings.backprop_steps)
 
