@@ -26,11 +26,11 @@ class Linear(struct.PyTreeNode):
         return x @ self.weights if self.bias is None else x @ self.weights + self.bias
 
 
-def linear(key: Key, inputs: int, outputs: int, *, bias: bool = True) -> Linear:
+def linear(key: Key, inputs: int, outputs: int) -> Linear:
     """A fresh layer, with Glorot's uniform weights."""
     limit = (6 / (inputs + outputs)) ** 0.5
     weights = jax.random.uniform(key, (inputs, outputs), minval=-limit, maxval=limit)
-    return Linear(weights, jnp.zeros(outputs) if bias else None)
+    return Linear(weights, jnp.zeros(outputs))
 
 
 def lstm(drive: Array, cell: Array) -> tuple[Array, Array]:

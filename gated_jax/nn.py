@@ -44,7 +44,7 @@ class RecurrentCell(_Cell):
     """A network from `recurrent.mrnn`, `mlstm` or `rnn`, for `nnx.RNN`. It maps vectors to the output units' drives."""
 
     def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None) -> Tree:
-        return self.model.start(*input_shape[:-1])
+        return self.model.start(input_shape[:-1])
 
     def __call__(self, carry: Tree, inputs: ArrayLike) -> tuple[Tree, Array]:
         return recurrent.step(self.model, carry, inputs)

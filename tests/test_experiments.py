@@ -24,7 +24,8 @@ def test_the_docs_show_the_kept_records():
 @pytest.mark.parametrize("name", NAMES)
 def test_each_experiment_has_a_record_of_its_present_settings(name):
     record = json.loads((records.RESULTS / f"{name}.json").read_text("utf-8"))
-    assert list(record["settings"]) == [field.name for field in dataclasses.fields(records.script(name).Settings)]
+    presets = records.script(name).Settings(), getattr(records.script(name), "FULL", records.script(name).Settings())
+    assert record["settings"] in [json.loads(json.dumps(dataclasses.asdict(each))) for each in presets]
     assert all((records.RESULTS / picture).is_file() for picture in record["pictures"])
 
 

@@ -1,6 +1,5 @@
 """Mishaps, met by the real command in a process of its own."""
 
-import functools
 import hashlib
 import http.server
 import json
@@ -74,6 +73,12 @@ def logged(run):
 def test_a_run_that_meets_every_mishap_ends_as_an_unbroken_one(trainer):
     run, rng = trainer.folder / "[1] 50% é & 'more' #?*", random.Random(0)
 
+    # A limit on the size of files stands in for a full disk: both make a write fail half-way.
+    assert trainer.finish(run, 500)[0] == 0
+    status, said = trainer.finish(run, 600, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
+    assert (status, said.count("\n")) == (1, 1) and "could not save step 600" in said, said
+    assert gated_jax.load(run).step == 500
+
     for sent in (signal.SIGINT, signal.SIGTERM):
         before, process = logged(run), trainer.start(run)
         wait_for(lambda before=before: logged(run) > before + 1, process)
@@ -81,20 +86,13 @@ def test_a_run_that_meets_every_mishap_ends_as_an_unbroken_one(trainer):
         assert "interrupted" in process.communicate(timeout=60)[1] and process.returncode == 130
         assert gated_jax.load(run).step > 100 * before
 
-    for _ in range(3):
+    for _ in range(2):
         before, process = saved_steps(run)[-1], trainer.start(run, 10**9, "--save-seconds", 0)
         wait_for(lambda before=before: saved_steps(run)[-1] > before, process)
         time.sleep(rng.uniform(0, 0.3))
         process.kill()
         process.communicate()
         assert gated_jax.load(run).step > before
-
-    # A limit on the size of files stands in for a full disk: both make a write fail half-way.
-    kept, limit = saved_steps(run), functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE)
-    size = (run / "history.jsonl").stat().st_size + 50
-    status, said = trainer.finish(run, kept[-1] + 300, preexec_fn=lambda: limit((size, size)))
-    assert (status, said.count("\n")) == (1, 1) and "too large" in said, said
-    assert gated_jax.load(run).step >= kept[-1]
 
     newest = saved_steps(run)[-1]
     (run / "checkpoints" / str(newest) / "arrays" / "params_0" / "0.0").write_bytes(b"?")

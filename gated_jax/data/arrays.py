@@ -99,6 +99,8 @@ def checked(array: np.ndarray, name: str, *, missing: bool = False) -> np.ndarra
 def _labels(array: np.ndarray, name: str) -> np.ndarray:
     if not array.ndim:
         raise InputError(f"{name} must have an entry for each row, not a single value")
+    if array.dtype.kind in "OV":
+        raise InputError(f"{name} must hold plain numbers or names, none of them empty, not cells or structs")
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise InputError(f"{name} holds NaN or infinite values, but every row needs a class")
     return array

@@ -90,7 +90,8 @@ def _mat(path: Path, file: io.BufferedIOBase) -> Contents:
         except NotImplementedError as error:
             raise InputError(f"{path} is a MATLAB 7.3 file: save it again with -v7") from error
         except Exception as error:  # SciPy reports damage through many types
-            raise ValueError(f"it is a damaged MATLAB file ({error})") from error
+            objects = "a string, categorical, table or datetime, which must be saved as numbers or a cellstr"
+            raise InputError(f"{path} is a damaged MATLAB file, or holds {objects} ({error})") from error
 
     shapes = {name: shape for name, shape, _ in parsed(matlab.whosmat)}
 

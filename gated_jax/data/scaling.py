@@ -69,6 +69,8 @@ class Scaling:
 
 def as_rows(data: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
     """Flattens each example, once it is known to have this shape, or else to differ only in being flat."""
+    if data.ndim == 3 and (*data.shape[1:], 3) == shape:  # grey images, for a model of coloured ones
+        data = data[..., None].repeat(3, -1)
     given = data.shape[1:]
     if given != shape and (math.prod(given) != math.prod(shape) or min(len(given), len(shape)) > 1):
         raise InputError(f"each row of {name} must have shape {shape}, as in training, not {given}")

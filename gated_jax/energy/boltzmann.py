@@ -138,7 +138,7 @@ def loss(
     """The two-phase rule, for `training.gradient`: `(<E>_clamped - <E>_free) / T`, with the samples held fixed.
 
     Its gradient estimates that of `kl`: for a weight, `(<s_i s_j>_free - <s_i s_j>_clamped) / T`. Nothing is propagated
-    back, though the chapter says so. Its value is not the KL, and only hovers about zero once training has converged.
+    back. Its value is not the KL, and only hovers about zero once training has converged.
 
     Each row gets a clamped chain and a free one. They anneal from a random state through `temperatures`, and are then
     counted for `sweeps` more at the last of them, T, which must be positive.

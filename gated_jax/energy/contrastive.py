@@ -108,7 +108,7 @@ def learner(
         # Between steps the model is an ordinary one, so moving the offsets never changes its distribution.
         noise_key, key = jax.random.split(key)
         (model, v), (carry, offsets) = prepared(noise_key, state.params, batch), state.carry
-        if isinstance(centred, tuple):
+        if isinstance(centred, tuple | list):
             v_offset, h_offset = (
                 jnp.full(size, fixed, float) for size, fixed in zip(model.sizes, centred, strict=True)
             )

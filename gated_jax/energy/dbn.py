@@ -15,7 +15,7 @@ from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Integer, Shaped
 
-from gated_jax._checks import as_floats
+from gated_jax._checks import as_floats, check_counts
 from gated_jax._types import Key, Metrics, Scalar, Tree
 from gated_jax.energy import bipartite, contrastive, rbm
 from gated_jax.energy.rbm import RBM
@@ -30,8 +30,8 @@ __all__ = [
     "features",
     "greedy",
     "init",
-    "label_logits",
     "likelihood_bound",
+    "logits",
     "sample",
     "untied",
     "up_down_loss",
@@ -135,7 +135,7 @@ def up_down_loss(key: Key, network: DBN, batch: Tree, *, sweeps: int = 3) -> tup
     return wake + contrast + sleep, {"wake": wake, "sleep": sleep}
 
 
-def label_logits(network: DBN, x: Shaped[ArrayLike, "... visible"]) -> Float[Array, "... classes"]:
+def logits(network: DBN, x: Shaped[ArrayLike, "... visible"]) -> Float[Array, "... classes"]:
     """Minus the top RBM's exact free energy with each label, up to a constant, with probabilities passed up."""
     return _logits(network, features(network, x))
 
@@ -143,11 +143,11 @@ def label_logits(network: DBN, x: Shaped[ArrayLike, "... visible"]) -> Float[Arr
 @jax.jit
 def classify(network: DBN, x: Shaped[ArrayLike, "... visible"]) -> Integer[Array, "..."]:
     """The label of least free energy."""
-    return label_logits(network, x).argmax(-1)
+    return logits(network, x).argmax(-1)
 
 
 def discriminative_loss(key: Key, network: DBN, batch: Tree, *, noise: Noise = clean) -> tuple[Array, Metrics]:
-    """The cross-entropy of `label_logits`, for fine-tuning by back-propagation. `noise` acts on each layer's input.
+    """The cross-entropy of `logits`, for fine-tuning by back-propagation. `noise` acts on each layer's input.
 
     The network then classifies better, but is no longer a model of its inputs.
     """
@@ -189,7 +189,7 @@ def likelihood_bound(
 
     `log_z` is the top RBM's, from `likelihood`. The result is only as good a bound as that is an estimate.
     """
-    bipartite.check_counts(samples=samples)
+    check_counts(samples=samples)
     rbm.check_data(network.layers[0].visible, x, states=True)
     return _bound(jax.random.split(key, samples), network, as_floats("x", x, network.layers[0].sizes[0])) - log_z
 

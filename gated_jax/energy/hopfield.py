@@ -69,7 +69,7 @@ def store(patterns: Shaped[ArrayLike, "..."], *, rule: str = "hebb", onto: Hopfi
 
     Args:
         patterns: `(patterns, N)`, of -1 and 1.
-        rule: `"hebb"`: `W = X'X` (eq. 10.1), not divided by N, so weights are whole and their sums exact.
+        rule: `"hebb"`: `W = X'X`, not divided by N, so weights are whole and their sums exact.
             `"storkey"` (Storkey 1997): for each x in turn, `w_ij += (x_i x_j - x_i h_ji - h_ij x_j) / N`, where
             `h_ij` is the sum of `w_ik x_k` over the other units k. It holds more patterns.
             `"pseudo-inverse"` (Personnaz et al. 1985): `W = pinv(X) X`, under which every pattern is stable, however
@@ -120,7 +120,7 @@ def _hollow(weights: Array) -> Array:
 
 
 def energy(network: Hopfield, states: Shaped[ArrayLike, "*batch units"]) -> Float[Array, "*batch"]:
-    """`E = -s'Ws/2 + b's`. Eq. 10.3 lacks the half, without which an update can raise it."""
+    """`E = -s'Ws/2 + b's`. Without the half, an update could raise it."""
     return _energy(_checked(network), checked_spins("states", states, network.size))
 
 
@@ -145,7 +145,7 @@ def recall(
 ) -> tuple[Float[Array, "*batch units"], Settling]:
     """Repeats `s_i <- sign((Ws)_i - b_i)` on the units in order, until a sweep changes nothing.
 
-    Eq. 10.2 lacks the threshold and the sign. On a tie, to within rounding, a unit keeps its state and an unknown one
+    On a tie, to within rounding, a unit keeps its state and an unknown one
     becomes 1.
 
     Args:

@@ -33,7 +33,8 @@ class MemN2N(struct.PyTreeNode):
             `A = words[k]` and `C = words[k + 1]`, B is the first and W the last. With layer-wise tying: B, A, C and W.
         ages: The embeddings of a fact's age, `(slots, d)`, that go with each A and C.
         transition: H of layer-wise tying, under which a hop gives `H u + o`.
-        gates: For each gated hop, the weights and bias of `T = sigmoid(W u + b)`. It gives `o T + u (1 - T)`.
+        gates: For each gated hop, the weights and bias of `T = sigmoid(W u + b)`. It gives `o T + u (1 - T)`. With
+        layer-wise tying, `H u` stands for u in both.
     """
 
     words: tuple[Leaf, ...]

@@ -63,11 +63,11 @@ def image_shape(example: tuple[int, ...]) -> tuple[int, int]:
     return (side, side) if side * side == size and side >= 5 else (1, size)
 
 
-def mosaic(images: np.ndarray, *, columns: int, gap: int = 1) -> np.ndarray:
+def mosaic(images: np.ndarray, *, columns: int) -> np.ndarray:
     """Lays `(count, height, width)` images out in rows, with NaN between them."""
     rows = -(-len(images) // columns)
-    padding = (0, rows * columns - len(images)), (0, gap), (0, gap)
+    padding = (0, rows * columns - len(images)), (0, 1), (0, 1)
     _, height, width = np.shape(images)
     zoom = max(24 // max(height, width), 1) if min(height, width) > 1 else 1  # or gaps would look like pixels
     cells = np.pad(np.asarray(images, float).repeat(zoom, 1).repeat(zoom, 2), padding, constant_values=np.nan)
-    return np.block([list(row) for row in np.split(cells, rows)])[:-gap, :-gap]
+    return np.block([list(row) for row in np.split(cells, rows)])[:-1, :-1]

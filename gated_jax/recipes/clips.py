@@ -34,6 +34,9 @@ def read(path: Path) -> Arrays:
         if len({(*motion.parents, round(motion.frame_seconds, 3)) for motion in motions}) > 1:
             raise InputError(f"the files in {path} differ in their skeletons or frame rates")
         return table([motion.poses() for motion in motions], [file.stem.split("_")[0] for file in files])
+    if path.is_dir():  # images are frames, and each subfolder is a clip
+        frames = read_named(path, ("label",))
+        return given({"x": frames["x"], "clip": frames.get("label", "")})
     return given(read_named(path, ("clip", "style")))
 
 

@@ -112,4 +112,4 @@ def _scaled(facts: Json, x: np.ndarray) -> np.ndarray:
 
 @jax.jit
 def _probabilities(network: dbn.DBN, x: jax.Array) -> jax.Array:
-    return jax.nn.softmax(jax.lax.map(functools.partial(dbn.label_logits, network), x, batch_size=100))
+    return jax.nn.softmax(jax.lax.map(functools.partial(dbn.logits, network), x, batch_size=100))

@@ -45,7 +45,7 @@ def plan(settings: GatedClustering, facts: Json, train: Arrays, test: Arrays) ->
     rows, _ = _standardised(facts, train), _standardised(facts, test)  # refused now, not after the work
     means = KMeans(settings.clusters, n_init=3, random_state=settings.seed).fit(np.hstack(thinned(rows, 50_000)))
     centres = np.split(means.cluster_centers_, np.cumsum([each.shape[1] for each in rows])[:-1], 1)
-    init = functools.partial(clustering.init, centres=centres, size=settings.hidden, factors=settings.factors)
+    init = functools.partial(clustering.init, centres=centres, hidden=settings.hidden, factors=settings.factors)
     loss = functools.partial(clustering.loss, noise=noise.gaussian(settings.noise_level))
     return Plan(
         init, training.gradient(loss, adamw(settings.learning_rate, 1500, 0.01)), rows, settings.batch_size, None

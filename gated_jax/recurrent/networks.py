@@ -3,6 +3,7 @@
 An input is a vector, or a symbol's number, which stands for its one-hot vector.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -37,7 +38,7 @@ class Recurrent(struct.PyTreeNode):
         """The next state and h, given the outputs of the layers that read the input."""
         raise NotImplementedError
 
-    def start(self, *batch_shape: int) -> Tree:
+    def start(self, batch_shape: Sequence[int] = ()) -> Tree:
         """The state before a sequence."""
         return jnp.zeros((*batch_shape, self.sizes[1]))
 
@@ -60,7 +61,7 @@ class RNN(Recurrent):
 class MRNN(Recurrent):
     """`f_t = (W_fx x_t) * (W_fh h_{t-1})` and `h_t = tanh(W_hf f_t + W_hx x_t + b)` (Sutskever, Martens, Hinton 2011).
 
-    The input chooses the transition matrix, through a factored gate. The biases of h and f are our addition.
+    The input chooses the transition matrix, through a factored gate. Here f has a bias too.
     """
 
     fx: Linear
@@ -86,8 +87,8 @@ class MLSTM(MRNN):
         h, memory = lstm(hf(fx * fh(h)) + hx, memory)
         return (h, memory), h
 
-    def start(self, *batch_shape: int) -> Tree:
-        return super().start(*batch_shape), super().start(*batch_shape)
+    def start(self, batch_shape: Sequence[int] = ()) -> Tree:
+        return super().start(batch_shape), super().start(batch_shape)
 
 
 def rnn(

@@ -43,7 +43,7 @@ def run(
     """
     steps, (readers, layers) = jnp.swapaxes(x, 0, 1), model.parts()
     drives = tuple(_read(layer, steps) for layer in readers)
-    state = model.start(steps.shape[1]) if state is None else state
+    state = model.start(steps.shape[1:2]) if state is None else state
     state, hiddens = unroll(model.cell, layers, state, drives, None if mask is None else jnp.transpose(mask))
     return Pass(model.oh(hiddens).swapaxes(0, 1), hiddens.swapaxes(0, 1), state)
 
@@ -109,7 +109,7 @@ def truncated(optimizer: optax.GradientTransformation, *, streams: int, length: 
         return cost(drives, (x, y, scored * new), units=model.units), (carry, {})
 
     def init_carry(model: Recurrent) -> Tree:
-        return jnp.zeros((), int), model.start(streams)
+        return jnp.zeros((), int), model.start((streams,))
 
     return gradient(windowed, optimizer, init_carry=init_carry)
 

@@ -39,14 +39,14 @@ class Clustering(struct.PyTreeNode):
     gates: tuple[Gate, ...]
 
 
-def init(key: Key, centres: Sequence[ArrayLike], *, size: int = 4, factors: int = 100) -> Clustering:
-    """A model with `size` units in h, from each standardised modality's `(clusters, features)` first centres."""
+def init(key: Key, centres: Sequence[ArrayLike], *, hidden: int = 4, factors: int = 100) -> Clustering:
+    """A model with `hidden` units in h, from each standardised modality's `(clusters, features)` first centres."""
     firsts, sorters, gates = tuple(jnp.asarray(each, float) for each in centres), [], []
     for each, first in zip(jax.random.split(key, len(firsts)), firsts, strict=True):
         clusters, width = first.shape
         sorters.append(Linear(first.T * _SHARPNESS, -jnp.square(first).sum(1) / 2 * _SHARPNESS))  # the nearest wins
         gate = gating.factored(
-            each, (width, clusters, size), factors=factors, units=(Gaussian(), Softmax(), Softplus())
+            each, (width, clusters, hidden), factors=factors, units=(Gaussian(), Softmax(), Softplus())
         )
         gates.append(gating.with_label_layer(gate, Y))
     return Clustering(tuple(sorters), firsts, tuple(gates))

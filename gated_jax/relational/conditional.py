@@ -27,25 +27,25 @@ def init(key: Key, sizes: tuple[int, int, int], *, factors: int, visible: Units 
     return gating.with_label_layer(gating.factored(key, sizes, factors=factors, units=(visible, Softmax(), ReLU())), Y)
 
 
-def walkback_loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, steps: int = 5, noise: Noise = _NOISE) -> Array:
-    """On `(x, label)`, the mean cost of the clean x at each of `steps` along the chain that starts from it."""
-    check_counts(steps=steps)
+def walkback_loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, sweeps: int = 5, noise: Noise = _NOISE) -> Array:
+    """On `(x, label)`, the mean cost of the clean x after each of `sweeps` along the chain that starts from it."""
+    check_counts(sweeps=sweeps)
     x, label = gate.checked(X, batch[0]), one_hot(batch[1], gate.sizes[Y])
     state, costs = x, []
-    for each in jax.random.split(key, steps):
+    for each in jax.random.split(key, sweeps):
         drive, state = _step(each, gate, jax.lax.stop_gradient(state), label, noise)
         costs.append(gate.units[X].loss(drive, x))
     return jnp.mean(jnp.stack(costs))
 
 
 def sample(
-    key: Key, gate: Gate, label: Integer[ArrayLike, "..."], *, steps: int = 50, noise: Noise = _NOISE
+    key: Key, gate: Gate, label: Integer[ArrayLike, "..."], *, sweeps: int = 50, noise: Noise = _NOISE
 ) -> Float[Array, "... x"]:
-    """For each label, the means of x after `steps` of a chain that starts from zeros. Use the noise of training."""
-    check_counts(steps=steps)
+    """For each label, the means of x after `sweeps` of a chain that starts from zeros. Use the noise of training."""
+    check_counts(sweeps=sweeps)
     labels = one_hot(label, gate.sizes[Y])
     blank = jnp.zeros((*labels.shape[:-1], gate.sizes[X]))
-    keys = jax.random.split(key, steps)
+    keys = jax.random.split(key, sweeps)
     (drive, _), _ = jax.lax.scan(
         lambda last, key: (_step(key, gate, last[1], labels, noise), None), (blank, blank), keys
     )

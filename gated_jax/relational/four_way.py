@@ -32,7 +32,7 @@ def init(key: Key, sizes: tuple[int, int, int, int], *, factors: int) -> Gate:
 def loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, sweeps: int = 1) -> Array:
     """Contrastive divergence in both views, on `(past, frame, label)` with integer labels.
 
-    As in the paper, each chain starts from zeros. The paper updates after each of the two, and we after both.
+    Each chain starts from zeros, and one update follows both.
     """
     states = {PAST: batch[0], FRAME: batch[1], LABEL: one_hot(batch[2], gate.sizes[LABEL])}
     contrasts = []

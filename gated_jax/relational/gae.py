@@ -64,14 +64,14 @@ def supervised_loss(
     batch: Sequence[ArrayLike],
     *,
     target: int = H,
-    input_noise: Noise = clean,
+    noise: Noise = clean,
     factor_noise: Noise = clean,
 ) -> Float[Array, ""]:
     """The mean cost of inferring the layer `target` from all the others. `batch` holds every layer: `(x, y, h)`."""
     if len(batch) != len(gate.sizes) or target not in range(len(batch)):
         raise ValueError(f"`batch` must hold all {len(gate.sizes)} layers, and `target` must be the index of one")
     factors = {
-        layer: _noisy_factors(jax.random.fold_in(key, layer), gate, layer, state, input_noise, factor_noise)
+        layer: _noisy_factors(jax.random.fold_in(key, layer), gate, layer, state, noise, factor_noise)
         for layer, state in enumerate(map(jnp.asarray, batch))
         if layer != target
     }

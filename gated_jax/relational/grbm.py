@@ -66,7 +66,7 @@ class PooledRBM(Gate):
     """A convolutional gated RBM (Taylor et al. 2010), with probabilistic max-pooling (Lee et al. 2009).
 
     In each `pool` x `pool` block of a hidden map, at most one unit is on. x is a batch of images of any size, and y has
-    one flattened image a row. The paper's local tensor is dense, and ours is factored.
+    one flattened image a row. The local tensor is factored.
     """
 
     pool: int = struct.field(pytree_node=False)

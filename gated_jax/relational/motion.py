@@ -98,26 +98,26 @@ def learner(optimizer: optax.GradientTransformation, *, sweeps: int = 1, past_no
     return Learner(inner.init, step)
 
 
-@functools.partial(jax.jit, static_argnames=("frames", "sweeps"))
+@functools.partial(jax.jit, static_argnames=("steps", "sweeps"))
 def predict(
-    model: CRBM | FCRBM, past: Past, frames: int = 1, *, style: ArrayLike | None = None, sweeps: int = 10
-) -> Float[Array, "... {frames} features"]:
+    model: CRBM | FCRBM, past: Past, steps: int = 1, *, style: ArrayLike | None = None, sweeps: int = 10
+) -> Float[Array, "... {steps} features"]:
     """The next frames, each by mean-field sweeps from the one before. `style` may have an axis of frames, or not."""
-    return _continued(None, model, past, frames, style, sweeps)
+    return _continued(None, model, past, steps, style, sweeps)
 
 
-@functools.partial(jax.jit, static_argnames=("frames", "sweeps"))
+@functools.partial(jax.jit, static_argnames=("steps", "sweeps"))
 def generate(
-    key: Key, model: CRBM | FCRBM, past: Past, frames: int, *, style: ArrayLike | None = None, sweeps: int = 30
-) -> Float[Array, "... {frames} features"]:
+    key: Key, model: CRBM | FCRBM, past: Past, steps: int, *, style: ArrayLike | None = None, sweeps: int = 30
+) -> Float[Array, "... {steps} features"]:
     """As `predict`, but the hidden units are sampled in all sweeps but the last."""
-    return _continued(key, model, past, frames, style, sweeps)
+    return _continued(key, model, past, steps, style, sweeps)
 
 
 def _continued(
-    key: Key | None, model: Tree, past: ArrayLike, frames: int, style: ArrayLike | None, sweeps: int
+    key: Key | None, model: Tree, past: ArrayLike, steps: int, style: ArrayLike | None, sweeps: int
 ) -> Array:
-    check_counts(frames=frames, sweeps=sweeps)
+    check_counts(steps=steps, sweeps=sweeps)
     if (style is None) != isinstance(model, CRBM):
         raise ValueError("give a `style` to an FCRBM, and none to a CRBM")
     start = jnp.asarray(past, float)
@@ -136,7 +136,7 @@ def _continued(
         frame = bipartite.reconstruct(machine, jax.lax.fori_loop(1, sweeps, sweep, past[..., -1, :]))
         return jnp.concatenate([past[..., 1:, :], frame[..., None, :]], -2), frame
 
-    return jnp.moveaxis(jax.lax.scan(advance, start, jnp.arange(frames))[1], 0, -2)
+    return jnp.moveaxis(jax.lax.scan(advance, start, jnp.arange(steps))[1], 0, -2)
 
 
 def _stacked(past: ArrayLike, width: int) -> Array:

@@ -28,6 +28,8 @@ _MOST_BLOCK_STEPS, _MOST_BLOCK_BYTES = 25, 2**23
 class Source:
     """The data of one call of `fit`: here, an operand that serves every step."""
 
+    in_blocks = False
+
     def __init__(self, draw: Draw, operand: Tree = None, *, arrays: Tree = None, batch_size: int | None = None) -> None:
         self.draw, self._operand, self._arrays, self._batch_size = draw, operand, arrays, batch_size
 
@@ -42,15 +44,14 @@ class Source:
 
 def source_of(data: Any, batch_size: int | None, key: Key, devices: Devices) -> Source:
     """The source for `fit`'s `data`. `key` is that of each member that draws batches of its own."""
-    holds_arrays = isinstance(data, tuple | Mapping) or hasattr(data, "shape")
     if batch_size is None:
         if callable(data):
             return Source(Generated(data))
-        if holds_arrays or not isinstance(data, Iterable):
+        if isinstance(data, tuple | Mapping | np.ndarray | Array) or not isinstance(data, Iterable):
             raise ValueError("`data` holds arrays, so `fit` needs a `batch_size`")
         return _Streamed(_epochs(data), None)
     check_counts(batch_size=batch_size)
-    if not holds_arrays and isinstance(data, Iterable) and jax.tree_util.all_leaves([data]):
+    if isinstance(data, Iterable) and jax.tree_util.all_leaves([data]) and not hasattr(data, "shape"):
         return _Streamed(_recut(_epochs(data), batch_size), batch_size)
     draw = Rows(row_count("with `batch_size`, `data`", data), batch_size)
     if draw.count > batch_size and any(isinstance(leaf, np.memmap) for leaf in jax.tree.leaves(data)):
@@ -63,6 +64,8 @@ def source_of(data: Any, batch_size: int | None, key: Key, devices: Devices) -> 
 
 class _Mapped(Source):
     """Arrays on disk, which give the batches that they would give in memory."""
+
+    in_blocks = True
 
     def __init__(self, rows: Rows, arrays: Tree, keys: Key) -> None:
         super().__init__(Fetched(rows), arrays=jax.tree.map(np.asarray, arrays), batch_size=rows.batch_size)
@@ -88,6 +91,8 @@ def _drawn_rows(rows: Rows, steps: int, keys: Key, first: Array) -> Array:
 
 class _Streamed(Source):
     """Batches from the host. None is read before the callbacks of the chunks before it have run."""
+
+    in_blocks = True
 
     def __init__(self, batches: Iterator, batch_size: int | None) -> None:
         super().__init__(Draw(), batch_size=batch_size)

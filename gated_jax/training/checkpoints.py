@@ -153,7 +153,8 @@ def _checkpointer() -> Iterator[Any]:
     import orbax.checkpoint as ocp
 
     def is_relevant(record: logging.LogRecord) -> bool:
-        return "Skipping merge of OCDBT" not in record.getMessage()
+        """An error that it logs is raised too."""
+        return not record.exc_info and "Skipping merge of OCDBT" not in record.getMessage()
 
     registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
     this = jax.process_index()

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gated_jax._sharding import ROWS
 from gated_jax._types import Tree, from_host, to_host
+from gated_jax.errors import RunError
 
 MEMBERS = "gated_jax_members"
 
@@ -68,6 +70,17 @@ class Devices:
         size = int(broadcast_one_to_all(np.int32(len(text))))
         arrays, text = broadcast_one_to_all((jax.tree.map(to_host, tree), np.resize(text, size)))
         return self.local(jax.tree.map(from_host, arrays, tree)), json.loads(text.astype(np.uint8).tobytes())
+
+    @contextlib.contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """Passes the leading process's refusal on to the others, which would else wait for it."""
+        try:
+            yield
+        except (RunError, OSError) as error:
+            self.from_leader((), str(error))
+            raise
+        if message := self.from_leader((), "")[1]:
+            raise RunError(message)
 
     def check_alike(self, **given: Any) -> None:
         """Refuses to go on if another process was given something else, as they would then train different models."""

@@ -103,21 +103,23 @@ def fit(
     evaluate_every = log_every if evaluate_every is None else evaluate_every
     if steps < 0 or min(log_every, evaluate_every) < 1:
         raise ValueError("`steps` cannot be negative, and `log_every` and `evaluate_every` must be at least 1")
-    stepper = Stepper(key, learner, same_batches=same_batches, mixed_precision=mixed_precision, mesh=mesh)
-    devices = stepper.devices
-    source = source_of(data, batch_size, stepper.batch_key, devices)
-    if devices.several_processes:
-        plan = [steps, log_every, evaluate_every]
-        devices.check_alike(key=stepper.identity(), data=source.identity(), params=checksum(params), steps=plan)
-    position = Position(0, stepper.init(params), jnp.ones(stepper.key.shape, bool))
-    history: list[Record] = []
-
     with contextlib.ExitStack() as stack:
+        if mesh is not None:
+            stack.enter_context(jax.set_mesh(None))  # a caller's own mesh would claim the arrays between chunks
+        stepper = Stepper(key, learner, same_batches=same_batches, mixed_precision=mixed_precision, mesh=mesh)
+        devices = stepper.devices
+        source = source_of(data, batch_size, stepper.batch_key, devices)
+        if devices.several_processes:
+            plan = [steps, log_every, evaluate_every]
+            devices.check_alike(key=stepper.identity(), data=source.identity(), params=checksum(params), steps=plan)
+        position = Position(0, stepper.init(params), jnp.ones(stepper.key.shape, bool))
+        history: list[Record] = []
         journal = None
-        if directory is not None and devices.leads:
-            stack.enter_context(locked(Path(directory)))
-            journal = Journal(Path(directory), spec or {}, stepper.identity() | source.identity(), save_seconds)
-            position, history = journal.resume(position, steps)
+        with devices.failing_together():
+            if directory is not None and devices.leads:
+                stack.enter_context(locked(Path(directory)))
+                journal = Journal(Path(directory), spec or {}, stepper.identity() | source.identity(), save_seconds)
+                position, history = journal.resume(position, steps)
         arrays, (first, history) = devices.from_leader(position[1:], [position.step, history])
         position = Position(first, *arrays)
         show = stack.enter_context(progress_bar(first, steps, show=progress and devices.leads))

@@ -25,6 +25,7 @@ Totals = dict[str, Array]
 
 _DRAWN_AT_ONCE = 50  # keys and batches: drawing those of one step costs as much as a small model's step
 
+_PROGRAMS_KEPT = 32  # each holds hundreds of memory maps, and a process that runs out of those crashes
 _SMALL_MATRIX, _SMALL_BATCH, _FEW_FRAMES = 2**17, 2**12, 8
 
 
@@ -45,6 +46,7 @@ class _Program(NamedTuple):
     draw: Draw
     length: int | None
     mixed_precision: bool
+    library_work: str | None
 
 
 class Stepper:
@@ -59,7 +61,7 @@ class Stepper:
         self._same_batches = same_batches and self.key.ndim == 1
         self.batch_key = self.key[0] if self._same_batches else self.key
         self.devices = Devices.of(mesh, population=self.key.ndim > 0)
-        self._compiled: Callable | None = None
+        self._program: _Program | None = None
         if self.key.ndim > 1:
             raise ValueError(f"`key` must be one key or a vector of keys, not an array of shape {self.key.shape}")
         for name, value in self.values.items():
@@ -78,32 +80,33 @@ class Stepper:
         """The state before the first step."""
         if self.key.ndim and any(np.shape(leaf)[:1] != self.key.shape for leaf in jax.tree.leaves(params)):
             raise ValueError(f"{len(self.key)} keys need `params` for {len(self.key)} members: use jax.vmap(init)")
-        return _init(self._make, *self.devices.local((self.key, self.values, params)))
+        return _compiled_init(self._make)(*self.devices.local((self.key, self.values, params)))
 
     def advance(self, state: State, source: Source, start: int, stop: int) -> tuple[int, State, list[Totals]]:
         """Takes the steps up to `stop` that there are batches for: the step reached, the state, each call's totals."""
         common_key, totals = self.batch_key if self._same_batches else None, []
         for first, last, operand in source.spans(start, stop):
+            if self._program is None:
+                work = _library_work(source.draw, state.params, operand)
+                self._program = _Program(self._make, source.draw, None, self._mixed_precision, work)
             # On a CPU one program runs any number of steps, so a resumed run rounds as an unbroken one does. Elsewhere
-            # a loop of unknown length waits for the host at every step, so each length gets a program of its own.
-            length = None if jax.default_backend() == "cpu" else last - first
-            self._compiled = self._compiled or _compiled(_library_work(source.draw, state.params, operand))
+            # a loop of unknown length waits for the host at every step, so the few lengths of a chunk get one each.
+            length = None if jax.default_backend() == "cpu" or source.in_blocks else last - first
             arrays = self.devices.everywhere((self.key, common_key, self.values, state, operand))
             with self.devices.active():
-                program = _Program(self._make, source.draw, length, self._mixed_precision)
-                state, total = self._compiled(program, first, last, *arrays)
+                state, total = _compiled(self._program._replace(length=length))(first, last, *arrays)
             jax.block_until_ready(totals[-1:])  # so that the host reads one block ahead, and no further
             start = last
             totals.append(total)
         return start, *self.devices.local((state, totals))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _init(make: Callable[..., Learner], key: Key, values: Tree, params: Tree) -> State:
+@functools.lru_cache(_PROGRAMS_KEPT)
+def _compiled_init(make: Callable[..., Learner]) -> Callable[[Key, Tree, Tree], State]:
     def member(values: Tree, params: Tree) -> State:
         return _strongly_typed(make(**values).init(_strongly_typed(params)))
 
-    return _each_member(member, key)(values, params)
+    return jax.jit(lambda key, values, params: _each_member(member, key)(values, params))
 
 
 def _advance(
@@ -116,7 +119,7 @@ def _advance(
     state: State,
     operand: Tree,
 ) -> tuple[State, Totals]:
-    make, draw, length, mixed_precision = program
+    make, draw, length, mixed_precision, _ = program
 
     def one(key: Key, values: Tree, state: State) -> tuple[State, Totals]:
         def randomness(index: Array) -> tuple[Key, Tree]:
@@ -175,10 +178,11 @@ def _some_batch(draw: Draw, operand: Tree) -> Tree:
     return draw.batch(draw.ticket(jax.random.key(0), 0, operand), operand)
 
 
-@functools.cache
-def _compiled(library_work: str | None) -> Callable:
-    options = {"xla_cpu_experimental_ynn_fusion_type": f"LIBRARY_FUSION_TYPE_{library_work}"} if library_work else None
-    return jax.jit(_advance, static_argnums=0, compiler_options=options)
+@functools.lru_cache(_PROGRAMS_KEPT)
+def _compiled(program: _Program) -> Callable:
+    work = program.library_work
+    options = {"xla_cpu_experimental_ynn_fusion_type": f"LIBRARY_FUSION_TYPE_{work}"} if work else None
+    return jax.jit(lambda *arguments: _advance(program, *arguments), compiler_options=options)
 
 
 @jax.jit

@@ -7,6 +7,7 @@ from scipy import io, sparse
 
 from gated_jax import _memory, data
 from gated_jax.errors import InputError
+from gated_jax.recipes import clips
 
 X = np.array([[5.0, -1, 300], [0, 7, 2]])
 GREY = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
@@ -121,3 +122,23 @@ def test_what_would_not_fit_in_memory_is_refused(tmp_path, monkeypatch, name, wr
     monkeypatch.setattr(_memory, "machine_bytes", lambda: 100_000)
     with pytest.raises(InputError, match="of memory"):
         read(tmp_path / name)
+
+
+def test_cells_of_numbers_are_no_labels(tmp_path):
+    io.savemat(tmp_path / "a.mat", {"x": X, "label": np.array([[1], [2]], object)})
+    with pytest.raises(InputError, match="not cells"):
+        data.read_arrays(tmp_path / "a.mat", ["x"], labels=["label"])
+
+
+def test_images_are_the_frames_of_a_clip_for_each_folder(tmp_path):
+    for index, name in enumerate(["a/1.png", "a/2.png", "b/1.png"]):
+        save(tmp_path / name, GREY + index)
+    for folder, numbers in ((tmp_path, [0, 0, 1]), (tmp_path / "a", [0, 0])):
+        found = clips.read(folder)
+        assert found["clip"].tolist() == numbers
+        assert found["x"].tolist() == [(GREY + i).tolist() for i in range(len(numbers))]
+
+
+def test_a_model_of_coloured_images_takes_grey_ones(rng):
+    scaling = data.Scaling.fit(rng.random((9, 3, 4, 3)))
+    assert scaling.apply(GREY[None], "x").tolist() == scaling.apply(np.dstack([GREY] * 3)[None], "x").tolist()

@@ -90,7 +90,7 @@ def test_the_up_down_gradient_is_the_delta_rule_and_contrastive_divergence():
 
 def test_labels_are_ranked_by_the_top_free_energy():
     expected = special.log_softmax(exact_logits(code_of(UNTIED, X)), -1)
-    assert_close(special.log_softmax(np.asarray(jax.jit(dbn.label_logits)(UNTIED, X)), -1), expected)
+    assert_close(special.log_softmax(np.asarray(jax.jit(dbn.logits)(UNTIED, X)), -1), expected)
     assert_close(dbn.classify(UNTIED, X), expected.argmax(-1))
     loss = jax.jit(dbn.discriminative_loss)
     error = 100 * (expected.argmax(-1) != LABELS).mean()

@@ -90,3 +90,13 @@ def test_memory_does_not_grow_with_the_batch():
     assert (
         jax.jit(learner.step).lower(KEY, state, batch).compile().memory_analysis().temp_size_in_bytes < one_layer / 20
     )
+
+
+def test_a_distance_of_ones_own_takes_the_squared_ones_place():
+    def tripled(new, old):
+        return 3 * optim.squared_distance(new, old)
+
+    forms = {"structural": 0.5, "distance": tripled}, {"structural": 1.5}, {"structural": 0.5}
+    own, same, other = (one_step(optim.hessian_free(network, cross_entropy, **f), PARAMS, BATCH)[0] for f in forms)
+    assert_close(own.optimizer.direction, same.optimizer.direction)
+    assert not np.allclose(*(ravel_pytree(state.optimizer.direction)[0] for state in (own, other)), atol=1e-3)

@@ -23,15 +23,16 @@ def test_walkback_scores_each_step_against_the_clean_input():
         drive = dense_drive(gate, [None, np.eye(3)[label], h], 0)
         return (np.logaddexp(0, drive) - drive * x).sum(1).mean()
 
-    assert_close(conditional.walkback_loss(KEY, gate, (x, label), steps=1, noise=lambda key, x: 1 - x), cost(1 - x))
+    assert_close(conditional.walkback_loss(KEY, gate, (x, label), sweeps=1, noise=lambda key, x: 1 - x), cost(1 - x))
     assert_close(
-        conditional.walkback_loss(KEY, gate, (x, label), steps=3, noise=lambda key, x: 0 * x + 1), cost(np.ones((6, 5)))
+        conditional.walkback_loss(KEY, gate, (x, label), sweeps=3, noise=lambda key, x: 0 * x + 1),
+        cost(np.ones((6, 5))),
     )
 
 
 def test_the_chain_draws_both_patterns_of_the_asked_class_and_no_other(rng):
     patterns, which = np.eye(4, dtype=np.float32).repeat(6, 1), rng.integers(4, size=1000)
-    learner = training.gradient(functools.partial(conditional.walkback_loss, steps=2), optax.adam(0.02))
+    learner = training.gradient(functools.partial(conditional.walkback_loss, sweeps=2), optax.adam(0.02))
     gate = training.fit(
         KEY,
         learner,
@@ -63,11 +64,15 @@ def test_the_synchrony_autoencoder_and_its_contraction():
     assert_close((gating.o(gate, x, y), gae.reconstruct(gate, x, y)), (h, wy @ (h * (x @ wx)) + by))
     jacobians = jax.jacobian(gating.o, (1, 2))(gate, x, y)
     assert_close(synchrony.contraction(gate, x, y), sum((each**2).sum() for each in jacobians))
+    penalty = synchrony.loss(KEY, gate, (x, y), contractive=3.0) - gae.loss(KEY, gate, (x, y))
+    assert_close(penalty, 3 * synchrony.contraction(gate, x, y))
 
 
 def test_clustering_follows_its_equations_with_a_modality_missing():
     model, x = (
-        jax.device_get(randomised(lambda: clustering.init(KEY, (np.ones((3, 5)), np.ones((3, 4))), size=2, factors=6))),
+        jax.device_get(
+            randomised(lambda: clustering.init(KEY, (np.ones((3, 5)), np.ones((3, 4))), hidden=2, factors=6))
+        ),
         normal(0, 7, 5),
     )
     chances = softmax(x @ model.sorters[0].weights + model.sorters[0].bias, 1)

@@ -49,7 +49,7 @@ def test_binary_layers_cost_their_cross_entropy():
 def test_supervised_towards_each_layer_with_noise_on_the_others(target, cost):
     batch = X, Y, sigmoid(H)
     expected = cost(dense_drive(GATE, [state + 1 for state in batch], target), batch[target])
-    found = loss(batch=batch, function=gae.supervised_loss, target=target, input_noise=lambda key, state: state + 1)
+    found = loss(batch=batch, function=gae.supervised_loss, target=target, noise=lambda key, state: state + 1)
     assert_close(found, expected)
 
 

@@ -1,10 +1,15 @@
+import functools
+import gc
+
 import grain
 import jax
+import jax.extend
 import numpy as np
 import pytest
 
 from gated_jax import data, training
 from gated_jax.training import checksum as checksums
+from gated_jax.training import stepping
 from tests.helpers import assert_close, assert_same, normal
 from tests.training.toy import BATCHES, DATA, KEYS, LEARNER, POPULATION, fit
 
@@ -48,12 +53,14 @@ def test_an_array_far_larger_than_memory_is_never_read_whole(tmp_path):
     assert fit(x, learner=seen, batch_size=8).history[-1]["loss"] == 240
 
 
-def test_regrouped_rows_keep_their_order_and_compile_once(tmp_path):
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_regrouped_rows_keep_their_order_and_compile_once(tmp_path, monkeypatch, backend):
     def uneven():
         for _ in range(4):
             yield from BATCHES
 
     learner, shapes = counting()
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
     for steps in (4, 11):
         result = fit(uneven(), learner=learner, batch_size=7, steps=steps, directory=tmp_path)
     even = [tuple(array[np.arange(7 * i, 7 * i + 7) % 20] for array in DATA) for i in range(11)]
@@ -92,3 +99,13 @@ def test_batches_on_the_device_and_from_grain_train_alike():
     rows = grain.MapDataset.source(list(zip(*DATA, strict=True))).batch(8)
     assert_same(fit(rows.to_iter_dataset()).params, fit(BATCHES).params)
     assert_same(fit(jax.device_put(BATCHES)).params, fit(BATCHES).params)
+
+
+def test_the_programs_of_old_learners_are_let_go(monkeypatch):
+    monkeypatch.setattr(stepping, "_compiled", functools.lru_cache(1)(stepping._compiled.__wrapped__))
+    counts = []
+    for _ in range(4):
+        fit(learner=counting()[0], steps=1)
+        gc.collect()
+        counts.append(len(jax.extend.backend.get_backend().live_executables()))
+    assert counts[3] - counts[1] <= 2  # each learner's tiny `init` is kept for longer

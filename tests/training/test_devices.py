@@ -34,13 +34,11 @@ def run(folder, *argument_lists):
 @pytest.mark.slow
 def test_eight_devices_then_two_processes_then_one_device_make_one_run(tmp_path, on_one_device):
     (found,) = run(tmp_path, (8, 3))
-    assert found.pop("shard") == 2
     assert_close(found, on_one_device[3])
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     for found in run(tmp_path, (2, 6, port, 0), (2, 6, port, 1)):
-        assert found.pop("shard") == 4
         assert_close(found, on_one_device[6])
     assert gated_jax.load(tmp_path / "chains").step == 6
     assert_close(on_mesh.results(tmp_path, 9), on_one_device[9])
