@@ -33,5 +33,5 @@ def to_host(leaf: Any) -> np.ndarray:
 def from_host(array: np.ndarray, like: Any) -> Array:
     """The inverse of `to_host`, for a leaf of the type of `like`."""
     if is_key(like):
-        return jax.random.wrap_key_data(array, impl=jax.random.key_impl(like))
+        return jax.random.wrap_key_data(jax.numpy.asarray(array), impl=jax.random.key_impl(like))
     return jax.numpy.asarray(array, jax.typeof(like).dtype)

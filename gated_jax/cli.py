@@ -49,11 +49,13 @@ class Predict(_OnRun):
     """Where to write the outputs."""
 
     def execute(self) -> None:
+        from gated_jax.data.formats import check_columns
         from gated_jax.recipes.outputs import write_predictions
 
         if self.out.exists() and self.data.exists() and self.out.samefile(self.data):
             raise InputError(f"--out would overwrite the input {self.data}")
         run = gated_jax.load(self.run)
+        check_columns(self.data, run.columns)
         outputs = run.predict(**run.predictor().read_inputs(self.data))
         _say(f"wrote {write_predictions(self.out, outputs)} to {self.out}")
 

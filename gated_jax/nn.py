@@ -39,12 +39,20 @@ class _Cell(_Layer, nnx.RNNCellBase):
     def num_feature_axes(self) -> int:
         return 1
 
+    def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None, carry_init: Any = None) -> Tree:
+        if carry_init is not None:
+            raise ValueError("this cell has a first state of its own: give `nnx.RNN` an `initial_carry` instead")
+        return self._start(input_shape[:-1])
+
+    def _start(self, batch_shape: tuple[int, ...]) -> Tree:
+        raise NotImplementedError
+
 
 class RecurrentCell(_Cell):
     """A network from `recurrent.mrnn`, `mlstm` or `rnn`, for `nnx.RNN`. It maps vectors to the output units' drives."""
 
-    def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None) -> Tree:
-        return self.model.start(input_shape[:-1])
+    def _start(self, batch_shape: tuple[int, ...]) -> Tree:
+        return self.model.start(batch_shape)
 
     def __call__(self, carry: Tree, inputs: ArrayLike) -> tuple[Tree, Array]:
         return recurrent.step(self.model, carry, inputs)
@@ -53,8 +61,8 @@ class RecurrentCell(_Cell):
 class NTMCell(_Cell):
     """A machine from `ntm.init`, for `nnx.RNN`. It maps vectors to logits, and carries an `ntm.State`."""
 
-    def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None) -> Tree:
-        return ntm.start(self.model, input_shape[:-1])
+    def _start(self, batch_shape: tuple[int, ...]) -> Tree:
+        return ntm.start(self.model, batch_shape)
 
     def __call__(self, carry: Tree, inputs: ArrayLike) -> tuple[Tree, Array]:
         return ntm.step(self.model, carry, inputs)

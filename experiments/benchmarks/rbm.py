@@ -20,8 +20,8 @@ from gated_jax.energy import contrastive, dbn, fused, likelihood, rbm
 KEY = jax.random.key(0)
 
 
-def random_model(sizes: tuple[int, int]) -> rbm.RBM:
-    return rbm.init(KEY, sizes, scale=1 / np.sqrt(sizes[0])).replace(visible_bias=jnp.full(sizes[0], -1.0))
+def random_model(sizes: tuple[int, int], gain: float = 1) -> rbm.RBM:
+    return rbm.init(KEY, sizes, scale=gain / np.sqrt(sizes[0])).replace(visible_bias=jnp.full(sizes[0], -1.0))
 
 
 def product(sizes: tuple[int, int], rows: int) -> int:
@@ -40,11 +40,14 @@ def scikit_model(model: rbm.RBM, batch_size: int = 100) -> BernoulliRBM:
 
 
 def update(sizes: tuple[int, int], batch_size: int, steps: int) -> Case:
-    model, data = rbm.init(KEY, sizes), random_rows(steps * batch_size, sizes[0])
+    rng = np.random.default_rng(0)
+    model, data = rbm.init(KEY, sizes), random_rows(3, sizes[0])[rng.integers(3, size=steps * batch_size)]
     learner = contrastive.learner(optax.sgd(0.05), contrastive.pcd(1, chains=batch_size))
     ours = functools.partial(training.fit, KEY, learner, model, jnp.asarray(data), steps=steps, batch_size=batch_size)
     theirs = functools.partial(scikit_model(model, batch_size).fit, data)
-    np.testing.assert_allclose(rbm.reconstruct(ours().params, data).mean(), theirs().gibbs(data).mean(), atol=0.02)
+    rebuilt = rbm.gibbs(KEY, ours().params, data[:500], sweeps=1), theirs().gibbs(data[:500])
+    wrong = [np.mean(each != data[:500]) for each in rebuilt]  # biases alone would get a fifth wrong
+    np.testing.assert_array_less(wrong, 0.1)
     name = f"`fit`: RBM {sizes[0]} x {sizes[1]}, PCD-1, batch {batch_size}"
     return Case(
         name,
@@ -54,8 +57,14 @@ def update(sizes: tuple[int, int], batch_size: int, steps: int) -> Case:
     )
 
 
+def check_same_means(ours: Any, theirs: Any) -> None:
+    """Each unit's mean over the chains, to within its sampling error. The weights spread those from 0 to 1."""
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    np.testing.assert_array_less(np.std(ours.mean(0) - theirs.mean(0)), 0.9 / np.sqrt(len(ours)))
+
+
 def gibbs(sizes: tuple[int, int], chains: int, sweeps: int, sampler: Callable[..., Any] = rbm.gibbs) -> Case:
-    model, start = random_model(sizes), random_rows(chains, sizes[0])
+    model, start = random_model(sizes, 3), random_rows(chains, sizes[0])
     ours = functools.partial(sampler, KEY, model, jnp.asarray(start), sweeps=sweeps)
     w, b, c, v = map(tensor, (model.weights, model.visible_bias, model.hidden_bias, start))
 
@@ -64,14 +73,14 @@ def gibbs(sizes: tuple[int, int], chains: int, sweeps: int, sampler: Callable[..
 
     peers = repeated(torch_sweep, sweeps)
     next(iter(peers.values())).call()
-    np.testing.assert_allclose(ours().mean(), v.mean().item(), atol=4 / np.sqrt(start.size))
+    check_same_means(ours(), v.cpu())
     if not ON_GPU:
         peer = scikit_model(model)
 
         def scikit_sweeps() -> np.ndarray:  # `gibbs` returns booleans, which the next call would widen to float64
             return functools.reduce(lambda v, _: peer.gibbs(v).astype(np.float32), range(sweeps), start)
 
-        np.testing.assert_allclose(ours().mean(), scikit_sweeps().mean(), atol=4 / np.sqrt(start.size))
+        check_same_means(ours(), scikit_sweeps())
         peers["scikit-learn"] = Work(scikit_sweeps, sweeps)
     name = f"`{'rbm' if sampler is rbm.gibbs else 'fused'}.gibbs`: a sweep, {sizes[0]} x {sizes[1]}, {chains} chains"
     return Case(name, Work(ours, sweeps), peers, 2 * product(sizes, chains))

@@ -9,6 +9,7 @@ import numpy as np
 import optax
 import torch
 from curvlinops import GGNLinearOperator
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming
 from experiments.benchmarks.torch_peer import flops, function_case, lstm, tensor, training_case
@@ -45,7 +46,7 @@ def products(model: recurrent.MRNN, text: jax.Array, v: recurrent.MRNN, count: i
     return jax.lax.fori_loop(0, count, lambda _, v: product(optax.tree.scale(1 / optax.tree.norm(v), v)), v)
 
 
-def product_case(symbols: int, hidden: int, length: int, rows: int, count: int) -> Case:
+def product_case(symbols: int, hidden: int, length: int, rows: int, count: int, *, on_mesh: bool = False) -> Case:
     text = np.random.default_rng(0).integers(symbols, size=(rows, length + 1))
     model, v = (recurrent.mrnn(key, (symbols, hidden, symbols)) for key in jax.random.split(KEY))
     network, unit = TorchNetwork(model), [*map(tensor, jax.tree.leaves(optax.tree.scale(1 / optax.tree.norm(v), v)))]
@@ -53,9 +54,12 @@ def product_case(symbols: int, hidden: int, length: int, rows: int, count: int) 
     theirs = GGNLinearOperator(
         network, torch.nn.CrossEntropyLoss(), list(network.parameters()), batches, check_deterministic=False
     )
+    if on_mesh:
+        text = jax.device_put(text, NamedSharding(Mesh(jax.devices(), "rows"), PartitionSpec("rows")))
     for a, b in zip(jax.tree.leaves(products(model, text, v, 1)), theirs @ unit, strict=True):
         np.testing.assert_allclose(a, b.cpu(), atol=1e-2 * np.abs(a).max())
     name = f"`optim.gauss_newton`: a product, mRNN {hidden}, length {length}, batch {rows}"
+    name += f"; on a mesh of {jax.device_count()}" * on_mesh
     ours, peer = (
         functools.partial(products, model, text, v, count),
         lambda: [(theirs @ unit)[0].cpu() for _ in range(2)],
@@ -92,6 +96,8 @@ def cases() -> Iterator[Case]:
     yield product_case(37, 61, 43, 13, 50)
     if ON_GPU:
         yield aiming(product_case(86, 1500, 250, 256, 15), gpu=10)
+    else:
+        yield aiming(product_case(50, 256, 100, 64, 15, on_mesh=True), cpu=3)
     for network in ("mrnn", "mlstm"):
         yield step_case(50, 256, 100, 64, 4, network)
         if not ON_GPU:

@@ -86,7 +86,7 @@ def clusters(width: int, hidden: int, factors: int) -> tuple:
         costs = rebuilding + offsets.square().sum(2) / 2 - logits.log_softmax(1).gather(1, tried)
         return ((-rebuilding.detach()).softmax(1) * costs).sum() / len(x)
 
-    init = functools.partial(clustering.init, centres=[0.3 * normal(10, width)], size=hidden, factors=factors)
+    init = functools.partial(clustering.init, centres=[0.3 * normal(10, width)], hidden=hidden, factors=factors)
     return "gated clustering, 10 clusters", init, clustering.loss, loss, (normal(ROWS, width),)
 
 

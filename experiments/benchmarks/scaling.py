@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import optax
 
-from experiments.benchmarks.timing import Case, Work, repeating
+from experiments.benchmarks.timing import ON_GPU, Case, Work, repeating
 from experiments.benchmarks.torch_peer import normal
 from gated_jax import gating, recurrent, training, units
 from gated_jax.energy import rbm
@@ -20,6 +20,7 @@ from gated_jax.relational import gae
 KEY = jax.random.key(0)
 LEARNER = training.gradient(gae.loss, optax.adam(1e-3))
 USUAL, SMALL = ((169, 169, 100), 200, 100), ((23, 17, 11), 37, 31)
+AS_IN_FIT = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
 WITHIN_A_TENTH = 1 / 1.1
 
 
@@ -30,14 +31,16 @@ def problem(sizes: tuple[int, ...], factors: int, rows: int = 10_000) -> tuple[A
 def overhead(sizes: tuple[int, ...], factors: int, batch_size: int, steps: int) -> Case:
     gate, pairs = jax.device_put(problem(sizes, factors))
 
-    @functools.partial(jax.jit, static_argnums=2)
+    @functools.partial(jax.jit, static_argnums=2, compiler_options=None if ON_GPU else AS_IN_FIT)
     def bare(state: training.State, pairs: Any, steps: int) -> Any:
-        def step(state: training.State, index: jax.Array) -> Any:
+        def draw(index: jax.Array) -> Any:
             batch_key, key = jax.random.split(jax.random.fold_in(KEY, index))
-            rows = jax.random.randint(batch_key, (batch_size,), 0, len(pairs[0]))
-            return LEARNER.step(key, state, [array[rows] for array in pairs])[0], None
+            return key, jax.random.randint(batch_key, (batch_size,), 0, len(pairs[0]))
 
-        return jax.lax.scan(step, state, np.arange(steps))[0].params
+        def step(state: training.State, drawn: Any) -> Any:
+            return LEARNER.step(drawn[0], state, [array[drawn[1]] for array in pairs])[0], None
+
+        return jax.lax.scan(step, state, jax.vmap(draw)(jax.numpy.arange(steps)))[0].params
 
     def ours(steps: int) -> Any:
         with tempfile.TemporaryDirectory() as run:
@@ -72,7 +75,8 @@ def growth(name: str, work: Callable[[int], Work], usual: int) -> Case:
 
 
 def with_rows(rows: int) -> Work:
-    return fitting(*jax.device_put(problem(*USUAL[:2], rows)), 100, 300)
+    gate, pairs = jax.device_put(problem(*USUAL[:2], rows))
+    return fitting(gate, pairs, 100, 300)
 
 
 def with_members(count: int) -> Work:

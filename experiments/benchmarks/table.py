@@ -18,15 +18,14 @@ _INTRODUCTION = """\
 Each case first checks that both sides compute the same thing. The sides then take five turns each in one process, and
 the table has their medians. Times vary by 20-30% from run to run, and ratios by less.
 
-| Column | Meaning |
-| --- | --- |
-| Work | The public call. For `fit`, a step of Adam (for PCD, of SGD) with logging on. |
-| Peer | The fastest one: a library where there is one, or else our own PyTorch version, eager on a CPU and replayed as
-a CUDA graph on a GPU. | | Ratio | The peer's time over ours. Under 1 is a loss. | | Target | The ratio that we aim for.
-It is marked *products* where we miss it while at over 70% of the machine's matrix-product rate, which leaves little to
-gain, and **missed** otherwise. | | Compiles in | What the first call takes beyond a later one. | | Memory | The peak of
-the largest compiled program, data included, by the compiler's count. | | Share | The rate of the work's matrix
-products, as a share of that of one large product on the same machine. |
+*Work* is the public call; for `fit`, a step of Adam (for PCD, of SGD) with logging on. The *peer* is the fastest
+library or, where there is none, our own PyTorch version: eager on a CPU, and replayed as a CUDA graph on a GPU. The
+*ratio* is its time over ours, so under 1 is a loss.
+
+*Share* is the rate of the work's matrix products, as a share of that of one large product on the same machine. A
+*target* that we miss is marked *products* where that share is over 70%, which leaves little to gain, and **missed**
+otherwise. *Compiles in* is what the first call takes beyond a later one. *Memory* is the peak of the largest compiled
+program, data included, by the compiler's count.
 
 On a CPU, *a mesh of 2* makes [each core a device](training.md#several-devices). A memory network's stories are
 `prepare`d before the timing, and a population's members share their batches. The Boltzmann machine, the dense
@@ -39,7 +38,8 @@ One run each, in a new process with the compilation cache filled: it reads the f
 the report. *Compiles in* is what the run before it took beyond that, with an empty cache, and *Memory* is the process's
 peak. The peer's figure is a lower bound: the time to start Python and import it, plus that many of its timed steps.""",
     "scaling": """\
-Here the peer is ourselves. Against a bare `scan` of the same step, `fit` logs every 100 steps and keeps a run's folder,
+Here the peer is ourselves. Against a bare `scan` of the same step, with its batches chosen beforehand and the same
+compiler option, `fit` logs every 100 steps and keeps a run's folder,
 with a checkpoint at the end. Against a tenth of the size, times are for a unit of work, so 1x is linear growth.""",
 }
 

@@ -66,7 +66,7 @@ def lstm(drive: torch.Tensor, cell: torch.Tensor) -> tuple[torch.Tensor, torch.T
 
 def function_case(name: str, ours: Callable[..., Any], theirs: Callable[..., Any], *arguments: Any, count: int) -> Case:
     """A call of a function. `theirs` gets the same arguments, with tensors for arrays."""
-    step = functools.partial(torch.no_grad(theirs), *jax.tree.map(tensor, arguments))
+    step = functools.partial(theirs, *jax.tree.map(tensor, arguments))
     np.testing.assert_allclose(found := ours(*arguments), step().cpu(), atol=5e-3 * np.abs(found).max())
     return Case(name, repeating(ours, *arguments, count=count), repeated(step, count), flops(step))
 

@@ -9,14 +9,14 @@ import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gated_jax import _memory
 from gated_jax.data.files import opened
 from gated_jax.data.images import image_folder
-from gated_jax.data.tables import parse_table
+from gated_jax.data.tables import header, parse_table
 from gated_jax.errors import InputError
 
 Contents = dict[str, Callable[[], np.ndarray]]
@@ -39,6 +39,32 @@ def contents(path: Path, *, missing: bool = False) -> Iterator[Contents]:
             raise ValueError(str(error) or "it does not fit in memory") from error
 
 
+def column_names(path: Path) -> list[str]:
+    """The names in a table's header. Other formats have none, nor has a pipe, which cannot be read twice."""
+    if not path.is_file():
+        return []
+    with contents(path) as found:
+        table = found.get(UNNAMED)
+        return header(table.file.read(2**20).decode("utf-8-sig", "ignore")) if isinstance(table, _Table) else []
+
+
+def check_columns(path: Path, trained_on: list[str]) -> None:
+    """Refuses a table that has a column of the training table in another place. Columns go by position."""
+    for place, name in enumerate(column_names(path) if trained_on else []):
+        if name in trained_on and trained_on[place : place + 1] != [name]:
+            was = trained_on.index(name) + 1
+            raise InputError(f"{path} has {name!r} as column {place + 1}, and training had it as column {was}: move it")
+
+
+class _Table(NamedTuple):
+    file: io.BufferedIOBase
+    path: Path
+    missing: bool
+
+    def __call__(self) -> np.ndarray:
+        return parse_table(self.file.read().decode("utf-8-sig"), str(self.path), missing=self.missing)
+
+
 def _of_file(path: Path, file: io.BufferedIOBase, missing: bool) -> Contents:
     file = file if file.seekable() else _buffered(file.read, path)  # a pipe
     size = file.seek(0, io.SEEK_END)
@@ -55,7 +81,7 @@ def _of_file(path: Path, file: io.BufferedIOBase, missing: bool) -> Contents:
     is_table = not start.startswith((b"\x93NUMPY", b"\0\0"))
     _memory.check_fits(f"reading {path}", size * (_TABLE_COPIES if is_table else _ARRAY_COPIES))
     if is_table:
-        return {UNNAMED: lambda: parse_table(file.read().decode("utf-8-sig"), str(path), missing=missing)}
+        return {UNNAMED: _Table(file, path, missing)}
     return {UNNAMED: lambda: _idx(file.read()) if start.startswith(b"\0\0") else np.load(file, allow_pickle=False)}
 
 

@@ -35,6 +35,17 @@ def parse_table(text: str, source: str, *, missing: bool = False) -> np.ndarray:
         raise InputError(f"{source}, line {error.args[0]}: {error.args[1]}") from None
 
 
+def header(text: str) -> list[str]:
+    """The names over a table's columns of data, in lower case; or none. Its first lines are enough."""
+    try:
+        rows, _ = _split(text, missing=False)
+    except _LineError:
+        return []
+    start = next((i for i, (_, row) in enumerate(rows) if not _is_heading(row)), 0)
+    names = [cell.strip().lower() for cell in rows[start - 1][1].rstrip().split("\t")] if start else []
+    return names[1:] if names and names[0] in _INDEX_NAMES else names
+
+
 def _split(text: str, missing: bool) -> tuple[_Rows, str]:
     lines = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
     kept = [(line, row) for line, row in lines if row.strip(" ") and not _COMMENT.match(row)]

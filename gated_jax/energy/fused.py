@@ -63,8 +63,9 @@ def _draw_halves(seed: Any, chain: Array, unit: Array, drives: tuple[Array, Arra
 
 def _sample_layer(seed: Array, states: Array, weights: Array, bias: Array) -> Array:
     from jax.experimental import pallas as pl
-    from jax.experimental.pallas import mosaic_gpu as gpu
+    from jax.experimental.pallas import mosaic_gpu
 
+    gpu: Any = mosaic_gpu  # whose signatures differ in the oldest JAX that we check types with
     tiled, half = (gpu.TilingTransform((8, 64)), gpu.SwizzleTransform(128)), _OUTPUTS // 2
 
     def kernel(seed: Any, states: Any, weights: Any, bias: Any, out: Any, staged: Any, total: Any) -> None:
@@ -92,7 +93,7 @@ def _sample_layer(seed: Array, states: Array, weights: Array, bias: Array) -> Ar
         gpu.copy_smem_to_gmem(staged, out.at[chains, units])
         gpu.wait_smem_to_gmem(0)
 
-    tile: Any = (_CHAINS, _OUTPUTS)
+    tile = _CHAINS, _OUTPUTS
     return gpu.kernel(
         kernel,
         out_type=jax.ShapeDtypeStruct((len(states), len(bias)), states.dtype),

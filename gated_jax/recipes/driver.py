@@ -14,6 +14,7 @@ from gated_jax import training
 from gated_jax._atomic import write_text
 from gated_jax._memory import check_fits
 from gated_jax._types import Key, Tree
+from gated_jax.data.formats import check_columns, column_names
 from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.environment import environment
 from gated_jax.recipes.recipe import Arrays, Json, Plan, Recipe, recipe_for, row_count
@@ -33,6 +34,9 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
     _check_ours(directory)
     mesh = _mesh(settings.devices)
     train_data, test_data = recipe.datasets(settings)
+    columns = column_names(Path(settings.data)) if settings.data and "x" in train_data else []
+    if settings.test_data:
+        check_columns(Path(settings.test_data), columns)
     values = sum(array.size for array in train_data.values() if array.ndim > 1)
     check_fits("scaling the data", _BYTES_A_VALUE * values)
     settings, facts = recipe.prepare(settings, train_data)
@@ -71,7 +75,7 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
             directory=directory,
         )
         described = {"settings": {"model": settings.kind, **dataclasses.asdict(settings)}, "environment": environment()}
-        write_text(directory / "settings.json", as_text(described))
+        write_text(directory / "settings.json", as_text(described | {"columns": columns}))
         run = load(directory)
         sizes = {"steps": run.step, "train_rows": row_count(train_data), "test_rows": row_count(test_data)}
         sizes = {name: size for name, size in sizes.items() if size}  # a task that is drawn afresh has no rows

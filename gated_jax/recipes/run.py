@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gated_jax._types import Tree
+from gated_jax.data.formats import check_columns
 from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.kinds import KINDS
 from gated_jax.recipes.recipe import Arrays, Json, Predictor, Sampler, Trained, recipe_for
@@ -37,6 +38,7 @@ class Run(Trained):
         best: The index of `model` among them, chosen without test data.
         history: The records up to `step`.
         metrics: The final figures, or nothing if training did not end at this step.
+        columns: The header of the training table, if it had one.
     """
 
     kind: str | None
@@ -46,10 +48,12 @@ class Run(Trained):
     best: int
     history: list[Record]
     metrics: Json
+    columns: list[str]
 
     def evaluate(self, path: str | os.PathLike[str]) -> Json:
         """The figures of `metrics.json`, for the data in a file."""
         recipe = recipe_for(self.kind)
+        check_columns(Path(path), self.columns)
         return recipe.evaluate(self, recipe.read(Path(path)))
 
     def predict(self, **inputs: ArrayLike) -> Arrays:
@@ -107,6 +111,7 @@ def load(directory: str | os.PathLike[str], *, like: Tree = None) -> Run:
         best=best,
         history=read_history(directory, until=saved.step),
         metrics=metrics if metrics.get("steps") == saved.step else {},
+        columns=described.get("columns", []),
     )
 
 

@@ -84,7 +84,8 @@ class Stepper:
 
     def advance(self, state: State, source: Source, start: int, stop: int) -> tuple[int, State, list[Totals]]:
         """Takes the steps up to `stop` that there are batches for: the step reached, the state, each call's totals."""
-        common_key, totals = self.batch_key if self._same_batches else None, []
+        common_key = self.batch_key if self._same_batches else None
+        totals: list[Totals] = []
         for first, last, operand in source.spans(start, stop):
             if self._program is None:
                 work = _library_work(source.draw, state.params, operand)
@@ -98,7 +99,7 @@ class Stepper:
             jax.block_until_ready(totals[-1:])  # so that the host reads one block ahead, and no further
             start = last
             totals.append(total)
-        return start, *self.devices.local((state, totals))
+        return start, self.devices.local(state), self.devices.local(totals)
 
 
 @functools.lru_cache(_PROGRAMS_KEPT)

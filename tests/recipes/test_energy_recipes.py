@@ -8,7 +8,7 @@ from scipy import stats
 import gated_jax
 from gated_jax.energy import rbm
 from gated_jax.recipes.coding import Coding
-from tests.helpers import command, metrics
+from tests.helpers import assert_refused, command, metrics
 
 
 def test_hopfield_recalls_in_the_coding_it_is_given_and_writes_a_report(tmp_path, rng):
@@ -122,3 +122,20 @@ def test_unsuitable_data_is_refused_in_one_line_before_anything_is_written(words
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not (tmp_path / "run").exists()
+
+
+def test_columns_in_another_order_are_refused(tmp_path, capsys):
+    headers = {"train": "Left,mid,right", "same": "title\nLEFT,centre,right", "swapped": "right,mid,left"}
+    for name, header in headers.items():
+        (tmp_path / name).write_text(f"{header}\n1,0,0\n")
+    train, run = ["train", "hopfield", "--data", tmp_path / "train", "--rule", "hebb"], tmp_path / "run"
+    assert command(*train, "--test-data", tmp_path / "same", "--out", run) == 0
+    capsys.readouterr()
+    for words in (
+        [*train, "--out", run, "--test-data"],
+        ["evaluate", run, "--data"],
+        ["predict", run, "--out", run / "o", "--data"],
+    ):
+        assert_refused(
+            command(*words, tmp_path / "swapped"), capsys, "'right' as column 1, and training had it as column 3"
+        )
