@@ -59,9 +59,8 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
         progress=progress,
     )
     with locked(directory):
-        if plan.before:
-            _check_same_recipe(directory, settings.kind)
-        for index, (name, learner, steps) in enumerate(plan.before):
+        phases = () if plan.before and latest(directory) else plan.before  # a run that is past them needs none
+        for index, (name, learner, steps) in enumerate(phases):
             phase_key = jax.vmap(jax.random.fold_in, (0, None))(key.ravel(), 2**31 - 1 - index).reshape(key.shape)
             params = fit(phase_key, learner, params, steps=steps, directory=directory / "phases" / name).params
         fit(
@@ -113,12 +112,6 @@ def _check_ours(directory: Path) -> None:
     is_run = (directory / LOCK_NAME).exists() or any(directory.glob("checkpoints/*/spec/spec.json"))
     if directory.exists() and not is_run and any(not path.name.startswith(".") for path in directory.iterdir()):
         raise RunError(f"{directory} holds other files and no run: choose a new or empty folder")
-
-
-def _check_same_recipe(directory: Path, kind: str) -> None:
-    """`fit` would refuse too, but only after the earlier phases had been trained into another run's folder."""
-    if (saved := latest(directory)) and (other := saved.spec["given"].get("recipe")) != kind:
-        raise RunError(f"{directory} holds another run, of {other or 'a model saved by `fit`'}. Use another folder")
 
 
 def _figures(recipe: Recipe, run: Run, data: Arrays) -> Json:

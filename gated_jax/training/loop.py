@@ -161,9 +161,10 @@ def _chunk(stepper: Stepper, source: Source, position: Position, stop: int) -> t
     step, state, totals = stepper.advance(position.state, source, position.step, stop)
     if not totals:
         return position, {}
-    sums = functools.reduce(functools.partial(jax.tree.map, np.add), jax.device_get(totals))
+    sums = functools.reduce(functools.partial(jax.tree.map, jnp.add), totals)
     healthy, state = keep_finite(position.healthy, position.state, state, sums["loss"])
-    means = {name: np.where(healthy, total / (step - position.step), np.nan) for name, total in sums.items()}
+    count = step - position.step  # the host waits only here, once all the chunk's work is queued
+    means = {name: np.where(healthy, np.asarray(total) / count, np.nan) for name, total in sums.items()}
     return Position(step, state, healthy), means
 
 
