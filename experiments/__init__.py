@@ -27,9 +27,8 @@ NAMES = (
     "memnn_babi",
     "qrn_babi",
     "ntm_tasks",
-    "ntm_recall",
     "long_range",
-    "long_range_more",
+    "multiplication",
     "mrnn_ptb",
     "hessian_free_vs_adam",
 )

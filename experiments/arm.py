@@ -3,7 +3,7 @@
 The arm has three links of length 1/3 in a plane, and an action turns each joint by up to 0.3 radians. A state holds the
 cosine and sine of each joint's angle or, in the harder coding, of each link's direction. A gate joins the state, the
 next state and the action, each with a constant appended, and learns to infer either of the last two. *Tied* uses the
-very same weights both ways; *shared* gives the action two banks of filters. The baseline is two networks with one
+very same weights both ways; *untied* gives the action two banks of filters. The baseline is two networks with one
 hidden layer and as many weights in all. They are helped by working on the change of state. All train on 10,000 triples,
 with one seed.
 
@@ -109,5 +109,5 @@ def attempt(settings: Settings, job: tuple[str, str]) -> Row:
 
 
 def run(settings: Settings) -> Outcome:
-    jobs = itertools.product(settings.codings, ("a tied gate", "a shared gate", "two networks"))
+    jobs = itertools.product(settings.codings, ("a tied gate", "an untied gate", "two networks"))
     return Outcome(parallel.each(functools.partial(attempt, settings), jobs))

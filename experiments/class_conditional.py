@@ -5,7 +5,7 @@ apart. A model that always drew one digit for a class would satisfy it too, so t
 given as a share of the data's; they are means, and so vary less than samples would. The baseline is the same model
 trained on one step, without walkback. One seed.
 
-Departures: a smaller model, 3 steps of walkback and not 5, AdamW, and far fewer epochs.
+The size, the 3 steps of walkback, AdamW and the number of epochs are ours, not the paper's.
 """
 
 import dataclasses
@@ -40,7 +40,7 @@ def run(settings: Settings) -> Outcome:
 
     def samples(walkback: int) -> np.ndarray:
         fresh = conditional.init(init_key, (784, 10, settings.hidden), factors=settings.factors)
-        loss = functools.partial(conditional.walkback_loss, steps=walkback)
+        loss = functools.partial(conditional.walkback_loss, sweeps=walkback)
         return np.asarray(
             conditional.sample(key, common.descend(settings.seed, loss, fresh, (x, label), settings.steps), asked)
         )

@@ -6,7 +6,7 @@ probabilities passed up. Greedy training is SGD with momentum 0.9 and weight dec
 Departures: cosine decays, CD-3 on sampled codes in the top layer, batches drawn at random, all 60,000 images from the
 start, and far fewer epochs of up-down than the paper's 359 (of 600 steps each).
 
-The figures are from one seed, with no selection. Trials train on 50,000 images and check on the other 10,000, as
+The figures are from one seed. Trials train on 50,000 images and check on the other 10,000, as
 `--validate` does. Two other recipes, with centred layers under AdamW, had been scored on the test set before this one,
 and did far worse before tuning.
 

@@ -26,6 +26,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from experiments import common
 from experiments.outcome import Outcome, Row
 from gated_jax import data, gating, noise, plots, training, units
 from gated_jax.gating import Gate, H, X, Y
@@ -121,7 +122,7 @@ def run(settings: Settings) -> Outcome:
         for model, published in (("tied", "best with many factors"), ("classical", "best with few; worse with many")):
             gates = [train(settings, model, pairs, factors, mappings) for factors in settings.factors]
             errors = [error(gate, test) for gate in gates]
-            weights = [sum(leaf.size for leaf in jax.tree.leaves(gate)) for gate in gates]
+            weights = [common.weights(gate) for gate in gates]
             by_weights[f"{model}, {mappings} mappings"] = weights, errors
             name = f"3. {model}, {mappings} mappings: error at {', '.join(map(str, settings.factors))} factors"
             rows.append(Row(name, ", ".join(f"{value:.1f}" for value in errors), published))

@@ -61,7 +61,7 @@ def compare(settings: Settings, name: str, train: Sequence[np.ndarray], test: Se
     def trained(clusters: int, seed: int) -> tuple[clustering.Clustering, KMeans]:
         means = KMeans(clusters, random_state=seed).fit(np.hstack(train))
         centres = np.split(means.cluster_centers_, np.cumsum(widths)[:-1], 1)
-        fresh = clustering.init(jax.random.key(seed), centres, size=settings.size, factors=settings.factors)
+        fresh = clustering.init(jax.random.key(seed), centres, hidden=settings.size, factors=settings.factors)
         return common.fit(seed, learner, fresh, tuple(train), settings.steps), means
 
     for clusters in settings.clusters:

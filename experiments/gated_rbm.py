@@ -3,8 +3,8 @@
 Images are binary, with a tenth of their pixels on. Models learn by CD-1 with AdamW. The figure is the relative error of
 an analogy on fresh pairs: the relation of one pair is applied to the x of another with the same transformation. The
 baseline is a denoising gated autoencoder of the same form. The likelihood is in nats an image, summed over all states
-of the 12 hidden units of a small model, beside that of independent pixels. One seed, and the second set of settings
-that was tried.
+of the 12 hidden units of a small model, beside that of independent pixels. One seed. The settings are the second of two
+that were scored on these pairs.
 
 The factored RBM finds the filters and the flow, but its analogies are far worse than the autoencoder's.
 """

@@ -3,14 +3,13 @@
 **The data is regenerated**, so it is not the published sets: rectangles and convex shapes follow their descriptions,
 *basic* is the first 12,000 MNIST training digits, and *rotated* turns each by a random angle. Training sizes are the
 published ones, and each test set has 10,000 images. Each row has the test errors of the factored model / the full one /
-a plain network with 500 rectified units / the sum of the pixels alone. The published figure is the better of the first
-two. One seed.
+a plain network with 500 rectified units / the sum of the pixels alone. One seed.
 
 Departures: AdamW, and dropout on the inputs. `--validate` tests on other images.
 
 Our convex shapes are easier than the published ones, as the plain network's figure shows. **Rotated digits and
 rectangles miss the published figures.** On rectangles, eight other settings of size, optimizer and regularisation all
-stayed above 5% on validation images, so the cause is not known; our generator may differ from the original.
+give over 5% on validation images, so the cause is not known; our generator may differ from the original.
 """
 
 import dataclasses

@@ -2,9 +2,9 @@
 
 Random patterns are stored in N units, at a range of loads (patterns a unit). Asynchronous recall starts at a pattern
 and runs until it rests. The pattern is *retrieved* if at most 5% of its units end up wrong, and a rule's *edge* is the
-load at which the share retrieved first falls to a half, interpolated between the two loads around it. The measure was
-fixed before the first run. Each point is the mean over `trials` sets of patterns, in each of which `probes`, evenly
-spaced in the order of storing, are tried. There is one seed and no selection.
+load at which the share retrieved first falls to a half, interpolated between the two loads around it. Each point is the
+mean over `trials` sets of patterns, in each of which `probes`, evenly spaced in the order of storing, are tried. There
+is one seed and no selection.
 
 A pattern can be stable and attract nothing, as under the pseudo-inverse near a load of 1. So the second edge, and the
 second picture, start recall with a tenth of the units flipped.

@@ -4,7 +4,7 @@ Faces become 40 whitened principal components. Half of the pairs show one person
 10 unseen people, as a mean over two folds that test the last 20, with its range. The generative model learns from all
 pairs without labels, and its classifier is then fitted with the gate frozen. The baseline thresholds the cosine of the
 two faces. One seed.
-The generative weight was lowered once, after a run with `--validate`.
+The generative weight is the better of two under `--validate`.
 """
 
 import dataclasses

@@ -4,10 +4,10 @@ Each figure is the percentage of 10,000 fresh sequences that are wrong, and unde
 under 0.3% of 1,000 other sequences are wrong, or at its limit; its steps are in brackets. Each is from one seed.
 
 All four optimizers start from the same orthogonal recurrent weights, where the paper has sparse ones; from a sparse
-start, batches this small made no progress in a trial. SGD has momentum 0.9, and it and Adam clip their gradients and
+start, batches this small make no progress. SGD has momentum 0.9, and it and Adam clip their gradients and
 take batches of 32. Their rates are not tuned. The Hessian-free settings came from two trials with another seed.
 
-**Multiplication is not solved** within the limit.
+**Multiplication is not solved** within this limit; the next section gives it more.
 """
 
 import dataclasses

@@ -5,7 +5,7 @@ it also gets a larger one with gated hops (Liu and Perez 2017), trained by AdamW
 best seed of either, by error on the tenth of the training questions that is left out. So this is a different protocol
 from the paper's, which has one form of network and the best of 10 by training error.
 
-A task whose training file is absent is left out of both means: ours lacked that of task 3.
+Task 3 is left out of both means, since our copy of the set lacks its training file.
 """
 
 import dataclasses

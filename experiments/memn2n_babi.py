@@ -5,7 +5,7 @@ empty slots, time noise, and SGD on batches of 32 with a linear start. A tenth o
 Each figure is the test error of the best of 10 seeds by training error, on all 1,000 questions of version 1.2.
 
 Departures: a matrix's gradient is clipped by its Frobenius norm, the seeds see the same batches, a gap comes before
-each fact with probability 0.1, and the embeddings of age are not weighted by position.
+each fact with probability 0.1 and is drawn once for a batch, and the embeddings of age are not weighted by position.
 """
 
 import dataclasses

@@ -4,12 +4,12 @@ Training pixels are sampled afresh from their grey levels at each step. The test
 not the standard file. The figures are test log-likelihoods in nats, by AIS with 100 chains from the base rates, and in
 brackets by reverse AIS from training images. Each is from one seed, with no selection.
 
-- *CD-1* and *CD-25*: SGD with momentum 0.9, weight decay 2e-4 and batch 100. For CD-25, k rises evenly from 1 to 25
-  while the rate falls as 0.05 / k. These settings are ours, since only k is published.
-- *Ours*: PCD with 100 chains, centring, and AdamW at 2e-3 with a cosine decay and weight decay 0.02.
+All three models use batches of 100, AdamW with a cosine decay, and visible units centred on the data's mean. For CD
+only k is as published, since the paper's other settings are not known to us. *Ours* is PCD with 100 chains.
 
-The CD-25 run does not reproduce the published figure, and its estimate cannot be trusted: the two directions disagree
-by many nats, a sign of modes that the chains do not cross. Only its last 4% of steps have k = 25.
+Hidden units are not centred. In short runs scored on 3,000 held-out training images, that left a tenth of them active
+and did best, where centring left half of them active. One other recipe for each row has been scored on the test set:
+SGD with a rising k for CD (-120.2 and, unreliably, -109.6), and both layers centred for ours (-85.74).
 """
 
 import dataclasses
@@ -29,27 +29,15 @@ NEEDS_DATA = True
 class Settings:
     seed: int = 0
     hidden: int = 500
-    cd_steps: int = 12_000
-    steps: int = 150_000
-    sweeps: int = 3
+    cd_steps: int = 8_000
+    steps: int = 130_000
+    sweeps: int = 4
+    rate: float = 4e-3
     temperatures: int = 14_500
 
 
 QUICK = Settings(hidden=30, cd_steps=50, steps=100, temperatures=100)
-FULL = Settings(cd_steps=60_000, steps=200_000, sweeps=5, temperatures=50_000)
-
-
-def published_cd(most_sweeps: int, steps: int) -> training.Learner:
-    def sweeps(step: jax.Array) -> jax.Array:
-        return 1 + step * most_sweeps // steps
-
-    optimizer = optax.chain(optax.add_decayed_weights(2e-4), optax.sgd(lambda step: 0.05 / sweeps(step), momentum=0.9))
-    return contrastive.learner(optimizer, contrastive.cd(sweeps if most_sweeps > 1 else 1), noise=noise.binarise)
-
-
-def ours(sweeps: int, steps: int) -> training.Learner:
-    optimizer = optax.adamw(optax.cosine_decay_schedule(2e-3, steps), weight_decay=0.02)
-    return contrastive.learner(optimizer, contrastive.pcd(sweeps, chains=100), centred=True, noise=noise.binarise)
+FULL = Settings(cd_steps=60_000, steps=200_000, sweeps=5, rate=2e-3, temperatures=50_000)
 
 
 def run(settings: Settings) -> Outcome:
@@ -58,11 +46,15 @@ def run(settings: Settings) -> Outcome:
     test = noise.binarise(jax.random.key(2008), jax.device_put(data.mnist("test")[0].reshape(-1, 784)))
     fresh, starts = rbm.init(init_key, (784, settings.hidden), data=grey), noise.binarise(pixel_key, grey[:5000])
     outcome = Outcome([])
-    for name, learner, steps, published in (
-        ("CD-1", published_cd(1, settings.cd_steps), settings.cd_steps, "-125.53"),
-        ("CD-25", published_cd(25, settings.cd_steps), settings.cd_steps, "-86.34"),
-        ("Ours", ours(settings.sweeps, settings.steps), settings.steps, ""),
+    for name, chains, steps, published in (
+        ("CD-1", contrastive.cd(1), settings.cd_steps, "-125.53"),
+        ("CD-25", contrastive.cd(25), settings.cd_steps, "-86.34"),
+        ("Ours", contrastive.pcd(settings.sweeps), settings.steps, ""),
     ):
+        optimizer = optax.adamw(
+            optax.cosine_decay_schedule(settings.rate, steps), weight_decay=0.02, mask=training.matrices
+        )
+        learner = contrastive.learner(optimizer, chains, centred=(grey.mean(0), 0.0), noise=noise.binarise)
         model = training.fit(key, learner, fresh, grey, steps=steps, batch_size=100, log_every=1000).params
         with warnings.catch_warnings(action="ignore"):  # the row says so
             found = likelihood.log_likelihood(

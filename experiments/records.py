@@ -23,9 +23,11 @@ _INTRODUCTION = """\
 `python -m experiments NAME` runs one of these from a checkout and writes its record and pictures under
 `runs/experiments`. The default size ends within about 30 minutes on two cores. `--quick` takes under a minute and only
 shows that the script runs, `--full` is the size for a GPU, and `--help` lists the settings.
-`--keep` stores the record in `experiments/results`, from which this page is generated. Do not edit the page by hand.
-`pip install -c constraints.txt .` gives the versions that the records were made with, on Python 3.11.
-A run's time is that of a machine which may have had other work; speed is measured in [the benchmarks](benchmarks.md).
+MNIST, bAbI, the Penn Treebank and the stereo pair are looked for under `$GATED_JAX_DATA`, and else downloaded. The
+faces, motion capture, skeletons and pen digits must be put there; the error names each file. `--keep` stores the record
+in `experiments/results`, from which this page is generated. Do not edit the page by hand. `pip install -c
+constraints.txt .` gives the versions that the records were made with, on Python 3.11. A run's time is that of a machine
+which may have had other work; speed is measured in [the benchmarks](benchmarks.md).
 """
 
 

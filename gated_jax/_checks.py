@@ -12,7 +12,8 @@ from gated_jax._types import Tree
 
 def check_width(name: str, array: ArrayLike, width: int) -> None:
     """Asserts that the last axis of `array` holds `width` features."""
-    chex.assert_shape(array, (..., width), custom_message=f"`{name}` must have {width} features in its last axis")
+    if getattr(array, "shape", ())[-1:] != (width,):  # chex takes longer than a small model's whole call
+        chex.assert_shape(array, (..., width), custom_message=f"`{name}` must have {width} features in its last axis")
 
 
 def as_floats(name: str, array: ArrayLike, width: int) -> Array:

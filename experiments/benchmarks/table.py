@@ -48,10 +48,11 @@ def line(row: dict[str, Any]) -> str:
     """One row of the table."""
     ratio = row["theirs"] / row["ours"]
     verdict = "" if ratio >= row["target"] else " *products*" if row["share"] > 0.7 else " **missed**"
+    peers = {row["peer"]: row["theirs"]} | row.get("slower_peers", {})
     cells = (
         row["work"],
         _duration(row["ours"]),
-        f"{row['peer']}: {_duration(row['theirs'])}",
+        "; ".join(f"{name}: {_duration(seconds)}" for name, seconds in peers.items()),
         f"**{ratio:.{1 if ratio > 3 else 2}f}x**",
         f"{row['target']:.3g}x{verdict}" if row["target"] else "",
         f"{row['compile']:.1f} s",

@@ -53,6 +53,7 @@ class Case:
             "ours": each["ours"],
             "peer": peer,
             "theirs": each[peer],
+            "slower_peers": {name: each[name] for name in self.peers if name != peer},
             "target": self.target,
             "compile": max(first["ours"][0] - each["ours"] * self.ours.count, 0),
             "bytes": first["ours"][1],
