@@ -23,11 +23,12 @@ def torch_o(gate: Any, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return torch_drive(gate, H, (x @ gate.core.filters(X)) * (y @ gate.core.filters(Y))).sigmoid()
 
 
-def torch_loss(gate: Any, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+def torch_rebuilding(gate: Any, x: torch.Tensor, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The symmetric loss, and h."""
     fx, fy = x @ gate.core.filters(X), y @ gate.core.filters(Y)
-    fh = torch_drive(gate, H, fx * fy).sigmoid() @ gate.core.filters(H)
+    fh = (h := torch_drive(gate, H, fx * fy).sigmoid()) @ gate.core.filters(H)
     error = functools.partial(mse_loss, reduction="sum")
-    return (error(torch_drive(gate, X, fy * fh), x) + error(torch_drive(gate, Y, fx * fh), y)) / (2 * len(x))
+    return (error(torch_drive(gate, X, fy * fh), x) + error(torch_drive(gate, Y, fx * fh), y)) / (2 * len(x)), h
 
 
 def step_case(
@@ -36,7 +37,9 @@ def step_case(
     pairs = [normal(10_000, size) for size in sizes[:2]]
     init = functools.partial(gating.factored, sizes=sizes, factors=factors, tied=(tied, tied, False))
     name = f"layers {sizes}, {factors} factors"
-    return training_case(name, init, gae.loss, torch_loss, pairs, batch_size, steps, members=members)
+    return training_case(
+        name, init, gae.loss, lambda *each: torch_rebuilding(*each)[0], pairs, batch_size, steps, members=members
+    )
 
 
 def relation_case(sizes: tuple[int, int, int], factors: int, rows: int, count: int) -> Case:

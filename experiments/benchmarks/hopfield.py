@@ -1,4 +1,4 @@
-"""Asynchronous Hopfield recall of probes with a tenth of their units flipped, and a continuous memory's update."""
+"""Hopfield recall of probes with a tenth of their units flipped, other memories' updates, and a Boltzmann machine."""
 
 import functools
 from collections.abc import Iterator
@@ -10,17 +10,21 @@ import numpy as np
 import torch
 
 from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming, repeating
-from experiments.benchmarks.torch_peer import function_case, normal, repeated, tensor
-from gated_jax.energy import associative, hopfield
+from experiments.benchmarks.torch_peer import check_same_means, function_case, normal, repeated, tensor
+from gated_jax.energy import associative, boltzmann, hopfield
 from gated_jax.energy.hopfield import Hopfield
 
 SPINS = np.array([-1, 1], np.float32)
 
 
-def problem(size: int, count: int, batch_size: int) -> tuple[Hopfield, np.ndarray]:
+def stored_and_noisy(size: int, count: int, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
     patterns = rng.choice(SPINS, (count, size))
-    probes = patterns[np.arange(batch_size) % count] * rng.choice(SPINS, (batch_size, size), p=(0.1, 0.9))
+    return patterns, patterns[np.arange(batch_size) % count] * rng.choice(SPINS, (batch_size, size), p=(0.1, 0.9))
+
+
+def problem(size: int, count: int, batch_size: int) -> tuple[Hopfield, np.ndarray]:
+    patterns, probes = stored_and_noisy(size, count, batch_size)
     network, peer = hopfield.store(patterns), hopfieldkit.HopfieldNetwork(size).fit(patterns)
     np.testing.assert_allclose(network.weights, peer.weights * size, atol=1e-9)
     return network, probes
@@ -68,9 +72,41 @@ def continuous_case(size: int, count: int, batch_size: int, repeats: int) -> Cas
     def theirs(memory: Any, probes: torch.Tensor) -> torch.Tensor:
         return (0.1 * probes @ memory.patterns.T).softmax(1) @ memory.patterns
 
-    name = f"`associative.update`: {size} units, {count} patterns, {batch_size} probes"
+    name = f"`associative.update`: continuous, {size} units, {count} patterns, {batch_size} probes"
     memory = associative.continuous(normal(count, size), beta=0.1)
     return function_case(name, associative.update, theirs, memory, normal(batch_size, size), count=repeats)
+
+
+def dense_case(size: int, count: int, batch_size: int, repeats: int) -> Case:
+    def theirs(memory: Any, probes: torch.Tensor) -> torch.Tensor:
+        overlaps, states = probes @ memory.patterns.T, []
+        for column, old in zip(memory.patterns.T.contiguous(), probes.T, strict=True):
+            overlaps.addr_(old, column, alpha=-1)
+            states.append(torch.sign((3 * overlaps.square() + 1) @ column + old / 2))  # (m + x)^3 - (m - x)^3, halved
+            overlaps.addr_(states[-1], column)
+        return torch.stack(states, 1)
+
+    patterns, probes = stored_and_noisy(size, count, batch_size)
+    name = f"`associative.update`: dense, degree 3, {size} units, {count} patterns, {batch_size} probes"
+    return function_case(name, associative.update, theirs, associative.dense(patterns), probes, count=repeats)
+
+
+def boltzmann_case(size: int, chains: int, sweeps: int) -> Case:
+    key = jax.random.key(0)
+    machine = boltzmann.init(key, size, 0, scale=2 / size**0.5).replace(biases=jax.numpy.asarray(normal(size)))
+    start = jax.numpy.zeros((chains, size))
+    ours = functools.partial(boltzmann.sample, key, machine, start, temperatures=np.ones(sweeps))
+    weights, biases, states = map(tensor, (machine.weights, machine.biases, start.T.copy()))
+
+    def theirs() -> None:
+        thresholds = torch.rand_like(states).logit() - biases[:, None]
+        for row, unit, threshold in zip(weights, states, thresholds, strict=True):
+            torch.gt(row @ states, threshold, out=unit)
+
+    peers = repeated(theirs, sweeps)
+    next(iter(peers.values())).call()
+    check_same_means(ours()[0], states.T.cpu())
+    return Case(f"`boltzmann.sample`: a sweep, {size} units, {chains} chains", Work(ours, sweeps), peers)
 
 
 def cases() -> Iterator[Case]:
@@ -78,5 +114,9 @@ def cases() -> Iterator[Case]:
     yield recall_case(101, 9, 37, 50)
     yield continuous_case(512, 4096, 256, 10)
     yield continuous_case(31, 101, 37, 1000)
+    yield dense_case(256, 1024, 256, 1)
+    yield dense_case(31, 101, 37, 100)
+    yield boltzmann_case(256, 256, 30)
+    yield boltzmann_case(19, 37, 500)
     if ON_GPU:
         yield aiming(sweep_case(1024, 100, 256, 20), gpu=7)

@@ -1,4 +1,4 @@
-"""The neural Turing machine, the end-to-end memory network and the query-reduction network."""
+"""The neural Turing machine, the two memory networks and the query-reduction network."""
 
 import functools
 import math
@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from experiments.benchmarks.timing import ON_GPU, Case, aiming
 from experiments.benchmarks.torch_peer import DEVICE, function_case, lstm, tensor, training_case
-from gated_jax.memory import memn2n, ntm, qrn, tasks
+from gated_jax.memory import memn2n, memnn, ntm, qrn, tasks
 
 KEY = jax.random.key(0)
 
@@ -124,6 +124,40 @@ def read_case(batch_size: int, count: int) -> Case:
     )
 
 
+def torch_memnn_loss(model: Any, story: Any, question: Any, answer: Any, support: Any) -> torch.Tensor:
+    """With two hops, and every other fact as a rival."""
+
+    def bag(ids: torch.Tensor) -> torch.Tensor:
+        counts = torch.zeros(*ids.shape[:-1], len(model.output.question), device=DEVICE)
+        return counts.scatter_add_(-1, ids, torch.ones_like(ids, dtype=counts.dtype))
+
+    facts, asked, slots = bag(story), bag(question), torch.arange(story.shape[1], device=DEVICE)
+    first, second = facts.take_along_dim(support[..., None], 1).unbind(1)
+    start = asked @ model.output.question
+    contexts = torch.stack([start, start + first @ model.output.retrieved[0]], 1)
+    scores, right = contexts @ model.output.candidate.T @ facts.mT, support[..., None]
+    last, lead = functional.pad(right[:, :1], (0, 0, 1, 0), value=-1), scores.gather(2, right) - scores
+    older, older_rival, order = (2.0 * bit - 1 for bit in (last > right, last > slots, right > slots))
+    a, b, c = (contexts @ model.times.T).split(1, 2)
+    shortfall = (0.1 - lead - a * older - b * older_rival - c * order).relu()
+    shortfall = shortfall + (0.1 - lead + a * older_rival + b * older - c * order).relu()
+    scorer = model.response
+    words = (asked @ scorer.question + first @ scorer.retrieved[0] + second @ scorer.retrieved[1]) @ scorer.candidate.T
+    response = functional.multi_margin_loss(words, answer[:, 0], margin=0.1) * words.shape[1]
+    return (shortfall * (slots != right)).sum() / len(story) + response
+
+
+def supervised_case(vocabulary: int, words: int, slots: int, size: int, steps: int) -> Case:
+    story, question, answer = stories(vocabulary, words, slots)
+    data = story, question, answer[:, None], np.random.default_rng(1).integers(slots, size=(len(story), 2))
+    init, loss = (
+        functools.partial(memnn.init, vocabulary=vocabulary, size=size),
+        functools.partial(memnn.loss, rivals=slots),
+    )
+    name = f"memory network, 2 hops, d {size}, {slots} slots, {vocabulary} words"
+    return training_case(name, init, loss, torch_memnn_loss, data, 32, steps)
+
+
 def cases() -> Iterator[Case]:
     yield aiming(ntm_case(32, 5), cpu=8, gpu=4)
     yield aiming(ntm_case(1, 10), cpu=30)
@@ -143,3 +177,5 @@ def cases() -> Iterator[Case]:
     yield read_case(7, 300)
     yield stories_case(qrn, 40, 7, 50, 50, 30)
     yield stories_case(qrn, 23, 5, 11, 17, 100)
+    yield supervised_case(160, 7, 50, 100, 50)
+    yield supervised_case(23, 5, 11, 17, 200)

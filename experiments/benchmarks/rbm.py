@@ -13,7 +13,7 @@ from sklearn.neural_network import BernoulliRBM
 from torch.nn import functional
 
 from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming
-from experiments.benchmarks.torch_peer import DEVICE, draw, repeated, tensor, training_case
+from experiments.benchmarks.torch_peer import DEVICE, check_same_means, draw, repeated, tensor, training_case
 from gated_jax import training
 from gated_jax.energy import contrastive, dbn, fused, likelihood, rbm
 
@@ -55,12 +55,6 @@ def update(sizes: tuple[int, int], batch_size: int, steps: int) -> Case:
         {"scikit-learn": Work(theirs, steps)},
         5 * product(sizes, batch_size),
     )
-
-
-def check_same_means(ours: Any, theirs: Any) -> None:
-    """Each unit's mean over the chains, to within its sampling error. The weights spread those from 0 to 1."""
-    ours, theirs = np.asarray(ours), np.asarray(theirs)
-    np.testing.assert_array_less(np.std(ours.mean(0) - theirs.mean(0)), 0.9 / np.sqrt(len(ours)))
 
 
 def gibbs(sizes: tuple[int, int], chains: int, sweeps: int, sampler: Callable[..., Any] = rbm.gibbs) -> Case:

@@ -1,4 +1,4 @@
-"""A training step of each other gated model that has a recipe."""
+"""A training step of each other gated model."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -8,13 +8,24 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from experiments.benchmarks.gae import torch_drive, torch_o
+from experiments.benchmarks.gae import torch_drive, torch_o, torch_rebuilding
 from experiments.benchmarks.timing import Case
 from experiments.benchmarks.torch_peer import draw, normal, training_case
-from gated_jax import gating
+from gated_jax import gating, noise
 from gated_jax.energy import contrastive
 from gated_jax.gating import H, X, Y
-from gated_jax.relational import clustering, gated_softmax, grbm, motion, pyramid
+from gated_jax.relational import (
+    clustering,
+    conditional,
+    four_way,
+    gae,
+    gated_softmax,
+    grbm,
+    hybrid,
+    motion,
+    pyramid,
+    synchrony,
+)
 
 Tensor = torch.Tensor
 
@@ -109,6 +120,99 @@ def two_layers(width: int, hidden: int, factors: int) -> tuple:
     return "pyramid of 2 layers, 3 frames ahead", init, ours, loss, (normal(ROWS, 6, width),)
 
 
+def class_conditional(width: int, hidden: int, factors: int) -> tuple:
+    def loss(gate: Any, x: Tensor, label: Tensor) -> Tensor:
+        scales, state, costs = functional.embedding(label, gate.core.filters(Y)), x, []
+        for _ in range(5):
+            h = torch_drive(gate, H, state @ gate.core.filters(X) * scales).relu()
+            state = draw(drive := torch_drive(gate, X, h @ gate.core.filters(H) * scales))
+            costs.append(functional.binary_cross_entropy_with_logits(drive, x, reduction="sum"))
+        return torch.stack(costs).mean() / len(x)
+
+    init = functools.partial(conditional.init, sizes=(width, 10, hidden), factors=factors)
+    data = (normal(ROWS, width) > 0).astype(np.float32), np.arange(ROWS) % 10
+    ours = functools.partial(conditional.walkback_loss, noise=noise.clean)
+    return "class-conditional autoencoder, 5 sweeps", init, ours, loss, data
+
+
+def hybrid_loss(width: int, hidden: int, factors: int) -> tuple:
+    def loss(model: Any, x: Tensor, y: Tensor, label: Tensor) -> Tensor:
+        rebuilding, h = torch_rebuilding(model.gate, x, y)
+        logits = torch.addmm(model.classifier.bias, h, model.classifier.weights)
+        return rebuilding + functional.cross_entropy(logits, label)
+
+    def init(key: Any) -> Any:
+        return hybrid.init(key, gating.factored(key, (width, width, hidden), factors=factors))
+
+    return "hybrid loss", init, hybrid.loss, loss, (normal(ROWS, width), normal(ROWS, width), np.arange(ROWS) % 2)
+
+
+def four_layers(width: int, hidden: int, factors: int) -> tuple:
+    def loss(gate: Any, past: Tensor, frame: Tensor, label: Tensor) -> Tensor:
+        (of_past, of_frame, of_h, of_label), (_, frame_bias, h_bias, label_bias) = gate.core.inward, gate.biases
+        before, now, named = past @ of_past, frame @ of_frame, functional.embedding(label, of_label)
+
+        def potential(product: Tensor) -> Tensor:
+            return functional.softplus(functional.linear(product, of_h, h_bias)).sum()
+
+        with torch.no_grad():  # from zeros, the hidden units feel their biases alone
+            down = [draw(h_bias.expand(len(past), -1)) @ of_h * before for _ in range(2)]
+            dreamt = functional.linear(down[0] * named, of_frame, frame_bias)
+            logits = functional.linear(down[1] * now, of_label, label_bias)
+            guess = (logits - (-torch.rand_like(logits).log()).log()).argmax(1)
+        own = ((frame / 2 - frame_bias) * frame - (dreamt / 2 - frame_bias) * dreamt).sum()
+        own += (label_bias[guess] - label_bias[label]).sum()
+        negative = potential(dreamt @ of_frame * before * named) + potential(of_label[guess] * before * now)
+        return (own + negative - 2 * potential(before * now * named)) / len(past)
+
+    init = functools.partial(four_way.init, sizes=(width, width, hidden, 10), factors=factors)
+    return (
+        "four-way RBM, 10 classes",
+        init,
+        four_way.loss,
+        loss,
+        (normal(ROWS, width), normal(ROWS, width), np.arange(ROWS) % 10),
+    )
+
+
+def synchrony_case(width: int, factors: int, batch_size: int, steps: int) -> Case:
+    def loss(gate: Any, x: Tensor, y: Tensor) -> Tensor:
+        of_x, of_y = gate.core.inward[:H]
+        fx, fy = x @ of_x, y @ of_y
+        h = torch.addcmul(gate.biases[H], fx, fy).sigmoid()
+        errors = (
+            functional.linear(fy * h, of_x, gate.biases[X]) - x,
+            functional.linear(fx * h, of_y, gate.biases[Y]) - y,
+        )
+        slopes = (h * (1 - h)).square() * (fy.square() * of_x.square().sum(0) + fx.square() * of_y.square().sum(0))
+        return (errors[0].square().sum() + errors[1].square().sum() + slopes.sum()) / (2 * len(x))
+
+    init = functools.partial(synchrony.init, sizes=(width, width, factors))
+    name, pairs = f"synchrony autoencoder, {width} inputs, {factors} factors", [normal(ROWS, width) for _ in "xy"]
+    return training_case(name, init, synchrony.loss, loss, pairs, batch_size, steps)
+
+
+def convolutional_case(side: int, window: int, maps: int, factors: int, batch_size: int, steps: int) -> Case:
+    def loss(gate: Any, *images: Tensor) -> Tensor:
+        pair = [image.permute(0, 3, 1, 2) for image in images]
+        kernels = [gate.core.filters(layer).T.reshape(factors, 1, window, window) for layer in (X, Y)]
+        fx, fy = (
+            functional.conv2d(*each, padding="same").permute(0, 2, 3, 1) for each in zip(pair, kernels, strict=True)
+        )
+        fh = torch_drive(gate, H, fx * fy).sigmoid() @ gate.core.filters(H)
+        rebuilt = (
+            functional.conv_transpose2d(
+                (other * fh).permute(0, 3, 1, 2), kernels[layer], gate.biases[layer], padding=window // 2
+            )
+            for layer, other in ((X, fy), (Y, fx))
+        )
+        return torch.stack([*map(functional.mse_loss, rebuilt, pair)]).mean()
+
+    init = functools.partial(gating.convolutional, sizes=(1, 1, maps), factors=factors, window=(window, window))
+    name = f"convolutional gate, images of {side} x {side}, window {window}, {maps} maps, {factors} factors"
+    return training_case(name, init, gae.loss, loss, [normal(200, side, side, 1) for _ in "xy"], batch_size, steps)
+
+
 def case(model: Callable[..., tuple], width: int, hidden: int, factors: int, batch_size: int, steps: int) -> Case:
     name, init, loss, torch_loss, data = model(width, hidden, factors)
     name += f", {width} inputs, {hidden} hidden, {factors} factors"
@@ -116,6 +220,10 @@ def case(model: Callable[..., tuple], width: int, hidden: int, factors: int, bat
 
 
 def cases() -> Iterator[Case]:
-    for model in (gated_rbm, fcrbm, softmax, clusters, two_layers):
+    for model in (gated_rbm, fcrbm, softmax, clusters, two_layers, class_conditional, hybrid_loss, four_layers):
         yield case(model, 169, 100, 200, 100, 100)
         yield case(model, 23, 11, 37, 31, 300)
+    yield synchrony_case(169, 200, 100, 100)
+    yield synchrony_case(23, 37, 31, 300)
+    yield convolutional_case(64, 9, 32, 64, 8, 3)
+    yield convolutional_case(19, 5, 7, 11, 3, 50)

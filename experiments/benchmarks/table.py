@@ -28,8 +28,7 @@ otherwise. *Compiles in* is what the first call takes beyond a later one. *Memor
 program, data included, by the compiler's count.
 
 On a CPU, *a mesh of 2* makes [each core a device](training.md#several-devices). A memory network's stories are
-`prepare`d before the timing, and a population's members share their batches. The Boltzmann machine, the dense
-associative memory, Weston's memory network and those gated models that have no recipe are not timed.
+`prepare`d before the timing, and a population's members share their batches.
 """
 
 _NOTES = {

@@ -1,7 +1,8 @@
 """Running a PyTorch step as fast as PyTorch allows without a compiler."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
@@ -107,8 +108,7 @@ def training_case(
         return step
 
     few = tuple(array[:batch_size] for array in data)
-    # The two generators differ, so for the check every Bernoulli unit on both sides meets the same threshold.
-    with mock.patch("gated_jax.units.uniform", return_value=0.5), mock.patch("torch.rand_like", return_value=0.5):
+    with _without_chance():
         theirs, ours = torch_step(few), fit(key, params=init(key), data=few, steps=5, log_every=1).history
         np.testing.assert_allclose([record["loss"] for record in ours], [theirs().item() for _ in ours], 2e-3, 2e-3)
     jax.clear_caches()
@@ -122,6 +122,23 @@ def training_case(
     return Case(name, Work(work, steps * members), repeated(torch_step(data), steps), flops(theirs))
 
 
+@contextlib.contextmanager
+def _without_chance() -> Iterator[None]:
+    """The two sides' generators differ, so for a check every unit takes its most probable state."""
+    with (
+        mock.patch("gated_jax.units.uniform", return_value=0.5),
+        mock.patch("jax.random.categorical", lambda key, logits: logits.argmax(-1)),
+        mock.patch("torch.rand_like", lambda drive: torch.full_like(drive, 0.5)),
+    ):
+        yield
+
+
 def normal(*shape: int) -> np.ndarray:
     """Standard normal data, which differs from call to call and is the same in every run."""
     return _RNG.standard_normal(shape, np.float32)
+
+
+def check_same_means(ours: Any, theirs: Any) -> None:
+    """Each unit's mean over the chains, to within its sampling error. The weights spread those from 0 to 1."""
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    np.testing.assert_array_less(np.std(ours.mean(0) - theirs.mean(0)), 0.9 / np.sqrt(len(ours)))

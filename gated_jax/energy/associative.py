@@ -55,14 +55,18 @@ class DenseMemory(Memory):
 
     @jax.jit
     def _update(self, states: Array) -> Array:
+        could_overflow = self.degree * math.log2(states.shape[-1] + 1) + math.log2(len(self.patterns)) > 120
+
         def visit(overlaps: Array, unit: tuple[Array, Array]) -> tuple[Array, Array]:
             column, old = unit
             others = overlaps - old[..., None] * column
-            scale = 1 / (jnp.abs(self._rectify(others)).max(-1, keepdims=True) + 1)  # so that no power overflows
+            scale = 1 / (jnp.abs(self._rectify(others)).max(-1, keepdims=True) + 1) if could_overflow else 1
             up, down = self._sharpen((others + column) * scale), self._sharpen((others - column) * scale)
-            rounding = self.degree * jnp.finfo(up.dtype).eps * (jnp.abs(up) + jnp.abs(down)).sum(-1)
-            gain = (up - down).sum(-1)
-            new = jnp.where(jnp.where(old < 0, gain > rounding, gain >= -rounding), 1, -1)
+            # A unit keeps its state, and an unknown one becomes 1, unless the other state is better beyond rounding.
+            leaning = jnp.where(old < 0, -1, 1)
+            rounding = self.degree * jnp.finfo(up.dtype).eps * (jnp.abs(up) + jnp.abs(down))
+            stays = matmul(leaning[..., None] * (up - down) + rounding, jnp.ones_like(column)) >= 0
+            new = jnp.where(stays, leaning, -leaning)
             return others + new[..., None] * column, new
 
         overlaps = matmul(states, self.patterns.T)
@@ -77,6 +81,8 @@ class ContinuousMemory(Memory):
 
     def _checked(self, name: str, states: ArrayLike) -> Array:
         check_width(name, states, self.patterns.shape[1])
+        if isinstance(states, Array) and states.dtype == self.patterns.dtype:
+            return states  # a conversion that changes nothing takes as long as a small update
         return jnp.asarray(states, float)
 
     @jax.jit

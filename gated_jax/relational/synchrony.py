@@ -41,8 +41,10 @@ def contraction(gate: Gate, x: ArrayLike, y: ArrayLike) -> Array:
     """The squared Frobenius norm of the Jacobian of h by x and y."""
     if not isinstance(gate.core, Unpooled):
         raise ValueError("this closed form is for a gate from `synchrony.init`")
-    h, (x_norms, y_norms) = gating.o(gate, x, y), (jnp.square(gate.core.filters(layer)).sum(0) for layer in (X, Y))
-    return (jnp.square(h * (1 - h)) * (gate.factors(Y, y) ** 2 * x_norms + gate.factors(X, x) ** 2 * y_norms)).sum(-1)
+    factors = {X: gate.factors(X, x), Y: gate.factors(Y, y)}
+    h = gate.units[H].mean(gate.drive_from_factors(H, factors))
+    x_norms, y_norms = (jnp.square(gate.core.filters(layer)).sum(0) for layer in (X, Y))
+    return (jnp.square(h * (1 - h)) * (factors[Y] ** 2 * x_norms + factors[X] ** 2 * y_norms)).sum(-1)
 
 
 def loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, contractive: Scalar = 0.5) -> Array:
