@@ -33,8 +33,8 @@ Batch = tuple[jax.Array, jax.Array]
 class Settings:
     seed: int = 0
     layers: tuple[int, ...] = (500, 500, 2000)
-    layer_steps: int = 13_000
-    up_down_steps: int = 6_000
+    layer_steps: int = 24_000
+    up_down_steps: int = 24_000
     backprop_steps: int = 30_000
     layer_rate: float = 0.1
     up_down_rate: float = 5e-4

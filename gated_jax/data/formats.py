@@ -1,6 +1,7 @@
 """The arrays in a user's file or folder. A file's first bytes tell its format, so its name does not matter."""
 
 import contextlib
+import dataclasses
 import functools
 import gzip
 import io
@@ -9,7 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,8 @@ def check_columns(path: Path, trained_on: list[str]) -> None:
             raise InputError(f"{path} has {name!r} as column {place + 1}, and training had it as column {was}: move it")
 
 
-class _Table(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Table:
     file: io.BufferedIOBase
     path: Path
     missing: bool

@@ -36,7 +36,7 @@ def test_the_rbm_likelihood_is_that_of_enumeration_and_near_the_truth(tmp_path, 
     np.save(tmp_path / "train.npy", 255 * train)
     np.save(tmp_path / "test.npy", 255 * test)
     files = "--data", tmp_path / "train.npy", "--test-data", tmp_path / "test.npy"
-    assert command("train", "rbm", *files, "--out", tmp_path / "run", "--steps", 2000) == 0
+    assert command("train", "rbm", *files, "--out", tmp_path / "run") == 0
     run = gated_jax.load(tmp_path / "run")
     log_z = np.logaddexp.reduce(-rbm.free_energy(run.model, np.array(list(itertools.product((0, 1), repeat=7)))))
     assert run.metrics["test_log_likelihood_method"] == "exact"
