@@ -5,7 +5,7 @@ it also gets a larger one with gated hops (Liu and Perez 2017), trained by AdamW
 best seed of either, by error on the tenth of the training questions that is left out. So this is a different protocol
 from the paper's, which has one form of network and the best of 10 by training error.
 
-Task 3 is left out of both means, since our copy of the set lacks its training file.
+Task 3 was not run, for want of its training file, and is left out of both means.
 """
 
 import dataclasses

@@ -40,8 +40,8 @@ def contents(path: Path, *, missing: bool = False) -> Iterator[Contents]:
             raise ValueError(str(error) or "it does not fit in memory") from error
 
 
-def column_names(path: Path) -> list[str]:
-    """The names in a table's header. Other formats have none, nor has a pipe, which cannot be read twice."""
+def column_names(path: Path) -> list[list[str]]:
+    """The words over each column of a table. Other formats have none, nor has a pipe, which cannot be read twice."""
     if not path.is_file():
         return []
     with contents(path) as found:
@@ -49,12 +49,18 @@ def column_names(path: Path) -> list[str]:
         return header(table.file.read(2**20).decode("utf-8-sig", "ignore")) if isinstance(table, _Table) else []
 
 
-def check_columns(path: Path, trained_on: list[str]) -> None:
+def check_columns(path: Path, trained_on: list[list[str]]) -> None:
     """Refuses a table that has a column of the training table in another place. Columns go by position."""
-    for place, name in enumerate(column_names(path) if trained_on else []):
-        if name in trained_on and trained_on[place : place + 1] != [name]:
-            was = trained_on.index(name) + 1
-            raise InputError(f"{path} has {name!r} as column {place + 1}, and training had it as column {was}: move it")
+    places: dict[str, list[int]] = {}
+    for place, names in enumerate(trained_on, 1):
+        for name in names:
+            places.setdefault(name, []).append(place)
+    for place, names in enumerate(column_names(path) if places else [], 1):
+        for name in names:
+            if place not in (was := places.get(name, [place])):
+                raise InputError(
+                    f"{path} has {name!r} as column {place}, and training had it as column {was[0]}: move it"
+                )
 
 
 @dataclasses.dataclass(frozen=True)

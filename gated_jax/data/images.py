@@ -62,12 +62,14 @@ def _images(entries: list[Path], folder: Path) -> list[Path]:
 
 def _stacked(files: list[Path]) -> np.ndarray:
     """`(count, height, width)` or, if any image has colour, `(count, height, width, 3)`."""
-    images = [first := _pixels(files[0])]
-    check_fits(f"reading {len(files)} images of the size of {files[0]}", 2 * len(files) * first.nbytes)
-    for file in files[1:]:
+    images, largest = [], 0
+    for file in files:
         images.append(image := _pixels(file))
-        if _form(image) != _form(first):
-            raise InputError(f"{file} is {_form(image)}, but {files[0]} is {_form(first)}: make all images alike")
+        if _form(image) != _form(images[0]):
+            raise InputError(f"{file} is {_form(image)}, but {files[0]} is {_form(images[0])}: make all images alike")
+        if image.nbytes > largest:  # the first image, and the first in colour
+            largest = image.nbytes
+            check_fits(f"reading {len(files)} images of the size of {file}", 2 * len(files) * largest)
     stack = np.stack(np.broadcast_arrays(*images))
     return stack[..., 0] if stack.shape[-1] == 1 else stack
 

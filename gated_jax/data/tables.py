@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import itertools
 import math
 import re
 
@@ -35,15 +36,18 @@ def parse_table(text: str, source: str, *, missing: bool = False) -> np.ndarray:
         raise InputError(f"{source}, line {error.args[0]}: {error.args[1]}") from None
 
 
-def header(text: str) -> list[str]:
-    """The names over a table's columns of data, in lower case; or none. Its first lines are enough."""
+def header(text: str) -> list[list[str]]:
+    """The words over each column of data, such as its name and unit, in lower case. The first lines are enough."""
     try:
-        rows, _ = _split(text, missing=False)
+        rows = [row for _, row in _split(text, missing=False)[0]]
     except _LineError:
         return []
-    start = next((i for i, (_, row) in enumerate(rows) if not _is_heading(row)), 0)
-    names = [cell.strip().lower() for cell in rows[start - 1][1].rstrip().split("\t")] if start else []
-    return names[1:] if names and names[0] in _INDEX_NAMES else names
+    start, lines = next((i for i, row in enumerate(rows) if not _is_heading(row)), 0), []
+    for row in rows[:start]:
+        if _width(rows[start]) - 1 <= _width(row) <= rows[start].count("\t") + 1:  # any other line is a title
+            lines.append([cell.strip().lower() for cell in row.rstrip().split("\t")])
+    labelled = bool(lines) and lines[-1][0] in _INDEX_NAMES
+    return [[*filter(None, words)] for words in itertools.zip_longest(*lines)][labelled:]
 
 
 def _split(text: str, missing: bool) -> tuple[_Rows, str]:

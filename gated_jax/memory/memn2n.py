@@ -34,7 +34,7 @@ class MemN2N(struct.PyTreeNode):
         ages: The embeddings of a fact's age, `(slots, d)`, that go with each A and C.
         transition: H of layer-wise tying, under which a hop gives `H u + o`.
         gates: For each gated hop, the weights and bias of `T = sigmoid(W u + b)`. It gives `o T + u (1 - T)`. With
-        layer-wise tying, `H u` stands for u in both.
+            layer-wise tying, `H u` stands for u in both.
     """
 
     words: tuple[Leaf, ...]

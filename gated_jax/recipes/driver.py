@@ -20,7 +20,7 @@ from gated_jax.recipes.environment import environment
 from gated_jax.recipes.recipe import Arrays, Json, Plan, Recipe, recipe_for, row_count
 from gated_jax.recipes.run import Run, load
 from gated_jax.recipes.settings import Settings
-from gated_jax.training.checkpoints import LOCK_NAME, latest, locked
+from gated_jax.training.checkpoints import LOCK_NAME, locked, saved_paths
 from gated_jax.training.checksum import checksum
 
 _BYTES_A_VALUE = 16
@@ -58,9 +58,13 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
         mixed_precision=settings.mixed_precision,
         progress=progress,
     )
+    described = {"settings": {"model": settings.kind, **dataclasses.asdict(settings)}, "environment": environment()}
+    describe = functools.partial(write_text, directory / "settings.json", as_text(described | {"columns": columns}))
     with locked(directory):
-        phases = () if plan.before and latest(directory) else plan.before  # a run that is past them needs none
-        for index, (name, learner, steps) in enumerate(phases):
+        resuming = bool(saved_paths(directory))
+        if not resuming:  # a resume may yet be refused, and must then leave the folder as it was
+            describe()
+        for index, (name, learner, steps) in enumerate(() if resuming else plan.before):
             phase_key = jax.vmap(jax.random.fold_in, (0, None))(key.ravel(), 2**31 - 1 - index).reshape(key.shape)
             params = fit(phase_key, learner, params, steps=steps, directory=directory / "phases" / name).params
         fit(
@@ -73,8 +77,7 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
             evaluate_every=5 * plan.log_every,
             directory=directory,
         )
-        described = {"settings": {"model": settings.kind, **dataclasses.asdict(settings)}, "environment": environment()}
-        write_text(directory / "settings.json", as_text(described | {"columns": columns}))
+        describe()
         run = load(directory)
         sizes = {"steps": run.step, "train_rows": row_count(train_data), "test_rows": row_count(test_data)}
         sizes = {name: size for name, size in sizes.items() if size}  # a task that is drawn afresh has no rows

@@ -48,7 +48,7 @@ class Run(Trained):
     best: int
     history: list[Record]
     metrics: Json
-    columns: list[str]
+    columns: list[list[str]]
 
     def evaluate(self, path: str | os.PathLike[str]) -> Json:
         """The figures of `metrics.json`, for the data in a file."""
@@ -116,5 +116,5 @@ def load(directory: str | os.PathLike[str], *, like: Tree = None) -> Run:
 
 
 def _json(path: Path) -> Json:
-    """A file that is written only when training ends."""
+    """A file that an interrupted run may lack."""
     return json.loads(path.read_text("utf-8")) if path.exists() else {}

@@ -87,7 +87,7 @@ def latest(directory: Path, *, set_damaged_aside: bool = False) -> Checkpoint | 
     With `set_damaged_aside`, for the holder of the lock, newer damaged ones are moved out of the way of new saves.
     """
     damaged: dict[Path, Exception] = {}
-    for path in _saved(directory):
+    for path in saved_paths(directory):
         try:
             checkpoint = _uninterrupted(_read, path)
         except RunError:
@@ -123,7 +123,7 @@ def _write(directory: Path, step: int, arrays: dict[str, np.ndarray], spec: dict
             checkpointer.save(path, items)
     if _read(path).spec["checksum"] != spec["checksum"]:
         raise FileExistsError("that step is there already, with other arrays")
-    for old in _saved(directory)[_KEPT:]:
+    for old in saved_paths(directory)[_KEPT:]:
         shutil.rmtree(old)
 
 
@@ -182,8 +182,8 @@ def _checkpoint_folder(directory: Path) -> Path:
     return folder
 
 
-def _saved(directory: Path) -> list[Path]:
-    """Newest first. Orbax writes under another name and renames, so a half-written one is not listed."""
+def saved_paths(directory: Path) -> list[Path]:
+    """Each checkpoint's folder, newest first. Orbax writes under another name and renames, so none is half-written."""
     folder = _checkpoint_folder(directory)
     paths = [path for path in folder.iterdir() if path.name.isdecimal()] if folder.is_dir() else []
     return sorted(paths, key=lambda path: -int(path.name))

@@ -81,7 +81,7 @@ def fit(
             The rows of an iterable other than a list are regrouped to this number, so no short batch is compiled for.
         same_batches: Whether a population's members all get the first one's batches. That is faster where a batch is
             large beside the model, and compares settings more fairly.
-        log_every: Steps in a chunk. Each chunk is one compiled call, and adds a record of its mean metrics.
+        log_every: Steps in a chunk. Each chunk adds a record of its mean metrics.
         evaluate: `params -> {name: number}`, run outside the compiled step, on one member at a time.
             Its names must differ from those of the training metrics.
         evaluate_every: Steps between evaluations, by default `log_every`. There is always one at the end.

@@ -162,9 +162,9 @@ def _library_work(draw: Draw, params: Tree, operand: Tree) -> str | None:
     """What XLA should leave to YNNPACK on a CPU, if not both products and sums.
 
     XLA's own products make a small step 10-30% faster, and its own sums make one on sequences up to twice as fast. The
-    option is experimental, so only the releases on which that was measured get it.
+    option is experimental, so check it when the bound on JAX is raised.
     """
-    if jax.default_backend() != "cpu" or jax.__version_info__ >= (0, 13):
+    if jax.default_backend() != "cpu":
         return None
     batch = jax.tree.leaves(_some_batch.eval_shape(draw, operand))
     real = [leaf.shape for leaf in batch if jnp.issubdtype(leaf.dtype, jnp.floating) and leaf.ndim > 1]

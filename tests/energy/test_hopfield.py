@@ -8,7 +8,7 @@ from gated_jax.energy import hopfield
 from gated_jax.energy.hopfield import Hopfield
 from tests.helpers import KEY, assert_close, normal
 
-A, B, C = CHAPTER = np.array([[-1, 1, -1], [1, 1, -1], [-1, -1, 1]])
+A, B, C = THREE_PATTERNS = np.array([[-1, 1, -1], [1, 1, -1], [-1, -1, 1]])
 
 
 def spins(rng, *shape):
@@ -37,17 +37,17 @@ def plain_sweep(network, states, clamped):
 
 
 def test_the_chapters_example_has_its_weights_but_loses_a_pattern():
-    network, states = hopfield.store(CHAPTER), every_state(3)
+    network, states = hopfield.store(THREE_PATTERNS), every_state(3)
     assert_close(network.weights, np.array([[0, 1, -1], [1, 0, -3], [-1, -3, 0]]), 0)
-    assert_close(hopfield.energy(network, CHAPTER), np.array([-1, -5, -5]), 0)
+    assert_close(hopfield.energy(network, THREE_PATTERNS), np.array([-1, -5, -5]), 0)
     assert_close(states[np.asarray(hopfield.is_stable(network, states))], np.array([C, B]), 0)
-    recalled, info = hopfield.recall(network, CHAPTER)
+    recalled, info = hopfield.recall(network, THREE_PATTERNS)
     assert_close(recalled, np.array([B, B, C]), 0)
     assert info.sweeps.tolist() == [1, 0, 0] and info.converged.all() and not info.cycling.any()
 
 
 def test_synchronous_recall_reports_a_cycle():
-    network, probes = hopfield.store(CHAPTER), np.array([[-1, 1, 1], A, B])
+    network, probes = hopfield.store(THREE_PATTERNS), np.array([[-1, 1, 1], A, B])
     states, info = hopfield.recall(network, probes, synchronous=True)
     assert_close(states, np.array([[-1, 1, 1], B, B]), 0)
     assert info.cycling.tolist() == [True, False, False] and info.converged.tolist() == [False, True, True]
@@ -161,7 +161,7 @@ def test_sampling_at_zero_temperature_is_recall(rng):
 
 
 def test_recall_maps_over_networks_and_traced_nonsense_becomes_nan():
-    networks = jax.vmap(hopfield.store)(np.array([CHAPTER, CHAPTER * [1, 1, -1], CHAPTER * 2]))
+    networks = jax.vmap(hopfield.store)(np.array([THREE_PATTERNS, THREE_PATTERNS * [1, 1, -1], THREE_PATTERNS * 2]))
     states, info = jax.jit(jax.vmap(hopfield.recall, (0, None)))(networks, np.array([A, [0.5, 1, 1]]))
     assert states[:2, 0].tolist() == [[1, 1, -1], [-1, -1, -1]]
     assert np.isnan(states[:, 1]).all() and np.isnan(states[2]).all()
@@ -169,13 +169,13 @@ def test_recall_maps_over_networks_and_traced_nonsense_becomes_nan():
 
 
 def test_bad_input_is_refused_by_name():
-    network = hopfield.store(CHAPTER)
+    network = hopfield.store(THREE_PATTERNS)
     for message, call in {
-        "`patterns` must hold": lambda: hopfield.store(CHAPTER > 0),
+        "`patterns` must hold": lambda: hopfield.store(THREE_PATTERNS > 0),
         "`patterns` must be a matrix": lambda: hopfield.store(A),
         "`patterns` must have 3": lambda: hopfield.store(np.ones((1, 2)), onto=network),
-        "`rule`": lambda: hopfield.store(CHAPTER, rule="oja"),
-        "at once": lambda: hopfield.store(CHAPTER, rule="pseudo-inverse", onto=network),
+        "`rule`": lambda: hopfield.store(THREE_PATTERNS, rule="oja"),
+        "at once": lambda: hopfield.store(THREE_PATTERNS, rule="pseudo-inverse", onto=network),
         "`probes` must hold.*255": lambda: hopfield.recall(network, np.uint8([255, 0, 1])),
         "`probes` must have 3": lambda: hopfield.recall(network, np.ones(4)),
         "`clamped`": lambda: hopfield.recall(network, A, clamped=np.ones(2, bool)),

@@ -6,8 +6,12 @@ import pytest
 from scipy import stats
 
 import gated_jax
+from gated_jax.data.formats import check_columns, column_names
 from gated_jax.energy import rbm
+from gated_jax.errors import InputError
+from gated_jax.recipes import driver
 from gated_jax.recipes.coding import Coding
+from gated_jax.recipes.settings import Rbm
 from tests.helpers import assert_refused, command, metrics
 
 
@@ -139,3 +143,32 @@ def test_columns_in_another_order_are_refused(tmp_path, capsys):
         assert_refused(
             command(*words, tmp_path / "swapped"), capsys, "'right' as column 1, and training had it as column 3"
         )
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "same", "swapped"),
+    [
+        ("length,width,mass\ncm,cm,kg\n1,0,0", "length,width,mass\n1,0,0", "width,length,mass\ncm,cm,kg\n1,0,0"),
+        ("Samples for training the model\na b c\n1 0 0", "More samples for the model test\n1 0 0", "b a c\n1 0 0"),
+        ("id,a,b\n7,1,0", "a,b\n1,0", ",b,a\n7,1,0"),
+    ],
+)
+def test_units_titles_and_row_labels_do_not_confuse_the_order_of_columns(tmp_path, trained_on, same, swapped):
+    for name, text in {"train": trained_on, "same": same, "swapped": swapped}.items():
+        (tmp_path / name).write_text(text)
+    check_columns(tmp_path / "same", columns := column_names(tmp_path / "train"))
+    with pytest.raises(InputError, match="as column 1, and training had it as column 2"):
+        check_columns(tmp_path / "swapped", columns)
+
+
+def test_an_interrupted_run_knows_its_columns(tmp_path, rng, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    for name, header in {"train": "a,b,c", "swapped": "b,a,c"}.items():
+        np.savetxt(tmp_path / name, rng.integers(2, size=(50, 3)), "%d", ",", header=header, comments="")
+    monkeypatch.setattr("gated_jax.training.loop._stopped_by", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        driver.train(Rbm(data=tmp_path / "train", out=tmp_path / "run"), progress=False)
+    with pytest.raises(InputError, match="'b' as column 1"):
+        gated_jax.load(tmp_path / "run").evaluate(tmp_path / "swapped")
