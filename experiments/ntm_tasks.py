@@ -13,7 +13,7 @@ plots.
 
 **On n-grams the machine is behind the LSTM**, and both are far from the optimum after these 6,000 sequences. **Repeat
 copy and recall are not reliably solved.** At this little training the outcome turns on the seed, and even on rounding:
-on two cores, this seed has solved repeat copy.
+on another processor, the same seed failed at repeat copy.
 """
 
 import dataclasses
