@@ -6,11 +6,12 @@ probabilities passed up. Greedy training is SGD with momentum 0.9 and weight dec
 Departures: cosine decays, CD-3 on sampled codes in the top layer, batches drawn at random, all 60,000 images from the
 start, and far fewer epochs of up-down than the paper's 359 (of 600 steps each).
 
-The figures are from one seed. Trials train on 50,000 images and check on the other 10,000, as
-`--validate` does. Two other recipes, with centred layers under AdamW, had been scored on the test set before this one,
-and did far worse before tuning.
+The figures are from one seed. Trials train on 50,000 images and check on the other 10,000, as `--validate` does. The
+test set has also scored two recipes with centred layers under AdamW, which did far worse before tuning, and this one
+with half the greedy steps and a quarter of the up-down ones (1.46, 1.44 and 0.92).
 
-**Up-down does not reach the published 1.25%**, in 10 epochs. Back-propagation does. `--full` has not been run.
+**Up-down does not reach the published 1.25%** in 40 epochs, and hardly improves on the greedy stack. Back-propagation
+does. The standard error of each figure is about 0.1. `--full` has not been run.
 """
 
 import dataclasses
