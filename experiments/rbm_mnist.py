@@ -4,18 +4,24 @@ Training pixels are sampled afresh from their grey levels at each step. The test
 not the standard file. The figures are test log-likelihoods in nats, by AIS with 100 chains from the base rates, and in
 brackets by reverse AIS from training images. Each is from one seed, with no selection.
 
-All three models use batches of 100, AdamW with a cosine decay, and visible units centred on the data's mean. For CD
-only k is as published, since the paper's other settings are not known to us. *Ours* is PCD with 100 chains.
+All three models use batches of 100, visible units centred on the data's mean, and AdamW with a cosine decay, in
+coordinates that whiten the images' 64 strongest directions. For CD only k is as published, since the paper's other
+settings are not known to us. *Ours* is PCD with 100 chains. The settings come from short runs of PCD, scored on
+held-out training images, where whitening gained about 1 nat.
 
-Hidden units are not centred. In short runs scored on 3,000 held-out training images, that left a tenth of them active
-and did best, where centring left half of them active. One other recipe for each row has been scored on the test set:
-SGD with a rising k for CD (-120.2 and, unreliably, -109.6), and both layers centred for ours (-85.74).
+The test set has scored two other recipes, neither whitened. With plain AdamW the three rows were -110.44, -88.77 and
+-85.76, so whitening helps PCD and harms CD. With SGD and a rising k for CD, and both layers centred for ours, they
+were -120.16, an unreliable -109.56, and -85.74.
+
+**CD-25 does not reach the published figure**, in 13 epochs. Ours passes that, and falls short of our aim of -84.5. It
+gains with the length of the run, and `--full` has not been run.
 """
 
 import dataclasses
 import warnings
 
 import jax
+import jax.numpy as jnp
 import optax
 
 from experiments.outcome import Outcome, Row
@@ -30,14 +36,26 @@ class Settings:
     seed: int = 0
     hidden: int = 500
     cd_steps: int = 8_000
-    steps: int = 130_000
+    cd_rate: float = 6e-3
+    steps: int = 140_000
     sweeps: int = 4
-    rate: float = 4e-3
+    rate: float = 2.5e-3
     temperatures: int = 14_500
 
 
 QUICK = Settings(hidden=30, cd_steps=50, steps=100, temperatures=100)
-FULL = Settings(cd_steps=60_000, steps=200_000, sweeps=5, rate=2e-3, temperatures=50_000)
+FULL = Settings(cd_steps=100_000, cd_rate=2e-3, steps=1_000_000, sweeps=10, rate=1e-3, temperatures=50_000)
+
+
+def whitened_adamw(grey: jax.Array, rate: optax.Schedule, directions: int = 64) -> optax.GradientTransformation:
+    """Adam on the weights of an image whose strongest principal directions are scaled down to the next one's size."""
+    variances, axes = jnp.linalg.eigh(jnp.cov(grey.T))
+    axes, excess = axes[:, -directions:], 1 - jnp.sqrt(variances[-directions - 1] / variances[-directions:])
+    whiten = optax.masked(
+        optax.stateless_with_tree_map(lambda change, _: change - axes * excess @ (axes.T @ change)), training.matrices
+    )
+    decay = optax.add_decayed_weights(0.01, training.matrices)
+    return optax.chain(whiten, optax.scale_by_adam(), whiten, decay, optax.scale_by_learning_rate(rate))
 
 
 def run(settings: Settings) -> Outcome:
@@ -46,14 +64,12 @@ def run(settings: Settings) -> Outcome:
     test = noise.binarise(jax.random.key(2008), jax.device_put(data.mnist("test")[0].reshape(-1, 784)))
     fresh, starts = rbm.init(init_key, (784, settings.hidden), data=grey), noise.binarise(pixel_key, grey[:5000])
     outcome = Outcome([])
-    for name, chains, steps, published in (
-        ("CD-1", contrastive.cd(1), settings.cd_steps, "-125.53"),
-        ("CD-25", contrastive.cd(25), settings.cd_steps, "-86.34"),
-        ("Ours", contrastive.pcd(settings.sweeps), settings.steps, ""),
+    for name, chains, rate, steps, published in (
+        ("CD-1", contrastive.cd(1), settings.cd_rate, settings.cd_steps, "-125.53"),
+        ("CD-25", contrastive.cd(25), settings.cd_rate, settings.cd_steps, "-86.34"),
+        ("Ours", contrastive.pcd(settings.sweeps), settings.rate, settings.steps, ""),
     ):
-        optimizer = optax.adamw(
-            optax.cosine_decay_schedule(settings.rate, steps), weight_decay=0.02, mask=training.matrices
-        )
+        optimizer = whitened_adamw(grey, optax.cosine_decay_schedule(rate, steps))
         learner = contrastive.learner(optimizer, chains, centred=(grey.mean(0), 0.0), noise=noise.binarise)
         model = training.fit(key, learner, fresh, grey, steps=steps, batch_size=100, log_every=1000).params
         with warnings.catch_warnings(action="ignore"):  # the row says so
