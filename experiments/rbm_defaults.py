@@ -7,7 +7,8 @@ is shown. Figures are test log-likelihoods in nats a row, by AIS, with the rever
 values, which scikit-learn's RBM cannot model, the baseline is a Gaussian with a full covariance (Ledoit and Wolf's).
 
 MNIST's pixels are sampled from their grey levels, several times over for 200,000 rows. The defaults were chosen on
-MNIST's training images, on scikit-learn's digits and breast-cancer table, and on another draw of the clusters.
+MNIST's training images, on scikit-learn's digits and breast-cancer table, and on another draw of the clusters. Where
+the two directions differ by over 1 nat, assume the lower one: the model may have a mode far from the data.
 """
 
 import dataclasses
