@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from experiments.benchmarks.gae import torch_drive, torch_o, torch_rebuilding
@@ -26,8 +27,6 @@ from gated_jax.relational import (
     pyramid,
     synchrony,
 )
-
-Tensor = torch.Tensor
 
 ROWS = 2000
 
