@@ -26,7 +26,7 @@ def test_a_search_over_a_pipeline_prefers_the_trained_model():
     x, label = make_blobs(120, 4, centers=3, random_state=0)
     names = np.array(["a", "b", "c"])[label]
     pipeline = make_pipeline(RBM(n_components=6, steps=100, random_state=0), SMALL[1])
-    search = GridSearchCV(pipeline, {"gatedsoftmax__learning_rate": [1e-9, 0.05]}, cv=[(range(90), range(90, 120))])
+    search = GridSearchCV(pipeline, {"gatedsoftmax__learning_rate": [1e-9, 0.05]}, cv=[np.split(np.arange(120), [90])])
     search.set_params(estimator__gatedsoftmax__random_state=0).fit(1e6 * x, names)
     assert search.best_params_ == {"gatedsoftmax__learning_rate": 0.05}
     assert np.mean(search.predict(1e6 * x) == names) > 0.9
