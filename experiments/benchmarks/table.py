@@ -16,7 +16,7 @@ _INTRODUCTION = """\
 `pip install ".[peers]"`, then `python -m experiments.benchmarks [NAME ...]`. With `--keep` it rewrites this page.
 
 Each case first checks that both sides compute the same thing. The sides then take five turns each in one process, and
-the table has their medians. Times vary by 20-30% from run to run, and ratios by less.
+the table has their medians. Times and ratios vary by 20-30% from run to run and from host to host.
 
 *Work* is the public call; for `fit`, a step of Adam (for PCD, of SGD) with logging on. The *peer* is the fastest
 library or, where there is none, our own PyTorch version: eager on a CPU, and replayed as a CUDA graph on a GPU. The
