@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jax
 import numpy as np
+from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -35,3 +36,16 @@ def from_host(array: np.ndarray, like: Any) -> Array:
     if is_key(like):
         return jax.random.wrap_key_data(jax.numpy.asarray(array), impl=jax.random.key_impl(like))
     return jax.numpy.asarray(array, jax.typeof(like).dtype)
+
+
+class Node(struct.PyTreeNode):
+    """A pytree whose class is part of its static data.
+
+    JAX holds the structures of two dataclasses equal if their fields are alike, as those of `Spin` and `Bernoulli` are.
+    Whenever their hashes collided in a cache, one would run the program that was compiled for the other.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        cls.__annotations__ = {**cls.__annotations__, "_class": Any}
+        cls._class = struct.field(pytree_node=False, default=cls, kw_only=True, repr=False)  # type: ignore[attr-defined]
+        super().__init_subclass__(**options)

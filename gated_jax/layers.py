@@ -5,18 +5,17 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Shaped
 
-from gated_jax._types import Key, Leaf, Tree
+from gated_jax._types import Key, Leaf, Node, Tree
 
 __all__ = ["Linear", "linear", "lstm", "unroll"]
 
 Cell = Callable[[Tree, Tree, Tree], tuple[Tree, Tree]]
 
 
-class Linear(struct.PyTreeNode):
+class Linear(Node):
     """`x @ weights + bias`, where the bias may be `None`."""
 
     weights: Leaf

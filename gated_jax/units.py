@@ -21,7 +21,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import check_width
 from gated_jax._random import uniform
-from gated_jax._types import Key, Leaf, Metrics
+from gated_jax._types import Key, Leaf, Metrics, Node
 
 __all__ = [
     "AtMostOne",
@@ -41,7 +41,7 @@ __all__ = [
 ]
 
 
-class Units(struct.PyTreeNode):
+class Units(Node):
     """What every unit type offers. A type is a pytree, so one with parameters is trained with its model."""
 
     def mean(self, drive: Array) -> Array:

@@ -123,3 +123,9 @@ def test_read_outs():
     assert units.threshold(activity).tolist() == [[0, 0, 1], [1, 1, 0]]
     assert units.threshold(activity, level=0.0).tolist() == [[1, 1, 1], [1, 1, 0]]
     assert units.winner_takes_all(activity).tolist() == [[0, 0, 1], [1, 0, 0]]
+
+
+def test_jax_tells_types_of_the_same_form_apart():
+    forms = [jax.tree.structure(each()) for each in (units.Spin, units.Bernoulli, units.Spin)]
+    assert forms[0] != forms[1]
+    assert forms[0] == forms[2]

@@ -13,13 +13,13 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import check_width
-from gated_jax._types import Leaf, Scalar
+from gated_jax._types import Leaf, Node, Scalar
 from gated_jax.energy.hopfield import Settling, checked_patterns, checked_spins, matmul, settle
 
 __all__ = ["ContinuousMemory", "DenseMemory", "Memory", "continuous", "dense", "energy", "recall", "update"]
 
 
-class Memory(struct.PyTreeNode):
+class Memory(Node):
     """Patterns X, one a row, with an energy and an update that never raises it. See `dense` and `continuous`."""
 
     patterns: Leaf

@@ -8,16 +8,15 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_counts
-from gated_jax._types import Key, Leaf, Scalar
+from gated_jax._types import Key, Leaf, Node, Scalar
 from gated_jax.units import Units
 
 
-class Bipartite(struct.PyTreeNode):
+class Bipartite(Node):
     """`E(v, h) = self_energy(v) + self_energy(h) - b.v - c.h - up(v).h`. `up` is linear, and `down` its transpose."""
 
     visible: Units

@@ -14,7 +14,7 @@ from jax.scipy.special import xlogy
 from jaxtyping import ArrayLike, Bool, Float, Shaped
 
 from gated_jax._checks import check_counts
-from gated_jax._types import Key, Leaf, Scalar
+from gated_jax._types import Key, Leaf, Node, Scalar
 from gated_jax.energy import hopfield
 from gated_jax.energy.enumeration import all_states
 from gated_jax.energy.hopfield import (
@@ -34,7 +34,7 @@ __all__ = ["Boltzmann", "complete", "energy", "init", "kl", "log_probability", "
 _COOLING = (4.0, 3.0, 2.0, 1.5, 1.2, 1.0, 1.0, 1.0, 1.0, 1.0)
 
 
-class Boltzmann(struct.PyTreeNode):
+class Boltzmann(Node):
     """Each connection is stored once, so no optimizer can break the symmetry or the mask. Build one with `init`.
 
     Attributes:

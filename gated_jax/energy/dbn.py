@@ -16,7 +16,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Integer, Shaped
 
 from gated_jax._checks import as_floats, check_counts
-from gated_jax._types import Key, Metrics, Scalar, Tree
+from gated_jax._types import Key, Metrics, Node, Scalar, Tree
 from gated_jax.energy import bipartite, contrastive, rbm
 from gated_jax.energy.rbm import RBM
 from gated_jax.noise import Noise, clean
@@ -38,7 +38,7 @@ __all__ = [
 ]
 
 
-class DBN(struct.PyTreeNode):
+class DBN(Node):
     """A stack of RBMs of which only the last is undirected.
 
     Attributes:

@@ -14,12 +14,11 @@ from typing import NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Bool, Float, Shaped
 
 from gated_jax._checks import check_width
-from gated_jax._types import Key, Leaf, Scalar
+from gated_jax._types import Key, Leaf, Node, Scalar
 
 __all__ = ["Hopfield", "Settling", "energy", "is_stable", "recall", "sample", "store", "to_bits", "to_spins"]
 
@@ -28,7 +27,7 @@ Temperatures: TypeAlias = Scalar | Sequence[Scalar]
 matmul = functools.partial(jnp.matmul, precision="highest")  # a GPU's default would round the weights to 11 bits
 
 
-class Hopfield(struct.PyTreeNode):
+class Hopfield(Node):
     """Symmetric `weights` W with a zero diagonal, and `thresholds` b. Build one with `store`, or by hand."""
 
     weights: Leaf

@@ -16,12 +16,12 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from gated_jax._types import Leaf
+from gated_jax._types import Leaf, Node
 
 X, Y, H = 0, 1, 2
 
 
-class Core(struct.PyTreeNode):
+class Core(Node):
     """What a gate asks of its core."""
 
     @property

@@ -3,17 +3,16 @@
 from collections.abc import Mapping
 
 import jax
-from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats
-from gated_jax._types import Leaf
+from gated_jax._types import Leaf, Node
 from gated_jax.gating.cores import Core
 from gated_jax.units import Units
 
 
-class Gate(struct.PyTreeNode):
+class Gate(Node):
     """A core, with a bias and a unit type for each layer. Build one with `dense`, `tucker`, `factored`, ..."""
 
     core: Core

@@ -17,7 +17,7 @@ from jaxtyping import ArrayLike, Integer
 
 from gated_jax._checks import check_counts
 from gated_jax._random import uniform
-from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
+from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.memory.reading import Reading
 from gated_jax.memory.sentences import Encoding, Sentences, story
 from gated_jax.training.learner import Learner, gradient
@@ -25,7 +25,7 @@ from gated_jax.training.learner import Learner, gradient
 __all__ = ["MemN2N", "init", "learner", "loss", "prepare", "read"]
 
 
-class MemN2N(struct.PyTreeNode):
+class MemN2N(Node):
     """Build one with `init`.
 
     Attributes:

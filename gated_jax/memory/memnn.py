@@ -21,14 +21,14 @@ from jax import Array
 from jaxtyping import ArrayLike, Integer
 
 from gated_jax._checks import check_counts
-from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
+from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 
 __all__ = ["MemNN", "Memory", "Parts", "answer", "bag_of_words", "init", "loss", "respond", "retrieve", "store"]
 
 _STOP = -1  # the slot of the fact that ends retrieval
 
 
-class Scorer(struct.PyTreeNode):
+class Scorer(Node):
     """One U. The last part of `retrieved` serves all later hops; `hidden` is the W of `tanh(W tanh(U phi))`."""
 
     question: Leaf
@@ -47,7 +47,7 @@ class Scorer(struct.PyTreeNode):
         return jnp.cumsum(jnp.concatenate([(question @ self.question)[None], own]), 0)
 
 
-class MemNN(struct.PyTreeNode):
+class MemNN(Node):
     """Build one with `init`.
 
     Attributes:

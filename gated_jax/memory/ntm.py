@@ -21,7 +21,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_counts
-from gated_jax._types import Key, Leaf, Metrics, Tree
+from gated_jax._types import Key, Leaf, Metrics, Node, Tree
 from gated_jax.layers import Linear, linear, lstm, unroll
 from gated_jax.memory import addressing
 from gated_jax.units import Bernoulli
@@ -33,7 +33,7 @@ _FIRST_MEMORY = 1e-6
 _LARGEST_DRIVE = 20.0
 
 
-class NTM(struct.PyTreeNode):
+class NTM(Node):
     """Build one with `init`.
 
     Attributes:

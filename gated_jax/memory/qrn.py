@@ -18,7 +18,7 @@ from flax import struct
 from jax import Array
 
 from gated_jax._checks import check_counts
-from gated_jax._types import Key, Leaf, Metrics, Tree
+from gated_jax._types import Key, Leaf, Metrics, Node, Tree
 from gated_jax.layers import Linear, linear
 from gated_jax.memory.reading import Reading
 from gated_jax.memory.sentences import Encoding, Sentences, matches, story
@@ -29,7 +29,7 @@ __all__ = ["QRN", "init", "loss", "prepare", "read"]
 _FIRST_UPDATE_BIAS = -2.5  # a fresh network mostly keeps its state
 
 
-class QRN(struct.PyTreeNode):
+class QRN(Node):
     """Build one with `init`.
 
     Attributes:

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from gated_jax._types import Leaf
+from gated_jax._types import Leaf, Node
 
 _MOST_COUNTED_WORDS = 256
 
 
-class Encoding(struct.PyTreeNode):
+class Encoding(Node):
     """The weight `l_kj` of dimension k of d, for word j of J, both counted from 1.
 
     Attributes:
@@ -67,7 +67,7 @@ class Embedded(NamedTuple):
         return coordinates if self.basis is None else coordinates @ self.basis
 
 
-class Sentences(struct.PyTreeNode):
+class Sentences(Node):
     """`(..., slots)` sentences, and whether each slot has one `present`."""
 
     present: Leaf

@@ -8,16 +8,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
 from gated_jax._checks import check_counts
-from gated_jax._types import Key, Tree
+from gated_jax._types import Key, Node, Tree
 from gated_jax.layers import Linear, linear, lstm
 from gated_jax.units import Softmax, Units
 
 
-class Recurrent(struct.PyTreeNode):
+class Recurrent(Node):
     """A network whose output `units` are driven by `oh(h)`. What depends on the input alone stays out of `cell`."""
 
     units: Units

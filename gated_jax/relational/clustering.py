@@ -13,12 +13,11 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float
 
 from gated_jax import gating
-from gated_jax._types import Key, Leaf, Metrics
+from gated_jax._types import Key, Leaf, Metrics, Node
 from gated_jax.gating import Gate, X, Y
 from gated_jax.layers import Linear
 from gated_jax.noise import Noise, clean
@@ -31,7 +30,7 @@ _SHARPNESS = 0.5
 Inputs = Sequence[ArrayLike | None]
 
 
-class Clustering(struct.PyTreeNode):
+class Clustering(Node):
     """For each modality: the layer that drives c, the `(clusters, features)` centres, and a gate over x, c and h."""
 
     sorters: tuple[Linear, ...]

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
-from gated_jax._types import Key, Metrics, Scalar
+from gated_jax._types import Key, Metrics, Node, Scalar
 from gated_jax.gating import Gate, H
 from gated_jax.layers import Linear, linear
 from gated_jax.noise import Noise, clean
@@ -19,7 +18,7 @@ from gated_jax.units import label_loss
 __all__ = ["Hybrid", "init", "logits", "loss"]
 
 
-class Hybrid(struct.PyTreeNode):
+class Hybrid(Node):
     """A gate, and a softmax classifier on its mapping units."""
 
     gate: Gate

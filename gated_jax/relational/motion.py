@@ -9,13 +9,12 @@ import functools
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
 from gated_jax._checks import as_floats, check_counts
-from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
+from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.energy import bipartite, contrastive, rbm
 from gated_jax.gating import Factored, Gate, X, Y
 from gated_jax.layers import Linear
@@ -29,7 +28,7 @@ __all__ = ["CRBM", "FCRBM", "crbm", "fcrbm", "generate", "learner", "predict"]
 Past = Shaped[ArrayLike, "... order features"]
 
 
-class CRBM(struct.PyTreeNode):
+class CRBM(Node):
     """An RBM whose biases each gain a linear function of the past (Taylor, Hinton and Roweis 2007)."""
 
     machine: rbm.RBM
@@ -41,7 +40,7 @@ class CRBM(struct.PyTreeNode):
         return _shifted(self.machine, self.to_visible(stacked), self.to_hidden(stacked))
 
 
-class FCRBM(struct.PyTreeNode):
+class FCRBM(Node):
     """The factored conditional RBM (Taylor and Hinton 2009), in which features of the style gate all three connections.
 
     Attributes:

@@ -47,7 +47,8 @@ def test_exchanging_the_roles_of_layers_changes_nothing(core, order):
         return tuple(values[layer] for layer in order)
 
     gate = random_gate(core)
-    fields = {name: v.transpose(order) if hasattr(v, "shape") else reorder(v) for name, v in vars(gate.core).items()}
+    public = {name: v for name, v in vars(gate.core).items() if not name.startswith("_")}
+    fields = {name: v.transpose(order) if hasattr(v, "shape") else reorder(v) for name, v in public.items()}
     exchanged = gating.Gate(type(gate.core)(**fields), reorder(gate.biases), reorder(gate.units))
     assert_close(tuple(drives(exchanged, reorder(states(gate)))), reorder(drives(gate, states(gate))))
 
