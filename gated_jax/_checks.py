@@ -1,4 +1,8 @@
-"""Shape checks whose message names the argument."""
+"""Checks whose message names the argument."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 
 import chex
 import jax
@@ -8,6 +12,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gated_jax._types import Tree
+from gated_jax.errors import InputError
+
+_listener = jax.make_user_context(None)
 
 
 def check_width(name: str, array: ArrayLike, width: int) -> None:
@@ -35,3 +42,40 @@ def row_count(name: str, tree: Tree) -> int:
     if len(set(counts)) != 1 or not counts[0]:
         raise ValueError(f"{name} must hold arrays with the same, positive number of rows, not {counts}")
     return counts[0]
+
+
+def check_indices(name: str, indices: ArrayLike, count: int) -> None:
+    """Refuses labels or tokens that are not from 0 to `count - 1`.
+
+    Traced ones have no values yet, so the caller must also turn them into NaN. Training then stops, and `fit` finds the
+    cause with `faults_reported`.
+    """
+
+    def fault(indices: np.ndarray) -> str | None:
+        wrong = indices[(indices < 0) | (indices >= count)]
+        return f"{name} must be from 0 to {count - 1}, and one is {wrong[0]}" if wrong.size else None
+
+    if isinstance(indices, jax.core.Tracer):
+        report_fault(fault, indices)
+    elif message := fault(np.asarray(indices)):
+        raise InputError(message)
+
+
+def report_fault(fault: Callable[[np.ndarray], str | None], values: ArrayLike) -> None:
+    """Under `faults_reported`, passes on what `fault` says of traced values. Elsewhere it adds nothing to a program."""
+    if listen := _listener.value:
+        jax.debug.callback(functools.partial(listen, fault), values)
+
+
+@contextlib.contextmanager
+def faults_reported() -> Iterator[list[str]]:
+    """Compiled code that runs in this context is traced afresh, and lists the faults that it meets."""
+    faults: list[str] = []
+
+    def listen(fault: Callable[[np.ndarray], str | None], values: ArrayLike) -> None:
+        if message := fault(np.asarray(values)):
+            faults.append(message)
+
+    with _listener(listen):
+        yield faults
+    jax.effects_barrier()

@@ -38,14 +38,23 @@ def from_host(array: np.ndarray, like: Any) -> Array:
     return jax.numpy.asarray(array, jax.typeof(like).dtype)
 
 
-class Node(struct.PyTreeNode):
-    """A pytree whose class is part of its static data.
+NODE_CLASSES: dict[str, dict[str, type]] = {}  # by name, and then by module
 
-    JAX holds the structures of two dataclasses equal if their fields are alike, as those of `Spin` and `Bernoulli` are.
-    Whenever their hashes collided in a cache, one would run the program that was compiled for the other.
+
+class Node(struct.PyTreeNode):
+    """The base of a model's class: a frozen dataclass that is a pytree, and that `load` can build again.
+
+    Its fields hold arrays or other nodes. One that fixes the model's form is declared with
+    `flax.struct.field(pytree_node=False)`, and holds what JSON can. A saved run knows the class by its name, so
+    `load` finds it wherever it has been defined.
     """
 
     def __init_subclass__(cls, **options: Any) -> None:
+        # JAX gives two dataclasses one structure if their fields are alike, as those of `Spin` and `Bernoulli` are,
+        # and its caches would confuse them. So the class is registered as a static field, which no instance then has.
         cls.__annotations__ = {**cls.__annotations__, "_class": Any}
-        cls._class = struct.field(pytree_node=False, default=cls, kw_only=True, repr=False)  # type: ignore[attr-defined]
+        cls._class = struct.field(pytree_node=False, default=None, kw_only=True, repr=False)  # type: ignore[attr-defined]
         super().__init_subclass__(**options)
+        del cls.__dataclass_fields__["_class"]
+        cls._class = property(type, lambda *_: None)  # type: ignore[attr-defined]
+        NODE_CLASSES.setdefault(cls.__name__, {})[cls.__module__] = cls

@@ -10,6 +10,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
+from gated_jax._precision import in_training_step
 from gated_jax._types import Key, Metrics, Tree
 
 
@@ -79,7 +80,8 @@ def gradient(
             value, metrics = result if isinstance(result, tuple) else (result, {})
             return value, (None, metrics)
 
-        (value, (carry, metrics)), grad = jax.value_and_grad(objective, has_aux=True)(state.params)
+        with in_training_step(True):
+            (value, (carry, metrics)), grad = jax.value_and_grad(objective, has_aux=True)(state.params)
         updates, optimizer_state = optimizer.update(
             grad, state.optimizer, state.params, value=value, grad=grad, value_fn=lambda params: objective(params)[0]
         )

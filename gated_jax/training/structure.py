@@ -28,7 +28,7 @@ def describe(tree: Tree) -> Any:
     entries, _ = jax.tree.flatten_with_path(tree, is_leaf=lambda node: node is not tree)
     children = {jax.tree_util.keystr(path, simple=True): describe(child) for path, child in entries}
     fields = dataclasses.fields(tree) if dataclasses.is_dataclass(tree) else ()
-    static = {field.name: getattr(tree, field.name) for field in fields if field.name not in {*children, "_class"}}
+    static = {field.name: getattr(tree, field.name) for field in fields if field.name not in children}
     if isinstance(tree, dict):
         static = {"keys": list(tree) if isinstance(tree, OrderedDict) else sorted(tree)}  # the order of its leaves
     return {"kind": type(tree).__name__, "static": as_json(static), "children": children}
