@@ -60,9 +60,17 @@ def forward(key: Key, model: Recurrent, batch: Tree) -> tuple[Array, Array]:
     return run(model, _unpacked(batch)[0])[:2]
 
 
-def cost(drives: Array, batch: Tree, *, units: Units = Softmax(), burn_in: int = 0) -> Array:
-    """The mean over sequences of the loss of a scored step, in nats, after the first `burn_in`. It is convex."""
-    _, y, scored = _unpacked(batch)
+def cost(
+    drives: Float[ArrayLike, "batch time outputs"], batch: Tree, *, units: Units | None = None, burn_in: int = 0
+) -> Array:
+    """The mean over sequences of the loss of a scored step, in nats, after the first `burn_in`. It is convex.
+
+    Targets that are symbols imply `Softmax` units. Vectors imply none, and raise `ValueError` without `units`.
+    """
+    drives, (_, y, scored) = jnp.asarray(drives), _unpacked(batch)
+    if units is None and not _is_symbols(y):
+        raise ValueError("the targets are vectors, whose loss depends on the unit type: pass `units=model.units`")
+    units = Softmax() if units is None else units
     chex.assert_shape(scored, drives.shape[:2], custom_message="`scored` must have shape (batch, time)")
     if not 0 <= burn_in < drives.shape[1]:
         raise ValueError(f"`burn_in` must leave some of the {drives.shape[1]} steps, and is {burn_in}")

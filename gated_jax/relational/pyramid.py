@@ -17,7 +17,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 from gated_jax import gating
 from gated_jax._checks import check_counts
 from gated_jax._types import Key
-from gated_jax.gating import Gate, X
+from gated_jax.gating import Gate, X, Y
 from gated_jax.noise import Noise, dropout
 from gated_jax.relational import gae
 
@@ -57,16 +57,22 @@ def levels(pyramid: Pyramid, frames: Frames) -> list[Array]:
 @functools.partial(jax.jit, static_argnames="steps")
 def rollout(pyramid: Pyramid, frames: Frames, steps: int) -> Float[Array, "... {steps} features"]:
     """The frames that follow these. Each predicted frame is encoded in turn, as a real one would be."""
+    return pyramid[0].units[Y].mean(_rollout_drives(pyramid, frames, steps))
+
+
+@functools.partial(jax.jit, static_argnames="steps")
+def _rollout_drives(pyramid: Pyramid, frames: Frames, steps: int) -> Array:
     check_counts(steps=steps)
 
     def advance(latest: list[Array], _: None) -> tuple[list[Array], Array]:
         above = latest[-1]
         for depth in reversed(range(len(pyramid))):
-            above = _uncentred(gating.q(pyramid[depth], _centred(latest[depth], depth), above), depth)
+            drive = gating.drive(pyramid[depth], _centred(latest[depth], depth), None, above)
+            above = _uncentred(pyramid[depth].units[Y].mean(drive), depth)
         following = [above]
         for depth, gate in enumerate(pyramid):
             following.append(gating.o(gate, _centred(latest[depth], depth), _centred(following[-1], depth)))
-        return following, above
+        return following, drive
 
     latest = [level[..., -1, :] for level in levels(pyramid, jnp.asarray(frames)[..., -len(pyramid) - 1 :, :])]
     # Unrolled, the few steps of training skip the last encoding and share their products.
@@ -85,10 +91,13 @@ def reconstruction_loss(key: Key, pyramid: Pyramid, frames: Frames, *, noise: No
 
 
 def prediction_loss(key: Key, pyramid: Pyramid, frames: Frames, *, steps: int | None = None) -> Array:
-    """Half the squared error of a frame, in a `rollout` from the first L + 1: for `steps`, or to the sequence's end."""
+    """The mean loss of a frame, in a `rollout` from the first L + 1: for `steps`, or to the sequence's end.
+
+    The lowest gate's units set it. For those of `init`, it is half the squared error.
+    """
     seeds, future = jnp.split(jnp.asarray(frames), [len(pyramid) + 1], -2)
     future = future[..., :steps, :]
-    return jnp.square(rollout(pyramid, seeds, future.shape[-2]) - future).sum(-1).mean() / 2
+    return pyramid[0].units[Y].loss(_rollout_drives(pyramid, seeds, future.shape[-2]), future).mean()
 
 
 def _centred(level: Array, depth: int) -> Array:

@@ -13,6 +13,7 @@ from gated_jax import gating
 from gated_jax._types import Key, Scalar
 from gated_jax.gating import Factored, Gate, H, X, Y
 from gated_jax.relational import gae
+from gated_jax.units import Bernoulli
 
 __all__ = ["Unpooled", "contraction", "init", "loss"]
 
@@ -38,9 +39,9 @@ def init(key: Key, sizes: tuple[int, int, int]) -> Gate:
 
 
 def contraction(gate: Gate, x: ArrayLike, y: ArrayLike) -> Array:
-    """The squared Frobenius norm of the Jacobian of h by x and y."""
-    if not isinstance(gate.core, Unpooled):
-        raise ValueError("this closed form is for a gate from `synchrony.init`")
+    """The squared Frobenius norm of the Jacobian of h by x and y. Any other core or type of h raises `ValueError`."""
+    if not isinstance(gate.core, Unpooled) or not isinstance(gate.units[H], Bernoulli):
+        raise ValueError("this closed form is for a gate from `synchrony.init`, with Bernoulli units in h")
     factors = {X: gate.factors(X, x), Y: gate.factors(Y, y)}
     h = gate.units[H].mean(gate.drive_from_factors(H, factors))
     x_norms, y_norms = (jnp.square(gate.core.filters(layer)).sum(0) for layer in (X, Y))

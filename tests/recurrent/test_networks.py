@@ -68,6 +68,13 @@ def test_the_loss_counts_scored_steps_after_the_burn_in():
     assert_close(loss(KEY, MRNN.replace(units=units.Gaussian()), batch), expected)
 
 
+def test_the_cost_takes_symbols_for_a_softmax_and_guesses_no_units_for_vectors():
+    drives = np.array([by_hand(MRNN, row[:-1]) for row in TEXT], np.float32)
+    assert_close(recurrent.cost(drives, TEXT), np.mean([nats(MRNN, row) for row in TEXT]))
+    with pytest.raises(ValueError, match=r"pass `units=model\.units`"):
+        recurrent.cost(drives, (TEXT[:, :-1], drives))
+
+
 def test_bad_symbols_are_not_scored():
     assert np.isnan(recurrent.loss(KEY, MRNN, (TEXT - 1, TEXT))) and np.isnan(
         recurrent.loss(KEY, MRNN, (TEXT, TEXT + 1))

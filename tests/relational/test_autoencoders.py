@@ -6,7 +6,7 @@ import optax
 import pytest
 from scipy.special import log_softmax, softmax
 
-from gated_jax import gating, noise, relational, training
+from gated_jax import gating, noise, relational, training, units
 from gated_jax.relational import clustering, conditional, gae, hybrid, pyramid, synchrony
 from tests.helpers import KEY, assert_close, dense_drive, normal, random_gate, randomised, sigmoid
 
@@ -66,6 +66,8 @@ def test_the_synchrony_autoencoder_and_its_contraction():
     assert_close(synchrony.contraction(gate, x, y), sum((each**2).sum() for each in jacobians))
     penalty = synchrony.loss(KEY, gate, (x, y), contractive=3.0) - gae.loss(KEY, gate, (x, y))
     assert_close(penalty, 3 * synchrony.contraction(gate, x, y))
+    with pytest.raises(ValueError, match="Bernoulli"):
+        synchrony.contraction(gate.replace(units=(units.Gaussian(),) * 3), x, y)
 
 
 def test_clustering_follows_its_equations_with_a_modality_missing():
@@ -108,6 +110,13 @@ def test_a_pyramid_applies_its_top_mapping_and_encodes_what_it_predicts():
     assert_close(pyramid.prediction_loss(KEY, gates, np.array(frames[1:]) + np.eye(7, 5, -6)), 1 / 6, 1e-3)
     with pytest.raises(ValueError, match="4 or more"):
         pyramid.rollout(gates, np.array(frames[:3]), 1)
+
+
+def test_a_pyramid_of_binary_frames_predicts_by_cross_entropy():
+    gate = random_gate(sizes=(5, 5, 2), units=units.Bernoulli())
+    a, b, c = frames = sigmoid(normal(0, 3, 5))
+    drive = dense_drive(gate, [b, None, sigmoid(dense_drive(gate, [a, b, None], 2))], 1)
+    assert_close(jax.jit(pyramid.prediction_loss)(KEY, (gate,), frames), (np.logaddexp(0, drive) - drive * c).sum())
 
 
 def test_reconstruction_trains_each_layer_of_a_pyramid_apart():
