@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import chex
 import jax
@@ -27,6 +27,22 @@ def as_floats(name: str, array: ArrayLike, width: int) -> Array:
     """An array, once it is known to have this width. Integers become floats, or their squares would wrap."""
     check_width(name, array, width)
     return jnp.asarray(array, jnp.result_type(array, 0.0))
+
+
+def check_batch(parts: Mapping[str, ArrayLike], feature_axes: Sequence[int] | None = None) -> None:
+    """Refuses a batch whose named parts differ before their `feature_axes`, by default one each.
+
+    They might broadcast, and the loss would then pair rows that do not belong together.
+    """
+    shapes = {name: np.shape(part) for name, part in parts.items()}
+    axes = zip(shapes.items(), feature_axes or [1] * len(parts), strict=True)
+    (first, wanted), *others = ((name, shape[: max(len(shape) - count, 0)]) for (name, shape), count in axes)
+    for name, leading in others:
+        if leading != wanted:
+            raise ValueError(
+                f"`{name}` has shape {shapes[name]} and `{first}` has shape {shapes[first]}: "
+                f"the parts of a batch must have the same leading axes, not {leading} and {wanted}"
+            )
 
 
 def check_counts(**counts: int) -> None:

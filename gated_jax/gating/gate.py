@@ -24,9 +24,13 @@ class Gate(Node):
         """The number of units in each layer."""
         return tuple(bias.shape[-1] for bias in self.biases)
 
+    def name(self, layer: int) -> str:
+        """What messages call `layer`."""
+        return "xyh"[layer] if len(self.sizes) == 3 else f"layer {layer}"
+
     def checked(self, layer: int, state: ArrayLike) -> Array:
         """A state of `layer` as floats, once it is known to have the layer's width."""
-        return as_floats("xyh"[layer] if len(self.sizes) == 3 else f"layer {layer}", state, self.sizes[layer])
+        return as_floats(self.name(layer), state, self.sizes[layer])
 
     def factors(self, layer: int, state: ArrayLike) -> Array:
         """The factors of one layer. Compute them once where several drives need them."""

@@ -15,7 +15,7 @@ from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Integer
 
-from gated_jax._checks import check_counts
+from gated_jax._checks import check_batch, check_counts
 from gated_jax._random import uniform
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.memory.reading import Reading
@@ -128,6 +128,7 @@ def read(
 ) -> Reading:
     """Runs the hops. With `linear`, attention has no softmax, as during the linear start of training."""
     facts, asked = prepare(model, (memory, question))
+    check_batch({"memory": facts.present, "question": asked.present})
     if facts.present.shape[-1] > model.slots:
         raise ValueError(f"`memory` has {facts.present.shape[-1]} slots, and the model holds {model.slots}")
     embedded = [facts.embed(table, model.encoding) for table in model.words]

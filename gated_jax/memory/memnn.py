@@ -20,7 +20,7 @@ from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Integer
 
-from gated_jax._checks import check_counts
+from gated_jax._checks import check_batch, check_counts
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 
 __all__ = ["MemNN", "Memory", "Parts", "answer", "bag_of_words", "init", "loss", "respond", "retrieve", "store"]
@@ -216,7 +216,8 @@ def loss(
         counted = (jnp.arange(scores.shape[1]) != words[:, None]) & (jnp.roll(words, 1).at[0].set(1) > 0)[:, None]
         return _retrieval_loss(key, model, asked, stored, support, margin, rivals), (shortfall * counted).sum()
 
-    *_, words, support = batch = jax.tree.map(lambda ids: jnp.asarray(ids, int), tuple(batch))
+    memory, question, words, support = batch = jax.tree.map(lambda ids: jnp.asarray(ids, int), tuple(batch))
+    check_batch({"memory": memory, "question": question, "answer": words, "support": support}, (2, 1, 1, 1))
     if words.shape[1:] != (model.answer_words,) or support.shape[1:] != (model.hops,):
         wanted = f"{model.answer_words} answer words and {model.hops} supporting slots"
         raise ValueError(f"each question needs {wanted}, not arrays of shape {words.shape} and {support.shape}")

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from gated_jax._checks import check_counts
+from gated_jax._checks import check_batch, check_counts
 from gated_jax._types import Key, Leaf, Metrics, Node, Tree
 from gated_jax.layers import Linear, linear
 from gated_jax.memory.reading import Reading
@@ -90,6 +90,7 @@ def loss(key: Key, model: QRN, batch: Tree, *, noise: Noise = clean) -> tuple[Ar
 
 def _embed(model: QRN, memory: Tree, question: Tree) -> tuple[Array, Array, Array]:
     (facts, matched), asked = prepare(model, (memory, question))
+    check_batch({"memory": facts.present, "question": asked.present})
     x, q = (each.embed(model.words, model.encoding).vectors() for each in (facts, asked))
     x = x if model.places is None else x + matched.embed(model.places, model.encoding).vectors()
     return x, q, facts.present

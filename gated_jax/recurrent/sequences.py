@@ -13,7 +13,7 @@ import optax
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
-from gated_jax._checks import as_floats, check_counts
+from gated_jax._checks import as_floats, check_batch, check_counts
 from gated_jax._types import Key, Leaf, Metrics, Tree
 from gated_jax.layers import Linear, unroll
 from gated_jax.recurrent.networks import Recurrent
@@ -101,6 +101,9 @@ def truncated(optimizer: optax.GradientTransformation, *, streams: int, length: 
     def windowed(key: Key, model: Recurrent, carry: Tree, batch: Tree) -> tuple[Array, tuple[Tree, Metrics]]:
         (position, state), (rows, total) = carry, jax.tree.leaves(batch)[0].shape[:2]
         overlap = 0 if isinstance(batch, tuple | list) else 1  # a window's last target is the next one's first input
+        if not overlap:  # windows of parts of unequal lengths would look alike
+            parts = dict(zip(("x", "y", "scored"), batch, strict=False))
+            check_batch(parts, [jnp.ndim(part) - 2 for part in batch])
         if rows != streams or total < length + overlap:
             raise ValueError(
                 f"the data must be {streams} sequences of {length + overlap} steps or more, not {rows} of {total}"

@@ -17,6 +17,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float
 
 from gated_jax import gating
+from gated_jax._checks import check_batch
 from gated_jax._types import Key, Leaf, Metrics, Node
 from gated_jax.gating import Gate, X, Y
 from gated_jax.layers import Linear
@@ -68,10 +69,12 @@ def loss(
 ) -> tuple[Array, Metrics]:
     """On a tuple of modalities: half the squared errors of both autoencoders, and the cross-entropy of c.
 
-    The `rivals` most probable clusters each rebuild an example, and share it by how well they do. With several
-    modalities, each is hidden from a quarter of the rows, though never all of them.
+    The `rivals` most probable clusters each reconstruct an example, and share it by how well they do. With several
+    modalities, each is hidden from a quarter of the rows, though never all of them. Modalities that differ in their
+    leading axes raise `ValueError`.
     """
     (targets, _), (hide_key, *keys) = _given(model, batch), jax.random.split(key, len(batch) + 1)
+    check_batch({f"batch[{index}]": x for index, x in enumerate(targets)})
     luck = jax.random.uniform(hide_key, (len(batch), *targets[0].shape[:-1], 1))
     shown = (luck > 0.25) | (luck == luck.max(0))
     inputs, shares = [noise(each, x) for each, x in zip(keys, targets, strict=True)], shown / shown.sum(0)

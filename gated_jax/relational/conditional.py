@@ -11,7 +11,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Integer
 
 from gated_jax import gating
-from gated_jax._checks import check_counts
+from gated_jax._checks import check_batch, check_counts
 from gated_jax._types import Key
 from gated_jax.gating import Gate, X, Y
 from gated_jax.noise import Noise, salt_and_pepper
@@ -28,8 +28,12 @@ def init(key: Key, sizes: tuple[int, int, int], *, factors: int, visible: Units 
 
 
 def walkback_loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, sweeps: int = 5, noise: Noise = _NOISE) -> Array:
-    """On `(x, label)`, the mean cost of the clean x after each of `sweeps` along the chain that starts from it."""
+    """On `(x, label)`, the mean cost of the clean x after each of `sweeps` along the chain that starts from it.
+
+    It raises `ValueError` unless there is one label for each row, and `InputError` for a label out of range.
+    """
     check_counts(sweeps=sweeps)
+    check_batch({"x": batch[0], "label": batch[1]}, (1, 0))
     x, label = gate.checked(X, batch[0]), one_hot(batch[1], gate.sizes[Y])
     state, costs = x, []
     for each in jax.random.split(key, sweeps):

@@ -12,6 +12,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Integer, Shaped
 
 from gated_jax import gating
+from gated_jax._checks import check_batch
 from gated_jax._types import Key
 from gated_jax.energy import bipartite, contrastive
 from gated_jax.gating import Gate
@@ -32,8 +33,10 @@ def init(key: Key, sizes: tuple[int, int, int, int], *, factors: int) -> Gate:
 def loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, sweeps: int = 1) -> Array:
     """Contrastive divergence in both views, on `(past, frame, label)` with integer labels.
 
-    Each chain starts from zeros, and one update follows both.
+    Each chain starts from zeros, and one update follows both. Parts that differ in their leading axes raise
+    `ValueError`, and a label out of range `InputError`.
     """
+    check_batch({"past": batch[0], "frame": batch[1], "label": batch[2]}, (1, 1, 0))
     states = {PAST: batch[0], FRAME: batch[1], LABEL: one_hot(batch[2], gate.sizes[LABEL])}
     contrasts = []
     for visible, each in zip((FRAME, LABEL), jax.random.split(key), strict=True):

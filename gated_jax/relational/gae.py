@@ -1,4 +1,4 @@
-"""The gated autoencoder: any gate, trained to rebuild one input from the other and their relation (section 3).
+"""The gated autoencoder: any gate, trained to reconstruct one input from the other and their relation (section 3).
 
 The losses have the form that `training.gradient` takes. Bind their options with `functools.partial`.
 """
@@ -12,6 +12,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
+from gated_jax._checks import check_batch
 from gated_jax._types import Key
 from gated_jax.gating import Filtered, Gate, H, X, Y
 from gated_jax.noise import Noise, clean
@@ -39,15 +40,19 @@ def loss(
         key: For the noise.
         gate: Any gate of three layers.
         batch: `(x, y)`, one pair a row.
-        reconstruct: Which inputs to rebuild.
+        reconstruct: Which inputs to reconstruct.
         x_noise: Corrupts x. The encoder and the decoder see the same corrupted copy, and the target stays clean.
         y_noise: Corrupts y, independently.
         factor_noise: Corrupts the factors of each layer, as `noise.dropout(rate)` does. A dense core's factors are
             its layers themselves.
+
+    Raises:
+        ValueError: If x and y differ in their leading axes. A batch's parts never broadcast.
     """
     if reconstruct not in _RECONSTRUCTED:
         raise ValueError(f"`reconstruct` must be 'x', 'y' or 'both', not {reconstruct!r}")
     x, y = inputs = [jnp.asarray(state) for state in batch]
+    check_batch({"x": x, "y": y})
     x_key, y_key, h_key = jax.random.split(key, 3)
     factors = {
         X: _noisy_factors(x_key, gate, X, x, x_noise, factor_noise),
@@ -67,9 +72,13 @@ def supervised_loss(
     noise: Noise = clean,
     factor_noise: Noise = clean,
 ) -> Float[Array, ""]:
-    """The mean cost of inferring the layer `target` from all the others. `batch` holds every layer: `(x, y, h)`."""
+    """The mean cost of inferring the layer `target` from all the others. `batch` holds every layer: `(x, y, h)`.
+
+    Layers that differ in their leading axes raise `ValueError`.
+    """
     if len(batch) != len(gate.sizes) or target not in range(len(batch)):
         raise ValueError(f"`batch` must hold all {len(gate.sizes)} layers, and `target` must be the index of one")
+    check_batch({gate.name(layer): state for layer, state in enumerate(batch)})
     factors = {
         layer: _noisy_factors(jax.random.fold_in(key, layer), gate, layer, state, noise, factor_noise)
         for layer, state in enumerate(map(jnp.asarray, batch))

@@ -11,6 +11,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
+from gated_jax._checks import check_batch
 from gated_jax._types import Key, Metrics
 from gated_jax.gating import Gate, X, Y
 from gated_jax.noise import Noise, clean
@@ -38,4 +39,5 @@ def logits(gate: Gate, x: Shaped[ArrayLike, "... x"]) -> Float[Array, "... class
 def loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, noise: Noise = clean) -> tuple[Array, Metrics]:
     """The mean cross-entropy on `(x, label)`, with integer labels. `noise` acts on x."""
     x, label = batch
+    check_batch({"x": x, "label": label}, (1, 0))
     return label_loss(logits(gate, noise(key, gate.checked(X, x))), label)

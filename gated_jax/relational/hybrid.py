@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
+from gated_jax._checks import check_batch
 from gated_jax._types import Key, Metrics, Node, Scalar
 from gated_jax.gating import Gate, H
 from gated_jax.layers import Linear, linear
@@ -48,7 +49,9 @@ def loss(
 
     The paper has the absolute error of the softmax in place of the cross-entropy.
     """
-    (x, y, label), (key, x_key, y_key) = map(jnp.asarray, batch), jax.random.split(key, 3)
+    (x, y, label), (key, x_key, y_key) = batch, jax.random.split(key, 3)
+    check_batch({"x": x, "y": y, "label": label}, (1, 1, 0))
+    x, y = jnp.asarray(x), jnp.asarray(y)
     rebuilding = gae.loss(key, model.gate, (x, y), x_noise=noise, y_noise=noise)
     classifying, metrics = label_loss(logits(model, noise(x_key, x), noise(y_key, y)), label)
     return generative * rebuilding + discriminative * classifying, {"reconstruction": rebuilding, **metrics}

@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
-from gated_jax._checks import as_floats, check_counts
+from gated_jax._checks import as_floats, check_batch, check_counts
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.energy import bipartite, contrastive, rbm
 from gated_jax.gating import Factored, Gate, X, Y
@@ -87,11 +87,16 @@ def fcrbm(
 
 
 def learner(optimizer: optax.GradientTransformation, *, sweeps: int = 1, past_noise: Scalar = 0.5) -> Learner:
-    """Contrastive divergence with mean-field frames. Noise of this deviation on the past keeps long samples stable."""
+    """Contrastive divergence with mean-field frames. Noise of this deviation on the past keeps long samples stable.
+
+    A step raises `ValueError` unless its batch has one frame, and any style, for each past.
+    """
     inner = contrastive.learner(optimizer, contrastive.cd(sweeps, mean_field=True))
 
     def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
         (past, *rest), (noise_key, key) = batch, jax.random.split(key)
+        names = ("style", "frame")[-len(rest) :]
+        check_batch({"past": past, **dict(zip(names, rest, strict=True))}, (2, *[1] * len(rest)))
         return inner.step(key, state, (gaussian(past_noise)(noise_key, past), *rest))
 
     return Learner(inner.init, step)
