@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import chex
 import jax
@@ -13,6 +14,8 @@ from jax.typing import ArrayLike
 
 from gated_jax._types import Tree
 from gated_jax.errors import InputError
+
+Indices = TypeVar("Indices", np.ndarray, Array)
 
 _listener = jax.make_user_context(None)
 
@@ -60,21 +63,41 @@ def row_count(name: str, tree: Tree) -> int:
     return counts[0]
 
 
-def check_indices(name: str, indices: ArrayLike, count: int) -> None:
-    """Refuses labels or tokens that are not from 0 to `count - 1`.
+def check_indices(name: str, indices: ArrayLike, count: int, mask: ArrayLike | None = None) -> None:
+    """Raises `InputError` for labels or tokens that are not from 0 to `count - 1`, except where `mask` is 0.
 
-    Traced ones have no values yet, so the caller must also turn them into NaN. Training then stops, and `fit` finds the
-    cause with `faults_reported`.
+    Call it outside any `jit`, which hides the values and narrows 64-bit ones. Traced ones have no values yet, so the
+    caller must also turn them into NaN. Training then stops, and `fit` finds the cause with `faults_reported`.
     """
 
     def fault(indices: np.ndarray) -> str | None:
-        wrong = indices[(indices < 0) | (indices >= count)]
-        return f"{name} must be from 0 to {count - 1}, and one is {wrong[0]}" if wrong.size else None
+        if not indices.size or (indices.min() >= 0 and indices.max() < count):
+            return None
+        return f"{name} must be from 0 to {count - 1}, and one is {indices[~in_range(indices, count)][0]}"
 
-    if isinstance(indices, jax.core.Tracer):
-        report_fault(fault, indices)
-    elif message := fault(np.asarray(indices)):
+    if isinstance(indices, jax.core.Tracer) or isinstance(mask, jax.core.Tracer):
+        report_fault(fault, indices if mask is None else jnp.where(mask, indices, 0))
+    elif message := fault(np.asarray(indices) if mask is None else np.where(mask, indices, 0)):
         raise InputError(message)
+
+
+def in_range(indices: Indices, count: int) -> Indices:
+    """Whether each index is from 0 to `count - 1`."""
+    return (indices >= 0) & (indices < count)
+
+
+def as_one_hot(name: str, indices: ArrayLike, count: int, mask: ArrayLike | None = None) -> Array:
+    """One-hot rows, after `check_indices`. An index out of range that it lets through gives a row of NaN."""
+    if not jnp.issubdtype(jnp.result_type(indices), jnp.integer):
+        raise ValueError(f"{name} must be integers, not {jnp.result_type(indices)}")
+    check_indices(name, indices, count, mask)
+    column = jnp.asarray(indices, int)[..., None]
+    return jnp.where(in_range(column, count), column == jnp.arange(count), jnp.nan)
+
+
+def unless_nan(choice: Array, scores: Array) -> Array:
+    """An index chosen from `scores`, or -1 if any is NaN. Integers have no NaN, and `argmax` would give a valid 0."""
+    return jnp.where(jnp.isnan(scores).any(-1), -1, choice)
 
 
 def report_fault(fault: Callable[[np.ndarray], str | None], values: ArrayLike) -> None:

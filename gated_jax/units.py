@@ -19,7 +19,7 @@ from jax import Array
 from jax.scipy.special import logit, spence
 from jaxtyping import ArrayLike, Float, Shaped
 
-from gated_jax._checks import check_width
+from gated_jax._checks import as_one_hot, check_width
 from gated_jax._random import uniform
 from gated_jax._types import Key, Leaf, Metrics, Node
 
@@ -284,15 +284,15 @@ _softplus_integral.defjvps(lambda tangent, _, a: tangent * jax.nn.softplus(a))
 
 
 def one_hot(label: Shaped[ArrayLike, "..."], classes: int) -> Float[Array, "... classes"]:
-    """A label out of range gives NaN, which stops training, where a row of zeros would mislead it silently."""
-    if not jnp.issubdtype(jnp.result_type(label), jnp.integer):
-        raise ValueError(f"labels must be integers, not {jnp.result_type(label)}")
-    label = jnp.asarray(label, int)[..., None]
-    return jnp.where((label >= 0) & (label < classes), label == jnp.arange(classes), jnp.nan)
+    """Integer labels as one-hot rows. One out of range raises `InputError`, or under `jit` gives a row of NaN."""
+    return as_one_hot("labels", label, classes)
 
 
 def label_loss(logits: Array, label: Shaped[ArrayLike, "..."]) -> tuple[Array, Metrics]:
-    """The mean cross-entropy of integer labels, and the percentage that the logits get wrong."""
+    """The mean cross-entropy of integer labels, and the percentage that the logits get wrong.
+
+    A label out of range raises `InputError`, or under `jit` gives NaN.
+    """
     chex.assert_shape(label, logits.shape[:-1], custom_message="there must be one label for each example")
     cost = Softmax().loss(logits, one_hot(label, logits.shape[-1])).mean()
     return cost, {"error": 100 * jnp.mean(logits.argmax(-1) != label)}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gated_jax._checks import check_indices
 from gated_jax.data.files import text_pieces
 
 CODE_POINTS = sys.maxunicode + 1
@@ -17,13 +18,16 @@ _PIECE = 2**20
 
 
 class Text(NamedTuple):
-    """`symbols` index `alphabet`, a string whose first character stands for any that is not among the others."""
+    """`symbols` index `alphabet`, a string whose first character stands for any that is not among the others.
+
+    Its methods raise `InputError` for a symbol that is not in the alphabet.
+    """
 
     symbols: np.ndarray
     alphabet: str
 
     def __str__(self) -> str:
-        return "".join(self.alphabet[symbol] for symbol in self.symbols)
+        return "".join(self.alphabet[symbol] for piece in self._pieces() for symbol in piece)
 
     def in_alphabet(self, alphabet: str) -> "Text":
         """The same text in other symbols, with 0 for each character that they lack."""
@@ -38,7 +42,8 @@ class Text(NamedTuple):
 
     def _pieces(self) -> list[np.ndarray]:
         """NumPy would widen a whole array of indices to 64 bits."""
-        return np.array_split(self.symbols, len(self.symbols) // _PIECE + 1)
+        check_indices("`symbols`", self.symbols, len(self.alphabet))
+        return np.array_split(np.asarray(self.symbols), len(self.symbols) // _PIECE + 1)
 
 
 def as_text(pieces: str | Iterable[str]) -> Text:

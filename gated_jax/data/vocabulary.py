@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gated_jax._checks import check_indices
 from gated_jax.data.stories import Question, Sentence
 from gated_jax.errors import InputError
 
@@ -69,6 +70,7 @@ def supervised(
 
     One is `(questions, answer_words)`: the answer whole or, with room for more than one word, its items and then 0.
     The other is `(questions, hops)`: the slots of the supporting facts and then -1. Those that fell out are left out.
+    It raises `InputError` if no question has support, or one's is not among its facts.
     """
     if not any(question.support for question in questions):
         raise InputError("no question names its supporting lines, and this network learns from those")
@@ -76,6 +78,7 @@ def supervised(
     numbers = {word: number for number, word in enumerate(vocabulary)}
     listed, support = np.zeros((len(questions), answer_words), np.int32), np.full((len(questions), hops), -1, np.int32)
     for row, question in enumerate(questions):
+        check_indices(f"the `support` of question {row}", np.array(question.support), len(question.facts))
         items = [numbers.get(item, 0) for item in (question.answer or "").split(",")][:answer_words]
         ages = [age for index in question.support if (age := len(question.facts) - 1 - index) < slots][:hops]
         listed[row, : len(items)], support[row, : len(ages)] = items, ages

@@ -19,7 +19,7 @@ from gated_jax._checks import check_batch, check_counts
 from gated_jax._random import uniform
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.memory.reading import Reading
-from gated_jax.memory.sentences import Encoding, Sentences, story
+from gated_jax.memory.sentences import Encoding, Sentences, check_words, story
 from gated_jax.training.learner import Learner, gradient
 
 __all__ = ["MemN2N", "init", "learner", "loss", "prepare", "read"]
@@ -106,19 +106,31 @@ def init(
     )
 
 
-@jax.jit
 def prepare(model: MemN2N, batch: Tree) -> tuple:
     """`(memory, question, ...)` in the form that each call would otherwise work out again. It uses no weights.
 
-    With a vocabulary of up to 256 words, that form takes `8 x slots x vocabulary` bytes for each question.
+    With a vocabulary of up to 256 words, that form takes `8 x slots x vocabulary` bytes for each question. A word
+    number out of range raises `InputError`, or under `jit` gives NaN.
     """
     memory, question, *rest = batch
+    _check(model, memory, question)
+    return *_prepare(model, memory, question), *rest
+
+
+def _check(model: MemN2N, memory: Tree, question: Tree) -> None:
     if isinstance(memory, Sentences):
-        return tuple(batch)
-    return *story(memory, question, model.encoding, model.vocabulary), *rest
+        check_batch({"memory": memory.present, "question": question.present})
+    else:
+        check_words(memory, question, model.vocabulary)
 
 
 @jax.jit
+def _prepare(model: MemN2N, memory: Tree, question: Tree) -> tuple[Sentences, Sentences]:
+    if isinstance(memory, Sentences):
+        return memory, question
+    return story(memory, question, model.encoding, model.vocabulary)
+
+
 def read(
     model: MemN2N,
     memory: Integer[ArrayLike, "... slots words"] | Sentences,
@@ -126,9 +138,17 @@ def read(
     *,
     linear: Scalar = False,
 ) -> Reading:
-    """Runs the hops. With `linear`, attention has no softmax, as during the linear start of training."""
-    facts, asked = prepare(model, (memory, question))
-    check_batch({"memory": facts.present, "question": asked.present})
+    """Runs the hops. With `linear`, attention has no softmax, as during the linear start of training.
+
+    A word number out of range raises `InputError`, or under `jit` gives NaN.
+    """
+    _check(model, memory, question)
+    return _read(model, memory, question, linear)
+
+
+@jax.jit
+def _read(model: MemN2N, memory: Tree, question: Tree, linear: Scalar) -> Reading:
+    facts, asked = _prepare(model, memory, question)
     if facts.present.shape[-1] > model.slots:
         raise ValueError(f"`memory` has {facts.present.shape[-1]} slots, and the model holds {model.slots}")
     embedded = [facts.embed(table, model.encoding) for table in model.words]

@@ -18,10 +18,11 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
-from jaxtyping import ArrayLike, Integer
+from jaxtyping import ArrayLike, Float, Integer
 
-from gated_jax._checks import check_batch, check_counts
+from gated_jax._checks import check_batch, check_counts, check_indices, in_range, unless_nan
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
+from gated_jax.memory.sentences import check_words
 
 __all__ = ["MemNN", "Memory", "Parts", "answer", "bag_of_words", "init", "loss", "respond", "retrieve", "store"]
 
@@ -78,10 +79,13 @@ class Memory(NamedTuple):
         return self.features[slots] * (slots != _STOP)[..., None]
 
 
-def bag_of_words(model: MemNN, ids: Array) -> Array:
-    """I: from `(sentences, words)` word numbers to `(sentences, features)` counts."""
-    counts = jnp.zeros((len(ids), len(model.output.question)))
-    return counts.at[jnp.arange(len(ids))[:, None], ids].add(ids > 0)
+def bag_of_words(model: MemNN, ids: Integer[ArrayLike, "sentences words"]) -> Float[Array, "sentences features"]:
+    """I: from word numbers to counts. One out of range raises `InputError`, or under `jit` gives a row of NaN."""
+    features = len(model.output.question)
+    check_indices("word numbers", ids, features)
+    ids = jnp.asarray(ids, int)
+    counts = jnp.zeros((len(ids), features)).at[jnp.arange(len(ids))[:, None], ids].add(ids > 0)
+    return jnp.where(in_range(ids, features).all(-1, keepdims=True), counts, jnp.nan)
 
 
 def store(features: Array, present: Array) -> Memory:
@@ -174,7 +178,6 @@ def init(
     return MemNN(output, response, normal(3), stop, said, hops, answer_words)
 
 
-@functools.partial(jax.jit, static_argnames="parts")
 def answer(
     model: MemNN,
     memory: Integer[ArrayLike, "questions slots words"],
@@ -182,12 +185,21 @@ def answer(
     *,
     parts: Parts = Parts(),
 ) -> tuple[Integer[Array, "questions answer_words"], Integer[Array, "questions hops"]]:
-    """The answers' words and the retrieved slots, for stories from `data.encode`."""
+    """The answers' words and the retrieved slots, for stories from `data.encode`.
 
+    With the default I, a word number out of range raises `InputError`. Under `jit`, its question gets -1 throughout.
+    """
+    _check_words(model, parts, memory, question)
+    return _answer(model, memory, question, parts)
+
+
+@functools.partial(jax.jit, static_argnames="parts")
+def _answer(model: MemNN, memory: Array, question: Array, parts: Parts) -> tuple[Array, Array]:
     def one(example: Tree) -> tuple[Array, Array]:
         stored, asked = parts.hear(model, *example)
         found = parts.output(model, asked, stored)
-        return parts.respond(model, asked, stored.at(found)), found
+        words, spoilt = parts.respond(model, asked, stored.at(found)), _spoilt(stored, asked)[None]
+        return unless_nan(words, spoilt), unless_nan(found, spoilt)
 
     return jax.lax.map(one, (memory, question), batch_size=50)
 
@@ -205,24 +217,45 @@ def loss(
 
     `data.supervised` gives those. Each hop is given the true earlier facts. The right fact must beat each of `rivals`
     drawn from its story, in both orders, and the right word must beat every other.
+
+    A word number or slot out of range raises `InputError`, or under `jit` gives NaN. An I of your own must check the
+    words that it reads.
     """
 
     def one(key: Key, story: Array, question: Array, words: Array, support: Array) -> tuple[Array, Array]:
         stored, asked = parts.hear(model, story, question)
+        valid = in_range(words, vocabulary).all() & (in_range(support, slots) | (support == _STOP)).all()
+        spoilt = jnp.where(valid, _spoilt(stored, asked), jnp.nan)
         if model.stop is None:  # a fixed number of hops finds the last fact again
             support = support[jnp.clip((support != _STOP).sum() - 1, 0, jnp.arange(model.hops))]
         scores = _word_scores(model, asked, stored.at(support), words)
         shortfall = jax.nn.relu(margin - jnp.take_along_axis(scores, words[:, None], 1) + scores)
         counted = (jnp.arange(scores.shape[1]) != words[:, None]) & (jnp.roll(words, 1).at[0].set(1) > 0)[:, None]
-        return _retrieval_loss(key, model, asked, stored, support, margin, rivals), (shortfall * counted).sum()
+        retrieval = _retrieval_loss(key, model, asked, stored, support, margin, rivals)
+        return retrieval + spoilt, (shortfall * counted).sum()
 
-    memory, question, words, support = batch = jax.tree.map(lambda ids: jnp.asarray(ids, int), tuple(batch))
+    memory, question, words, support = batch
     check_batch({"memory": memory, "question": question, "answer": words, "support": support}, (2, 1, 1, 1))
     if words.shape[1:] != (model.answer_words,) or support.shape[1:] != (model.hops,):
         wanted = f"{model.answer_words} answer words and {model.hops} supporting slots"
         raise ValueError(f"each question needs {wanted}, not arrays of shape {words.shape} and {support.shape}")
+    vocabulary, slots = len(model.response.candidate), memory.shape[1]
+    _check_words(model, parts, memory, question)
+    check_indices("answers", words, vocabulary)
+    check_indices("supporting slots other than -1", support, slots, support != _STOP)
+    batch = [jnp.asarray(ids, int) for ids in batch]
     retrieval, response = (cost.mean() for cost in jax.vmap(one)(jax.random.split(key, len(words)), *batch))
     return retrieval + response, {"retrieval": retrieval, "response": response}
+
+
+def _check_words(model: MemNN, parts: Parts, memory: ArrayLike, question: ArrayLike) -> None:
+    if parts.input is bag_of_words:  # another I may know any number of words
+        check_words(memory, question, len(model.output.question))
+
+
+def _spoilt(memory: Memory, question: Array) -> Array:
+    """NaN if any feature is, and else 0. A fact that is never drawn or retrieved would otherwise go unnoticed."""
+    return jnp.where(jnp.isnan(memory.features).any() | jnp.isnan(question).any(), jnp.nan, 0.0)
 
 
 def _retrieval_loss(

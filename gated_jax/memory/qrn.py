@@ -21,7 +21,7 @@ from gated_jax._checks import check_batch, check_counts
 from gated_jax._types import Key, Leaf, Metrics, Node, Tree
 from gated_jax.layers import Linear, linear
 from gated_jax.memory.reading import Reading
-from gated_jax.memory.sentences import Encoding, Sentences, matches, story
+from gated_jax.memory.sentences import Encoding, Sentences, check_words, matches, story
 from gated_jax.noise import Noise, clean
 
 __all__ = ["QRN", "init", "loss", "prepare", "read"]
@@ -62,35 +62,56 @@ def init(key: Key, vocabulary: int, *, words: int, size: int = 50, layers: int =
     )
 
 
-@jax.jit
 def prepare(model: QRN, batch: Tree) -> tuple:
-    """`(memory, question, ...)` in the form that each call would otherwise work out again. It uses no weights."""
+    """`(memory, question, ...)` in the form that each call would otherwise work out again. It uses no weights.
+
+    A word number out of range raises `InputError`, or under `jit` gives NaN.
+    """
     memory, question, *rest = batch
-    if isinstance(question, Sentences):
-        return tuple(batch)
-    facts, asked = story(memory, question, model.encoding, len(model.words))
-    return (facts, None if model.places is None else matches(memory, question, model.encoding)), asked, *rest
+    _check(model, memory, question)
+    return *_prepare(model, memory, question), *rest
 
 
-@jax.jit
 def read(model: QRN, memory: Tree, question: Tree) -> Reading:
     """Runs the layers on word numbers from `data.encode`, or on what `prepare` made of them.
 
-    The attention is each layer's `z`, and for the last layer each fact's share in the final state.
+    The attention is each layer's `z`, and for the last layer each fact's share in the final state. A word number
+    out of range raises `InputError`, or under `jit` gives NaN.
     """
-    return _reduce(model, *_embed(model, memory, question))
+    _check(model, memory, question)
+    return _read(model, memory, question)
 
 
 def loss(key: Key, model: QRN, batch: Tree, *, noise: Noise = clean) -> tuple[Array, Metrics]:
     """The mean cross-entropy on `(memory, question, answer)`. `noise` acts on the facts' embeddings."""
     memory, question, target = batch
+    _check(model, memory, question)
     x, q, present = _embed(model, memory, question)
     return _reduce(model, noise(key, x), q, present).loss(target)
 
 
+def _check(model: QRN, memory: Tree, question: Tree) -> None:
+    if isinstance(question, Sentences):
+        check_batch({"memory": memory[0].present, "question": question.present})
+    else:
+        check_words(memory, question, len(model.words))
+
+
+@jax.jit
+def _prepare(model: QRN, memory: Tree, question: Tree) -> tuple[Tree, Sentences]:
+    if isinstance(question, Sentences):
+        return memory, question
+    facts, asked = story(memory, question, model.encoding, len(model.words))
+    return (facts, None if model.places is None else matches(memory, question, model.encoding)), asked
+
+
+@jax.jit
+def _read(model: QRN, memory: Tree, question: Tree) -> Reading:
+    return _reduce(model, *_embed(model, memory, question))
+
+
 def _embed(model: QRN, memory: Tree, question: Tree) -> tuple[Array, Array, Array]:
-    (facts, matched), asked = prepare(model, (memory, question))
-    check_batch({"memory": facts.present, "question": asked.present})
+    (facts, matched), asked = _prepare(model, memory, question)
     x, q = (each.embed(model.words, model.encoding).vectors() for each in (facts, asked))
     x = x if model.places is None else x + matched.embed(model.places, model.encoding).vectors()
     return x, q, facts.present

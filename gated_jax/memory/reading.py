@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import chex
 from jax import Array
 from jax.typing import ArrayLike
 
+from gated_jax._checks import as_one_hot, unless_nan
 from gated_jax._types import Leaf, Metrics
-from gated_jax.units import label_loss
+from gated_jax.units import Softmax
 
 
 class Reading(NamedTuple):
@@ -17,9 +19,11 @@ class Reading(NamedTuple):
 
     @property
     def answer(self) -> Array:
-        """The number of the most probable word, which is never the padding."""
-        return self.logits[..., 1:].argmax(-1) + 1
+        """The number of the most probable word, which is never the padding, or -1 where the logits are NaN."""
+        return unless_nan(self.logits[..., 1:].argmax(-1) + 1, self.logits)
 
     def loss(self, target: ArrayLike) -> tuple[Array, Metrics]:
-        """The mean cross-entropy, and the percentage of wrong answers."""
-        return label_loss(self.logits, target)[0], {"error": 100 * (self.answer != target).mean()}
+        """The mean cross-entropy, and the percentage of wrong answers. One out of range raises `InputError`."""
+        chex.assert_shape(target, self.logits.shape[:-1], custom_message="there must be one answer for each question")
+        cost = Softmax().loss(self.logits, as_one_hot("answers", target, self.logits.shape[-1])).mean()
+        return cost, {"error": 100 * (self.answer != target).mean()}

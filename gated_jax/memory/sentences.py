@@ -10,7 +10,9 @@ from typing import Literal, NamedTuple
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jax.typing import ArrayLike
 
+from gated_jax._checks import check_indices, in_range
 from gated_jax._types import Leaf, Node
 
 _MOST_COUNTED_WORDS = 256
@@ -93,8 +95,18 @@ class _Listed(Sentences):
         return Embedded((table[self.ids] * (first + second * slope)).sum(-2), None)
 
 
+def check_words(memory: ArrayLike, question: ArrayLike, vocabulary: int) -> None:
+    """Raises `InputError` for a word number outside the vocabulary, as `check_indices` does."""
+    check_indices("the word numbers in `memory`", memory, vocabulary)
+    check_indices("the word numbers in `question`", question, vocabulary)
+
+
 def story(memory: Array, question: Array, encoding: Encoding, vocabulary: int) -> tuple[Sentences, Sentences]:
-    """Facts and a question, from word numbers with 0 for none. A number outside the vocabulary gives NaN."""
+    """Facts and a question, from word numbers with 0 for none.
+
+    A number outside the vocabulary raises `InputError`, or under `jit` gives NaN.
+    """
+    check_words(memory, question, vocabulary)
     if memory.ndim < 2 or memory.shape[:-2] != question.shape[:-1]:
         shapes = f"{memory.shape} and {question.shape}"
         raise ValueError(f"`memory` must be (..., slots, words) and `question` (..., words), not {shapes}")
@@ -112,7 +124,7 @@ def matches(memory: Array, question: Array, encoding: Encoding) -> Sentences:
 
 def _sentences(ids: Array, encoding: Encoding, vocabulary: int) -> Sentences:
     ids = jnp.asarray(ids, int)
-    weights = jnp.where(((ids < 0) | (ids >= vocabulary)).any(-1)[..., None, None], jnp.nan, encoding.by_position(ids))
+    weights = jnp.where(in_range(ids, vocabulary).all(-1)[..., None, None], encoding.by_position(ids), jnp.nan)
     if vocabulary > _MOST_COUNTED_WORDS:
         return _Listed((ids != 0).any(-1), ids, weights)
     return _counted(ids, weights, jnp.arange(vocabulary))

@@ -9,16 +9,17 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
-from gated_jax._checks import as_floats, check_batch, check_counts
+from gated_jax._checks import as_floats, as_one_hot, check_batch, check_counts, check_indices, in_range
 from gated_jax._types import Key, Leaf, Metrics, Tree
 from gated_jax.layers import Linear, unroll
 from gated_jax.recurrent.networks import Recurrent
 from gated_jax.training.learner import Learner, gradient
-from gated_jax.units import Softmax, Units, one_hot
+from gated_jax.units import Softmax, Units
 
 
 class Pass(NamedTuple):
@@ -29,7 +30,6 @@ class Pass(NamedTuple):
     state: Tree
 
 
-@jax.jit
 def run(
     model: Recurrent,
     x: Shaped[ArrayLike, "batch time ..."],
@@ -39,12 +39,19 @@ def run(
 ) -> Pass:
     """Whole sequences, from `state` if given. Steps where `mask` is 0 leave the state alone.
 
-    A symbol out of range gives NaN.
+    A symbol out of range raises `InputError`, or under `jit` gives NaN. One at a masked step may be anything.
     """
-    steps, (readers, layers) = jnp.swapaxes(x, 0, 1), model.parts()
-    drives = tuple(_read(layer, steps) for layer in readers)
+    if _is_symbols(x):
+        check_indices("the symbols in `x`", x, model.sizes[0], mask)
+    return _run(model, x, mask, state)
+
+
+@jax.jit
+def _run(model: Recurrent, x: Array, mask: Array | None, state: Tree) -> Pass:
+    steps, active, (readers, layers) = x.swapaxes(0, 1), None if mask is None else mask.T, model.parts()
+    drives = tuple(_read(layer, steps, active) for layer in readers)
     state = model.start(steps.shape[1:2]) if state is None else state
-    state, hiddens = unroll(model.cell, layers, state, drives, None if mask is None else jnp.transpose(mask))
+    state, hiddens = unroll(model.cell, layers, state, drives, active)
     return Pass(model.oh(hiddens).swapaxes(0, 1), hiddens.swapaxes(0, 1), state)
 
 
@@ -65,7 +72,8 @@ def cost(
 ) -> Array:
     """The mean over sequences of the loss of a scored step, in nats, after the first `burn_in`. It is convex.
 
-    Targets that are symbols imply `Softmax` units. Vectors imply none, and raise `ValueError` without `units`.
+    Targets that are symbols imply `Softmax` units. Vectors imply none, and raise `ValueError` without `units`. A
+    scored symbol out of range raises `InputError`, or under `jit` gives NaN.
     """
     drives, (_, y, scored) = jnp.asarray(drives), _unpacked(batch)
     if units is None and not _is_symbols(y):
@@ -74,14 +82,17 @@ def cost(
     chex.assert_shape(scored, drives.shape[:2], custom_message="`scored` must have shape (batch, time)")
     if not 0 <= burn_in < drives.shape[1]:
         raise ValueError(f"`burn_in` must leave some of the {drives.shape[1]} steps, and is {burn_in}")
-    counted = (scored != 0) & (jnp.arange(drives.shape[1]) >= burn_in)
+    counted = jnp.logical_and(scored, jnp.arange(drives.shape[1]) >= burn_in)
     return (step_costs(units, drives, y, counted).sum(1) / jnp.maximum(counted.sum(1), 1)).mean()
 
 
-def step_costs(units: Units, drives: Array, y: Array, counted: Array) -> Array:
+def step_costs(units: Units, drives: Array, y: ArrayLike, counted: Array) -> Array:
     """The loss at each step that is counted, and 0 elsewhere, whatever the target there."""
-    y = one_hot(y, drives.shape[-1]) if _is_symbols(y) else y
-    chex.assert_shape(y, drives.shape, custom_message="`y` must have a target for each step")
+    symbols = _is_symbols(y)
+    chex.assert_shape(
+        y, drives.shape[:2] if symbols else drives.shape, custom_message="`y` must have a target for each step"
+    )
+    y = as_one_hot("the symbols in `y`", y, drives.shape[-1], counted) if symbols else y
     return units.loss(drives, jnp.where(counted[..., None], y, 0.0)) * counted
 
 
@@ -125,20 +136,23 @@ def truncated(optimizer: optax.GradientTransformation, *, streams: int, length: 
     return gradient(windowed, optimizer, init_carry=init_carry)
 
 
-def _is_symbols(array: Array) -> bool:
-    if array.ndim == 2 and not jnp.issubdtype(array.dtype, jnp.integer):
+def _is_symbols(array: ArrayLike) -> bool:
+    if np.ndim(array) == 2 and not jnp.issubdtype(jnp.result_type(array), jnp.integer):
         raise ValueError("(batch, time) holds symbols, which are integers: give real values a last axis of features")
-    return array.ndim == 2
+    return np.ndim(array) == 2
 
 
-def _read(layer: Linear, x: Array) -> Array:
+def _read(layer: Linear, x: Array, active: Array | None) -> Array:
     if not _is_symbols(x):
         return layer(as_floats("x", x, len(layer.weights)))
     assert layer.bias is not None
     rows, symbols = jnp.pad(layer.weights + layer.bias, ((0, 1), (0, 0)), constant_values=jnp.nan), x.astype(int)
-    return rows.at[jnp.where(symbols < 0, len(rows), symbols)].get(mode="clip")
+    wrong = len(layer.weights) * (1 if active is None else active != 0)  # NaN in padding would reach the gradient
+    return rows.at[jnp.where(in_range(symbols, len(layer.weights)), symbols, wrong)].get(mode="clip")
 
 
-def _unpacked(batch: Tree) -> tuple[Array, Array, Array]:
-    x, y, *scored = map(jnp.asarray, batch if isinstance(batch, tuple | list) else (batch[:, :-1], batch[:, 1:]))
+def _unpacked(batch: Tree) -> tuple[Array | np.ndarray, ...]:
+    """NumPy arrays stay as they are, since JAX would narrow a 64-bit symbol before it is checked."""
+    parts = batch if isinstance(batch, tuple | list) else (batch[:, :-1], batch[:, 1:])
+    x, y, *scored = (part if isinstance(part, Array) else np.asarray(part) for part in parts)
     return x, y, scored[0] if scored else jnp.ones(x.shape[:2], bool)

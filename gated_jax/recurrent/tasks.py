@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gated_jax._checks import check_indices
 from gated_jax._types import Key
 
 __all__ = ["addition", "memorisation", "multiplication", "temporal_order", "wrong"]
@@ -53,8 +54,13 @@ def memorisation(key: Key, count: int, *, length: int = 100, items: int = 5, val
 
 
 def wrong(drives: Array, batch: Batch) -> Array:
-    """Whether each sequence has a wrong symbol, or a value that is off by more than 0.04, at a scored step."""
+    """Whether each sequence has a wrong symbol, or a value that is off by more than 0.04, at a scored step.
+
+    A scored target that is out of range raises `InputError`, or under `jit` counts as wrong.
+    """
     _, y, scored = batch
+    if y.ndim == 2:
+        check_indices("the symbols in `y`", y, drives.shape[-1], scored)
     right = drives.argmax(-1) == y if y.ndim == 2 else (jnp.abs(drives - y) <= _TOLERANCE).all(-1)
     return (scored & ~right).any(1)
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import ArrayLike, Integer
 
+from gated_jax._checks import check_indices, unless_nan
 from gated_jax._types import Key, Scalar, Tree
 from gated_jax.recurrent.networks import Recurrent
 from gated_jax.recurrent.sequences import run, step_costs
@@ -21,11 +22,13 @@ def bits(model: Recurrent, text: Integer[ArrayLike, " length"], *, context: int 
     """The mean cost in bits of a symbol, with every one scored once. The first is predicted after a symbol 0.
 
     Stretches of 1,000 are scored side by side, each after reading the `context` before it. That is a true code length,
-    and differs from one unbroken pass only by what the network remembers for longer.
+    and differs from one unbroken pass only by what the network remembers for longer. A symbol out of range raises
+    `InputError`.
     """
     text = np.asarray(text)
     if not len(text) or context < 0:
         raise ValueError("`text` cannot be empty, nor `context` negative")
+    check_indices("the symbols in `text`", text, min(model.sizes[0], model.sizes[2]))
     rows = int(np.clip(_LOGITS_AT_ONCE // (_STRETCH * model.sizes[2]), 1, min(32, math.ceil(len(text) / _STRETCH))))
     places, total = _STRETCH * np.arange(rows)[:, None] + np.arange(-context, _STRETCH), 0.0
     for first in range(0, len(text), rows * _STRETCH):
@@ -41,19 +44,26 @@ def _nats(model: Recurrent, x: Array, y: Array, mask: Array, counted: Array) -> 
     return step_costs(model.units, run(model, x, mask).drives, y, counted).sum()
 
 
-@functools.partial(jax.jit, static_argnames="count")
 def generate(
     key: Key, model: Recurrent, prompt: Integer[ArrayLike, " length"], count: int, *, temperature: Scalar = 1.0
 ) -> Integer[Array, " {count}"]:
-    """`count` symbols that follow a prompt of at least one. At temperature 0, each is the most probable one."""
-    if not len(prompt := jnp.asarray(prompt)):
-        raise ValueError("`prompt` must hold at least one symbol")
+    """`count` symbols that follow a prompt of at least one. At temperature 0, each is the most probable one.
 
+    A symbol out of range raises `InputError`. Under `jit`, all that follow it are -1.
+    """
+    if not np.size(prompt):
+        raise ValueError("`prompt` must hold at least one symbol")
+    check_indices("the symbols in `prompt`", prompt, model.sizes[0])
+    return _generate(key, model, prompt, count, temperature)
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def _generate(key: Key, model: Recurrent, prompt: ArrayLike, count: int, temperature: Scalar) -> Array:
     def write(carried: tuple[Array, Tree], key: Key) -> tuple[tuple[Array, Tree], Array]:
         logits, state = carried
-        symbol = (logits + temperature * jax.random.gumbel(key, logits.shape)).argmax(-1)
+        symbol = unless_nan((logits + temperature * jax.random.gumbel(key, logits.shape)).argmax(-1), logits)
         drives, _, state = run(model, symbol[:, None], state=state)
         return (drives[:, 0], state), symbol[0]
 
-    drives, _, state = run(model, prompt[None])
+    drives, _, state = run(model, jnp.asarray(prompt)[None])
     return jax.lax.scan(write, (drives[:, -1], state), jax.random.split(key, count))[1]

@@ -45,7 +45,10 @@ def walkback_loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, sweeps: i
 def sample(
     key: Key, gate: Gate, label: Integer[ArrayLike, "..."], *, sweeps: int = 50, noise: Noise = _NOISE
 ) -> Float[Array, "... x"]:
-    """For each label, the means of x after `sweeps` of a chain that starts from zeros. Use the noise of training."""
+    """For each label, the means of x after `sweeps` of a chain that starts from zeros. Use the noise of training.
+
+    A label out of range raises `InputError`, or under `jit` gives NaN.
+    """
     check_counts(sweeps=sweeps)
     labels = one_hot(label, gate.sizes[Y])
     blank = jnp.zeros((*labels.shape[:-1], gate.sizes[X]))

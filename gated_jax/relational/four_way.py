@@ -60,7 +60,10 @@ def logits(
 def predict(
     gate: Gate, past: Shaped[ArrayLike, "... past"], label: Integer[ArrayLike, "..."], *, sweeps: int = 1
 ) -> Float[Array, "... frame"]:
-    """The frame, by mean-field sweeps from zeros. Use the sweeps of training."""
+    """The frame, by mean-field sweeps from zeros. Use the sweeps of training.
+
+    A label out of range raises `InputError`, or under `jit` gives NaN.
+    """
     machine = view(gate, {PAST: past, LABEL: one_hot(label, gate.sizes[LABEL])})
     blank = jnp.zeros((*machine.batch_shape, gate.sizes[FRAME]))
     return jax.lax.fori_loop(0, sweeps, lambda _, v: bipartite.reconstruct(machine, v), blank)

@@ -75,10 +75,7 @@ def test_the_cost_takes_symbols_for_a_softmax_and_guesses_no_units_for_vectors()
         recurrent.cost(drives, (TEXT[:, :-1], drives))
 
 
-def test_bad_symbols_are_not_scored():
-    assert np.isnan(recurrent.loss(KEY, MRNN, (TEXT - 1, TEXT))) and np.isnan(
-        recurrent.loss(KEY, MRNN, (TEXT, TEXT + 1))
-    )
+def test_symbols_must_be_integers():
     with pytest.raises(ValueError, match="integers"):
         recurrent.run(MRNN, TEXT * 1.0)
 
