@@ -6,7 +6,8 @@ from typing import ParamSpec, TypeVar
 
 import jax
 
-Arguments, Returned = ParamSpec("Arguments"), TypeVar("Returned")
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
 in_training_step = jax.make_user_context(False)
 

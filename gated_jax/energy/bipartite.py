@@ -12,6 +12,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_counts
+from gated_jax._precision import precise
 from gated_jax._types import Key, Leaf, Node, Scalar
 from gated_jax.units import Units
 
@@ -93,6 +94,7 @@ class _Tempered(Bipartite):
 
 
 @jax.jit
+@precise
 def free_energy(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "..."]:
     """`F(v) = -log sum_h exp(-E(v, h))`, so that `log p(v) = -F(v) - log Z`."""
     v = as_floats("v", v, model.sizes[0])

@@ -73,7 +73,7 @@ def log_likelihood(
         raise ValueError("this view has a `log Z` for each row: use `free_energy` with `exact_log_z` or `ais`")
     rows = np.asarray(data)
     blocks = np.split(rows, range(10_000, len(rows), 10_000))
-    unnormalised = -float(np.concatenate([_precise_free_energy(model, block) for block in blocks]).mean(dtype=float))
+    unnormalised = -float(np.concatenate([free_energy(model, block) for block in blocks]).mean(dtype=float))
     if fewest_states(model) <= _MOST_EXACT_STATES:
         log_z = float(exact_log_z(model))
         value = unnormalised - log_z
@@ -126,9 +126,3 @@ def _pseudo_log_likelihood(model: Bipartite, v: Array) -> Array:
         return jax.nn.log_sigmoid(potential - model.hidden.potential(flipped) - change * model.visible_bias[..., unit])
 
     return jax.lax.map(log_probability, jnp.arange(model.sizes[0])).sum(0)
-
-
-@jax.jit
-@jax.default_matmul_precision("highest")
-def _precise_free_energy(model: Bipartite, v: ArrayLike) -> Array:
-    return free_energy(model, v)

@@ -7,6 +7,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats
+from gated_jax._precision import precise
 from gated_jax._types import Leaf, Node
 from gated_jax.gating.cores import Core
 from gated_jax.units import Units
@@ -75,6 +76,7 @@ def q(gate: Gate, x: Shaped[ArrayLike, "... x"], h: Shaped[ArrayLike, "... h"]) 
 
 
 @jax.jit
+@precise
 def energy(gate: Gate, *layers: Shaped[ArrayLike, "..."]) -> Float[Array, "*batch"]:
     """`E = -sum_ijk W_ijk x_i y_j h_k + sum_layers (self_energy(s) - b.s)`, for a tied gate.
 

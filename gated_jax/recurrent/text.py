@@ -40,6 +40,7 @@ def bits(model: Recurrent, text: Integer[ArrayLike, " length"], *, context: int 
 
 
 @jax.jit
+@jax.default_matmul_precision("highest")
 def _nats(model: Recurrent, x: Array, y: Array, mask: Array, counted: Array) -> Array:
     return step_costs(model.units, run(model, x, mask).drives, y, counted).sum()
 

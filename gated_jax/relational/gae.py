@@ -13,6 +13,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
 from gated_jax._checks import check_batch
+from gated_jax._precision import precise
 from gated_jax._types import Key
 from gated_jax.gating import Filtered, Gate, H, X, Y
 from gated_jax.noise import Noise, clean
@@ -99,6 +100,7 @@ def analogy(
     return gating.q(gate, new_x, gating.o(gate, x, y))
 
 
+@precise
 def score(gate: Gate, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y"]) -> Float[Array, "..."]:
     """How well y goes with x, as an unnormalised log-probability (Im and Taylor 2014). The gate must be tied.
 

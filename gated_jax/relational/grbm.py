@@ -12,6 +12,7 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
+from gated_jax._precision import precise
 from gated_jax.energy.bipartite import Bipartite, features
 from gated_jax.gating import Convolutional, Core, Gate, H, X, Y
 from gated_jax.units import AtMostOne
@@ -37,6 +38,7 @@ class GateView(Bipartite):
         return self.core.expand(target, self.core.contract(target, factors))
 
 
+@precise
 def view(gate: Gate, given: Mapping[int, ArrayLike], *, visible: int = Y, hidden: int = H) -> GateView:
     """The RBM that two layers of a tied gate form, once the states of the others are `given`, by their numbers."""
     if not gate.core.tied:

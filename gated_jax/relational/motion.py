@@ -14,6 +14,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
 from gated_jax._checks import as_floats, check_batch, check_counts
+from gated_jax._precision import precise
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.energy import bipartite, contrastive, rbm
 from gated_jax.gating import Factored, Gate, X, Y
@@ -35,6 +36,7 @@ class CRBM(Node):
     to_visible: Linear
     to_hidden: Linear
 
+    @precise
     def given(self, past: Past) -> bipartite.Bipartite:
         stacked = _stacked(past, len(self.to_visible.weights))
         return _shifted(self.machine, self.to_visible(stacked), self.to_hidden(stacked))
@@ -55,6 +57,7 @@ class FCRBM(Node):
     to_visible: Factored
     to_hidden: Factored
 
+    @precise
     def given(self, past: Past, style: Shaped[ArrayLike, "... styles"]) -> bipartite.Bipartite:
         stacked = _stacked(past, len(self.to_visible.filters(X)))
         machine = view(self.gate, {X: as_floats("style", style, len(self.style_features)) @ self.style_features})
