@@ -1,7 +1,8 @@
 """What sequence models share: the affine layer, the LSTM's gates, and the loop over time."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +11,21 @@ from jaxtyping import ArrayLike, Shaped
 
 from gated_jax._types import Key, Leaf, Node, Tree
 
-__all__ = ["Linear", "linear", "lstm", "unroll"]
+__all__ = ["Linear", "SequenceModel", "linear", "lstm", "unroll"]
 
 Cell = Callable[[Tree, Tree, Tree], tuple[Tree, Tree]]
+_Shapes = tuple[jax.ShapeDtypeStruct, ...]
+
+
+@runtime_checkable
+class SequenceModel(Protocol):
+    """What the recurrent networks and the neural Turing machine share. `type(model).step` is a cell for `unroll`."""
+
+    def start(self, batch_shape: Sequence[int] = ()) -> Tree:
+        """The state before a sequence."""
+
+    def step(self, state: Tree, x: ArrayLike) -> tuple[Tree, Array]:
+        """The next state and the output's pre-activations, for one input vector."""
 
 
 class Linear(Node):
@@ -47,8 +60,9 @@ def unroll(
 ) -> tuple[Tree, Tree]:
     """Scans `cell(layers, state, x) -> (state, y)` over `(time, batch, ...)` inputs. The state holds where `mask` is 0.
 
-    `layers` is a tree of `Linear`, each of which the cell calls once, and the cell closes over no other parameter. In
-    return, derivatives by the weights are taken outside the loop, as one large product and not one for each step.
+    Any cell can be differentiated. It is faster if `layers` is a tree of `Linear`, and the cell calls each once, does
+    nothing else with them, and closes over no traced array. Derivatives by the weights are then taken outside the loop,
+    as one large product and not one for each step.
     """
 
     def masked(layers: Tree, old: Tree, each: Tree) -> tuple[Tree, Tree]:
@@ -56,44 +70,72 @@ def unroll(
         new, y = cell(layers, old, x)
         return jax.tree.map(lambda a, b: jnp.where(jnp.expand_dims(active, range(1, a.ndim)), a, b), new, old), y
 
-    return _scan(cell, layers, state, inputs) if mask is None else _scan(masked, layers, state, (inputs, mask != 0))
+    step, inputs = (cell, inputs) if mask is None else (masked, (inputs, mask != 0))
+    outputs = _layer_outputs(step, layers, state, inputs)
+    return _scan(step, layers, state, inputs) if outputs is None else _hoisted(step, outputs, layers, state, inputs)
 
 
 def _is_layer(node: Tree) -> bool:
-    return isinstance(node, Linear)
+    return type(node) is Linear  # a subclass need not be linear in its weights
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _scan(cell: Cell, layers: Tree, state: Tree, inputs: Tree) -> tuple[Tree, Tree]:
-    return jax.lax.scan(functools.partial(cell, layers), state, inputs)
+    return jax.lax.scan(lambda state, x: cell(layers, state, x), state, inputs)
 
 
-@_scan.defjvp
-def _scan_jvp(cell: Cell, primals: Tree, tangents: Tree) -> tuple[Tree, Tree]:
+def _nudged(cell: Cell, layers: Tree, nudges: list, state: Tree, x: Tree) -> tuple[Tree, tuple[Tree, list[Array]]]:
+    """A step in which each layer's output gains its nudge. It also returns each layer's input."""
+    listed, form = jax.tree.flatten(layers, _is_layer)
+    seen: dict[int, Array] = {}
+
+    def call(index: int, v: Array) -> Array:
+        if seen.setdefault(index, v) is not v:
+            raise ValueError("the cell calls a layer on two inputs")
+        return listed[index](v) + nudges[index]
+
+    state, y = cell(form.unflatten(functools.partial(call, index) for index in range(len(listed))), state, x)
+    return state, (y, [seen[index] for index in range(len(listed))])
+
+
+def _layer_outputs(cell: Cell, layers: Tree, state: Tree, inputs: Tree) -> _Shapes | None:
+    """The shape of each layer's output in a step, or `None` if nudges cannot stand for this cell's weights."""
+    listed = jax.tree.leaves(layers, _is_layer)
+    if not all(map(_is_layer, listed)):
+        return None
+
+    def trial(layers: Tree, state: Tree, inputs: Tree) -> Tree:
+        x = jax.tree.map(lambda leaf: leaf[0], inputs)
+        state, (y, seen) = _nudged(cell, layers, [0.0] * len(listed), state, x)
+        return state, y, [layer(v) for layer, v in zip(jax.tree.leaves(layers, _is_layer), seen, strict=True)]
+
+    try:
+        traced, (*_, outputs) = jax.make_jaxpr(trial, return_shape=True)(layers, state, inputs)
+    except Exception:  # there are many ways to need the real layers, and the plain scan raises any fault again
+        return None
+    closes_over_tracer = any(isinstance(constant, jax.core.Tracer) for constant in traced.consts)
+    return None if closes_over_tracer else tuple(outputs)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _hoisted(cell: Cell, outputs: _Shapes, layers: Tree, state: Tree, inputs: Tree) -> tuple[Tree, Tree]:
+    return _scan(cell, layers, state, inputs)
+
+
+@_hoisted.defjvp
+def _hoisted_jvp(cell: Cell, outputs: _Shapes, primals: Tree, tangents: Tree) -> tuple[Tree, Tree]:
     """A change in a layer's weights acts as a nudge to its output, and all nudges are known once its inputs are."""
     (layers, state, inputs), (layer_changes, *other_changes) = primals, tangents
-    listed, form = jax.tree.flatten(layers, _is_layer)
 
     def step(state: Tree, each: Tree) -> tuple[Tree, Tree]:
         nudges, x = each
-        seen: dict[int, Array] = {}
-
-        def call(index: int, v: Array) -> Array:
-            if seen.setdefault(index, v) is not v:
-                raise ValueError("a cell may call each of its layers only once in a step")
-            return listed[index](v) + nudges[index]
-
-        state, y = cell(
-            jax.tree.unflatten(form, [functools.partial(call, index) for index in range(len(listed))]), state, x
-        )
-        return state, (y, seen)
+        return _nudged(cell, layers, nudges, state, x)
 
     def nudged(nudges: Tree, state: Tree, inputs: Tree) -> tuple[Tree, Tree]:
         state, (ys, seen) = jax.lax.scan(step, state, (nudges, inputs))
         return (state, ys), seen
 
-    steps = jax.tree.leaves(inputs)[0].shape[:2]
-    zeros = [jnp.zeros((*steps, layer.weights.shape[-1]), layer.weights.dtype) for layer in listed]
-    outputs, derivative, seen = jax.linearize(nudged, zeros, state, inputs, has_aux=True)
-    nudges = [change(seen[index]) for index, change in enumerate(jax.tree.leaves(layer_changes, _is_layer))]
-    return outputs, derivative(nudges, *other_changes)
+    steps = len(jax.tree.leaves(inputs)[0])
+    zeros = [jnp.zeros((steps, *output.shape), output.dtype) for output in outputs]
+    results, derivative, seen = jax.linearize(nudged, zeros, state, inputs, has_aux=True)
+    nudges = [jax.vmap(change)(v) for change, v in zip(jax.tree.leaves(layer_changes, _is_layer), seen, strict=True)]
+    return results, derivative(nudges, *other_changes)

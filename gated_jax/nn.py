@@ -10,9 +10,9 @@ from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
 
-from gated_jax import gating, recurrent
+from gated_jax import gating
 from gated_jax._types import Tree
-from gated_jax.memory import ntm
+from gated_jax.layers import SequenceModel
 
 __all__ = ["Gate", "NTMCell", "RecurrentCell"]
 
@@ -35,6 +35,9 @@ class Gate(_Layer):
 
 
 class _Cell(_Layer, nnx.RNNCellBase):
+    def __init__(self, model: SequenceModel) -> None:
+        super().__init__(model)
+
     @property
     def num_feature_axes(self) -> int:
         return 1
@@ -42,27 +45,15 @@ class _Cell(_Layer, nnx.RNNCellBase):
     def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None, carry_init: Any = None) -> Tree:
         if carry_init is not None:
             raise ValueError("this cell has a first state of its own: give `nnx.RNN` an `initial_carry` instead")
-        return self._start(input_shape[:-1])
+        return self.model.start(input_shape[:-1])
 
-    def _start(self, batch_shape: tuple[int, ...]) -> Tree:
-        raise NotImplementedError
+    def __call__(self, carry: Tree, inputs: ArrayLike) -> tuple[Tree, Array]:
+        return self.model.step(carry, inputs)
 
 
 class RecurrentCell(_Cell):
-    """A network from `recurrent.mrnn`, `mlstm` or `rnn`, for `nnx.RNN`. It maps vectors to the output units' drives."""
-
-    def _start(self, batch_shape: tuple[int, ...]) -> Tree:
-        return self.model.start(batch_shape)
-
-    def __call__(self, carry: Tree, inputs: ArrayLike) -> tuple[Tree, Array]:
-        return recurrent.step(self.model, carry, inputs)
+    """A network from `recurrent.mrnn`, `mlstm` or `rnn`, for `nnx.RNN`. It maps vectors to pre-activations."""
 
 
 class NTMCell(_Cell):
     """A machine from `ntm.init`, for `nnx.RNN`. It maps vectors to logits, and carries an `ntm.State`."""
-
-    def _start(self, batch_shape: tuple[int, ...]) -> Tree:
-        return ntm.start(self.model, batch_shape)
-
-    def __call__(self, carry: Tree, inputs: ArrayLike) -> tuple[Tree, Array]:
-        return ntm.step(self.model, carry, inputs)

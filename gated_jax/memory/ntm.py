@@ -33,6 +33,15 @@ _FIRST_MEMORY = 1e-6
 _LARGEST_DRIVE = 20.0
 
 
+class State(NamedTuple):
+    """What one sequence carries from step to step. `weights` has the read heads' rows, then the write heads'."""
+
+    controller: tuple[tuple[Leaf, Leaf], ...]
+    memory: Leaf
+    weights: Leaf
+    reads: Leaf
+
+
 class NTM(Node):
     """Build one with `init`.
 
@@ -62,14 +71,19 @@ class NTM(Node):
         """The width of an input."""
         return self.controller[0].weights.shape[-2] - self.reads * self.width - self.recurrent * self.hidden[0]
 
+    def start(self, batch_shape: Sequence[int] = ()) -> State:
+        """The state before a sequence."""
+        return State(
+            tuple((jnp.zeros((*batch_shape, units)),) * 2 for units in self.hidden if self.recurrent),
+            jnp.full((*batch_shape, self.width, self.slots), _FIRST_MEMORY, float),
+            jnp.zeros((*batch_shape, self.reads + self.writes, self.slots)).at[..., 0].set(1),
+            jnp.zeros((*batch_shape, self.reads * self.width)),
+        )
 
-class State(NamedTuple):
-    """What one sequence carries from step to step. `weights` has the read heads' rows, then the write heads'."""
-
-    controller: tuple[tuple[Leaf, Leaf], ...]
-    memory: Leaf
-    weights: Leaf
-    reads: Leaf
+    def step(self, state: State, x: ArrayLike) -> tuple[State, Array]:
+        """The next state, and the output's logits."""
+        state, features = _cell(self.reads, (self.controller, self.heads), state, as_floats("x", x, self.inputs))
+        return state, self.output(features)
 
 
 def init(
@@ -114,18 +128,12 @@ def lstm_baseline(key: Key, inputs: int, outputs: int, *, hidden: Sequence[int] 
 
 def start(model: NTM, batch_shape: Sequence[int] = ()) -> State:
     """The state before a sequence."""
-    return State(
-        tuple((jnp.zeros((*batch_shape, units)),) * 2 for units in model.hidden if model.recurrent),
-        jnp.full((*batch_shape, model.width, model.slots), _FIRST_MEMORY, float),
-        jnp.zeros((*batch_shape, model.reads + model.writes, model.slots)).at[..., 0].set(1),
-        jnp.zeros((*batch_shape, model.reads * model.width)),
-    )
+    return model.start(batch_shape)
 
 
 def step(model: NTM, state: State, x: Shaped[ArrayLike, "... inputs"]) -> tuple[State, Float[Array, "... outputs"]]:
     """The next state, and the output's logits."""
-    state, features = _cell(model.reads, (model.controller, model.heads), state, as_floats("x", x, model.inputs))
-    return state, model.output(features)
+    return model.step(state, x)
 
 
 @jax.jit

@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
-from gated_jax._checks import check_counts
+from gated_jax._checks import as_floats, check_counts
 from gated_jax._types import Key, Node, Tree
 from gated_jax.layers import Linear, linear, lstm
 from gated_jax.units import Softmax, Units
@@ -40,6 +41,12 @@ class Recurrent(Node):
     def start(self, batch_shape: Sequence[int] = ()) -> Tree:
         """The state before a sequence."""
         return jnp.zeros((*batch_shape, self.sizes[1]))
+
+    def step(self, state: Tree, x: ArrayLike) -> tuple[Tree, Array]:
+        """The next state and the output's pre-activations, for one input vector."""
+        (readers, layers), x = self.parts(), as_floats("x", x, self.sizes[0])
+        state, h = self.cell(layers, state, tuple(layer(x) for layer in readers))
+        return state, self.oh(h)
 
 
 class RNN(Recurrent):

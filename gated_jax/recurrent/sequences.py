@@ -56,10 +56,8 @@ def _run(model: Recurrent, x: Array, mask: Array | None, state: Tree) -> Pass:
 
 
 def step(model: Recurrent, state: Tree, x: Shaped[ArrayLike, "... inputs"]) -> tuple[Tree, Float[Array, "... outputs"]]:
-    """The next state and the output units' drives, for one input vector. The first state is `model.start()`."""
-    (readers, layers), x = model.parts(), as_floats("x", x, model.sizes[0])
-    state, h = model.cell(layers, state, tuple(layer(x) for layer in readers))
-    return state, model.oh(h)
+    """The next state and the output's pre-activations, for one input vector. The first state is `model.start()`."""
+    return model.step(state, x)
 
 
 def forward(key: Key, model: Recurrent, batch: Tree) -> tuple[Array, Array]:
