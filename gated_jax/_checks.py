@@ -17,6 +17,7 @@ from gated_jax.errors import InputError
 
 Indices = TypeVar("Indices", np.ndarray, Array)
 
+_FLOATS = frozenset(map(np.dtype, (jnp.bfloat16, jnp.float32, jnp.float64)))
 _listener = jax.make_user_context(None)
 
 
@@ -29,6 +30,8 @@ def check_width(name: str, array: ArrayLike, width: int) -> None:
 def as_floats(name: str, array: ArrayLike, width: int) -> Array:
     """An array, once it is known to have this width. Integers become floats, or their squares would wrap."""
     check_width(name, array, width)
+    if isinstance(array, Array) and array.dtype in _FLOATS:
+        return array  # a conversion that changes nothing takes as long as a small model's whole call
     return jnp.asarray(array, jnp.result_type(array, 0.0))
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import ArrayLike, Shaped
 
+from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf, Node, Tree
 
 __all__ = ["Linear", "SequenceModel", "linear", "lstm", "unroll"]
@@ -38,7 +39,8 @@ class Linear(Node):
         return x @ self.weights if self.bias is None else x @ self.weights + self.bias
 
 
-def linear(key: Key, inputs: int, outputs: int) -> Linear:
+@builder
+def linear(key: Key, inputs: int, outputs: int, *, dtype: DType = None) -> Linear:
     """A fresh layer, with Glorot's uniform weights."""
     limit = (6 / (inputs + outputs)) ** 0.5
     weights = jax.random.uniform(key, (inputs, outputs), minval=-limit, maxval=limit)
@@ -93,7 +95,8 @@ def _nudged(cell: Cell, layers: Tree, nudges: list, state: Tree, x: Tree) -> tup
             raise ValueError("the cell calls a layer on two inputs")
         return listed[index](v) + nudges[index]
 
-    state, y = cell(form.unflatten(functools.partial(call, index) for index in range(len(listed))), state, x)
+    stand_ins = [functools.partial(call, index) for index in range(len(listed))]
+    state, y = cell(jax.tree.unflatten(form, stand_ins), state, x)
     return state, (y, [seen[index] for index in range(len(listed))])
 
 

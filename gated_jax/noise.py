@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gated_jax._precision import float_type
 from gated_jax._random import uniform
 from gated_jax._types import Key, Scalar
 
@@ -22,12 +23,12 @@ def clean(key: Key, array: Array) -> Array:
 
 def binarise(key: Key, array: Array) -> Array:
     """The `Noise` that makes each entry 1 with its value as the probability, and otherwise 0."""
-    return (uniform(key, array.shape) < array).astype(float)
+    return (uniform(key, array.shape) < array).astype(float_type(array))
 
 
 def gaussian(deviation: Scalar) -> Noise:
     """Adds Gaussian noise of this standard deviation to each entry."""
-    return lambda key, array: array + deviation * jax.random.normal(key, array.shape)
+    return lambda key, array: array + deviation * jax.random.normal(key, array.shape, float_type(array))
 
 
 def masking(rate: Scalar) -> Noise:

@@ -20,6 +20,7 @@ from jax.scipy.special import logit, spence
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_one_hot, check_width
+from gated_jax._precision import DType, builder, float_type
 from gated_jax._random import uniform
 from gated_jax._types import Key, Leaf, Metrics, Node
 
@@ -54,7 +55,7 @@ class Units(Node):
 
     def self_energy(self, state: Array) -> Array:
         """The part of the layer's energy that does not depend on its drive."""
-        return jnp.zeros(state.shape[:-1])
+        return jnp.zeros(state.shape[:-1], float_type(state))
 
     def loss(self, drive: Array, target: Array) -> Array:
         """The cost of reconstructing `target`: its negative log-probability, unless a type says otherwise."""
@@ -184,7 +185,8 @@ class LearnedGaussian(Gaussian):
     log_excess: Leaf = struct.field(kw_only=True)
 
     @classmethod
-    def create(cls, size: int, *, floor: float = 0.01) -> "LearnedGaussian":
+    @builder
+    def create(cls, size: int, *, floor: float = 0.01, dtype: DType = None) -> "LearnedGaussian":
         """Units that start at variance 1."""
         if not 0 < floor < 1:
             raise ValueError(f"`floor` must lie between 0 and the starting variance of 1, not {floor}")

@@ -12,7 +12,8 @@ from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
-from gated_jax._checks import check_width
+from gated_jax._checks import as_floats
+from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Leaf, Node, Scalar
 from gated_jax.energy.hopfield import Settling, checked_patterns, checked_spins, matmul, settle
 
@@ -80,10 +81,7 @@ class ContinuousMemory(Memory):
     beta: Leaf
 
     def _checked(self, name: str, states: ArrayLike) -> Array:
-        check_width(name, states, self.patterns.shape[1])
-        if isinstance(states, Array) and states.dtype == self.patterns.dtype:
-            return states  # a conversion that changes nothing takes as long as a small update
-        return jnp.asarray(states, float)
+        return as_floats(name, states, self.patterns.shape[1])
 
     @jax.jit
     def _energy(self, states: Array) -> Array:
@@ -94,7 +92,10 @@ class ContinuousMemory(Memory):
         return matmul(jax.nn.softmax(self.beta * matmul(states, self.patterns.T)), self.patterns)
 
 
-def dense(patterns: Shaped[ArrayLike, "..."], *, degree: int = 3, rectified: bool = False) -> DenseMemory:
+@builder
+def dense(
+    patterns: Shaped[ArrayLike, "..."], *, degree: int = 3, rectified: bool = False, dtype: DType = None
+) -> DenseMemory:
     """A dense associative memory (Krotov and Hopfield 2016) of patterns of -1 and 1, with `E = -sum_x F(x's / N)`.
 
     `F(z) = z^degree`, or `max(z, 0)^degree` if `rectified`. Capacity grows as `N^(degree - 1)`, and degree 2 recalls as
@@ -105,7 +106,8 @@ def dense(patterns: Shaped[ArrayLike, "..."], *, degree: int = 3, rectified: boo
     return DenseMemory(checked_patterns(patterns), degree, rectified)
 
 
-def continuous(patterns: Shaped[ArrayLike, "..."], *, beta: Scalar = 1.0) -> ContinuousMemory:
+@builder
+def continuous(patterns: Shaped[ArrayLike, "..."], *, beta: Scalar = 1.0, dtype: DType = None) -> ContinuousMemory:
     """A modern Hopfield network (Ramsauer et al. 2021), with `E = s's / 2 - logsumexp(beta Xs) / beta`.
 
     A large `beta` recalls single patterns, and a small one blends similar ones. Similarity is the dot product, so
@@ -139,4 +141,5 @@ def recall(
 
 @jax.jit
 def _recall(memory: Memory, probes: Array, max_sweeps: int | Array, tolerance: Scalar) -> tuple[Array, Settling]:
-    return settle(memory._update, probes, max_sweeps, tolerance * jnp.abs(memory.patterns).max())
+    start = probes.astype(float_type(memory, probes))
+    return settle(memory._update, start, max_sweeps, tolerance * jnp.abs(memory.patterns).max())

@@ -12,7 +12,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_counts
-from gated_jax._precision import precise
+from gated_jax._precision import float_type, precise
 from gated_jax._types import Key, Leaf, Node, Scalar
 from gated_jax.units import Units
 
@@ -61,7 +61,7 @@ class Bipartite(Node):
 
     def tempered(self, beta: Scalar, base_bias: Scalar = 0.0) -> "Bipartite":
         """The way from independent visible units with `base_bias`, at `beta = 0`, to this model, at 1."""
-        beta = jnp.asarray(beta)
+        beta = jnp.asarray(beta, float_type(self))
         visible_bias = beta * (self.visible_bias - base_bias) + base_bias
         return _Tempered(self.visible, self.hidden, visible_bias, beta * self.hidden_bias, self, beta)
 
@@ -132,7 +132,7 @@ def gibbs(
 ) -> Float[Array, "... visible"]:
     """Runs a chain from each row of `v`. With `mean`, the last sweep gives the visible means, which look smoother."""
     # The zeros give the start the shape and type that a sweep returns.
-    start = as_floats("v", v, model.sizes[0]) + jnp.zeros((*model.batch_shape, 1), model.visible_bias.dtype)
+    start = as_floats("v", v, model.sizes[0]) + jnp.zeros((*model.batch_shape, 1), float_type(model))
     count = sweeps - 1 if mean else sweeps
     end = jax.lax.fori_loop(0, count, lambda i, v: sweep(jax.random.fold_in(key, i), model, v), start)
     return mean_sweep(jax.random.fold_in(key, count), model, end) if mean else end
@@ -165,7 +165,8 @@ def sample(
 
 def sample_base(key: Key, model: Bipartite, count: int, base_bias: ArrayLike) -> Array:
     """Visible states drawn from independent units."""
-    return model.visible.sample(key, jnp.zeros((count, *model.batch_shape, model.sizes[0])) + base_bias)
+    drive = jnp.zeros((count, *model.batch_shape, model.sizes[0]), float_type(model)) + base_bias
+    return model.visible.sample(key, drive)
 
 
 def base_rates(units: Units, data: Shaped[ArrayLike, "rows visible"]) -> Float[Array, " visible"]:

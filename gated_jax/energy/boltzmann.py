@@ -14,6 +14,7 @@ from jax.scipy.special import xlogy
 from jaxtyping import ArrayLike, Bool, Float, Shaped
 
 from gated_jax._checks import check_counts
+from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf, Node, Scalar
 from gated_jax.energy import hopfield
 from gated_jax.energy.enumeration import all_states
@@ -67,8 +68,15 @@ class Boltzmann(Node):
         return upper + upper.mT
 
 
+@builder
 def init(
-    key: Key, visible: int, hidden: int, *, mask: Shaped[ArrayLike, "..."] | None = None, scale: Scalar = 0.1
+    key: Key,
+    visible: int,
+    hidden: int,
+    *,
+    mask: Shaped[ArrayLike, "..."] | None = None,
+    scale: Scalar = 0.1,
+    dtype: DType = None,
 ) -> Boltzmann:
     """A machine with zero biases, and weights of deviation `scale` where a symmetric `mask` allows: by default, all.
 

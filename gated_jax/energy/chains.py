@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gated_jax._checks import check_counts
+from gated_jax._precision import float_type
 from gated_jax._sharding import split_rows
 from gated_jax._types import Key, Metrics, Scalar, Tree
 from gated_jax.energy.bipartite import Bipartite, mean_sweep, sweep
@@ -91,4 +92,4 @@ def _advance(key: Key, model: Bipartite, h: Array, sweeps: int) -> tuple[Array, 
 
 
 def _resting(model: Bipartite, *shape: int) -> Array:
-    return jnp.broadcast_to(model.hidden.mean(model.hidden_bias), (*shape, model.sizes[1]))
+    return jnp.broadcast_to(model.hidden.mean(model.hidden_bias.astype(float_type(model))), (*shape, model.sizes[1]))

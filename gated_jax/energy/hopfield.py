@@ -18,6 +18,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Float, Shaped
 
 from gated_jax._checks import check_width
+from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf, Node, Scalar
 
 __all__ = ["Hopfield", "Settling", "energy", "is_stable", "recall", "sample", "store", "to_bits", "to_spins"]
@@ -63,7 +64,10 @@ def to_bits(spins: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
     return (jnp.asarray(spins, float) + 1) / 2
 
 
-def store(patterns: Shaped[ArrayLike, "..."], *, rule: str = "hebb", onto: Hopfield | None = None) -> Hopfield:
+@builder
+def store(
+    patterns: Shaped[ArrayLike, "..."], *, rule: str = "hebb", onto: Hopfield | None = None, dtype: DType = None
+) -> Hopfield:
     """A network of N units that holds the rows x of `patterns` X. Every rule leaves the diagonal at zero.
 
     Args:
@@ -75,6 +79,7 @@ def store(patterns: Shaped[ArrayLike, "..."], *, rule: str = "hebb", onto: Hopfi
             correlated. Their basins vanish as their rank nears N.
         onto: A network, stored by the same rule, to add to. It keeps its thresholds, which otherwise are zero.
             The pseudo-inverse needs all patterns at once.
+        dtype: The parameters' type, by default JAX's default float.
     """
     if rule not in _RULES:
         raise ValueError(f"`rule` must be one of {', '.join(_RULES)}, not {rule!r}")

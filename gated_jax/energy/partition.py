@@ -13,6 +13,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_counts
+from gated_jax._precision import float_type
 from gated_jax._types import Key, Leaf
 from gated_jax.energy.bipartite import Bipartite, free_energy, gibbs, sample_base
 from gated_jax.energy.enumeration import numbered_states, state_count
@@ -123,6 +124,7 @@ def _anneal(key: Key, model: Bipartite, base_bias: ArrayLike, v: Array, betas: A
         h = model.hidden.sample(hidden_key, after * drive)
         return model.tempered(after, base_bias).sample_visible(visible_key, h), gain
 
+    v = v.astype(float_type(v, betas))
     # Summed afterwards, pairwise: a running float32 total would lose each small gain's last digits.
     return jax.lax.scan(step, v, (jax.random.split(key, (len(betas) - 1, 2)), betas[:-1], betas[1:]))[1].sum(0)
 

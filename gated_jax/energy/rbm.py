@@ -10,6 +10,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_width
+from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf
 from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy, gibbs, inpaint, reconstruct, sample
 from gated_jax.errors import InputError
@@ -43,6 +44,7 @@ class RBM(Bipartite):
         return jnp.einsum("...h,vh->...v", h, self.weights)
 
 
+@builder
 def init(
     key: Key,
     sizes: tuple[int, int],
@@ -51,6 +53,7 @@ def init(
     hidden: Units = Bernoulli(),
     data: Shaped[ArrayLike, "rows visible"] | None = None,
     scale: float = 0.01,
+    dtype: DType = None,
 ) -> RBM:
     """A fresh RBM with `sizes` visible and hidden units, and Gaussian weights of deviation `scale`.
 

@@ -5,6 +5,7 @@ All take:
     units: One unit type for all layers, or one for each. By default the last is Bernoulli and the others Gaussian.
     tied: Whether a layer is driven through the weights that read it: one answer for all layers, or one for each.
     scale: The standard deviation of the weights. By default, factors of standardised inputs start near 0.3.
+    dtype: The parameters' type, by default JAX's default float.
 
 Biases start at zero.
 """
@@ -16,6 +17,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Scalar
 from gated_jax.gating.cores import Convolutional, Core, Dense, Factored, Rotational, Tucker, X, Y
 from gated_jax.gating.gate import Gate
@@ -26,6 +28,7 @@ Banks = tuple[Array | None, ...]
 _GAIN = 0.3
 
 
+@builder
 def dense(
     key: Key,
     sizes: Sequence[int],
@@ -33,6 +36,7 @@ def dense(
     units: Units | Sequence[Units] | None = None,
     tied: bool | Sequence[bool] = True,
     scale: Scalar | None = None,
+    dtype: DType = None,
 ) -> Gate:
     """A gate with a weight for every triple of units (eq. 1)."""
     _check_sizes(sizes, layers=3)
@@ -44,6 +48,7 @@ def dense(
     return _gate(Dense(weights, outward), sizes, units)
 
 
+@builder
 def tucker(
     key: Key,
     sizes: Sequence[int],
@@ -53,6 +58,7 @@ def tucker(
     tied: bool | Sequence[bool] = True,
     shared: bool = False,
     scale: Scalar | None = None,
+    dtype: DType = None,
 ) -> Gate:
     """A gate with filters around a small dense tensor (section 2.2.1).
 
@@ -66,6 +72,7 @@ def tucker(
     return _gate(Tucker(*banks, centre), sizes, units)
 
 
+@builder
 def factored(
     key: Key,
     sizes: Sequence[int],
@@ -75,6 +82,7 @@ def factored(
     tied: bool | Sequence[bool] = True,
     shared: bool = False,
     scale: Scalar | None = None,
+    dtype: DType = None,
 ) -> Gate:
     """The standard gate, whose filter responses multiply one to one (eq. 2), over any number of layers (5.1).
 
@@ -84,6 +92,7 @@ def factored(
     return _gate(Factored(*_banks(key, sizes, [factors] * len(sizes), tied, shared, scale)), sizes, units)
 
 
+@builder
 def rotational(
     key: Key,
     sizes: Sequence[int],
@@ -93,6 +102,7 @@ def rotational(
     tied: bool | Sequence[bool] = (True, True, False),
     shared: bool = True,
     scale: Scalar | None = None,
+    dtype: DType = None,
 ) -> Gate:
     """A gate with `factors / 2` complex filters (Droniou and Sigaud 2013).
 
@@ -104,6 +114,7 @@ def rotational(
     return _gate(Rotational(*_banks(key, sizes, [factors] * 3, tied, shared, scale)), sizes, units)
 
 
+@builder
 def convolutional(
     key: Key,
     sizes: Sequence[int],
@@ -114,6 +125,7 @@ def convolutional(
     tied: bool | Sequence[bool] = True,
     shared: bool = False,
     scale: Scalar | None = None,
+    dtype: DType = None,
 ) -> Gate:
     """A factored gate that slides over images. `sizes` count channels, and `window` is an odd height and width."""
     _check_sizes(sizes, layers=3)

@@ -16,6 +16,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Integer
 
 from gated_jax._checks import check_batch, check_counts
+from gated_jax._precision import DType, builder
 from gated_jax._random import uniform
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.memory.reading import Reading
@@ -57,6 +58,7 @@ class MemN2N(Node):
         return self.ages[0].shape[-2]
 
 
+@builder
 def init(
     key: Key,
     vocabulary: int,
@@ -70,6 +72,7 @@ def init(
     gated: bool = False,
     masked: bool = True,
     rectified: bool = False,
+    dtype: DType = None,
 ) -> MemN2N:
     """A fresh network, with weights of deviation 0.1.
 
@@ -85,6 +88,7 @@ def init(
         gated: Whether each hop has a gate.
         masked: Whether empty slots are ignored. In the authors' code they score 0, and take a share of the attention.
         rectified: Whether a ReLU follows each hop.
+        dtype: The parameters' type, by default JAX's default float.
     """
     check_counts(vocabulary=vocabulary, words=words, slots=slots, size=size, hops=hops)
     if tying not in ("adjacent", "layer-wise") or encoding not in ("code", "paper", "bag"):
@@ -177,7 +181,7 @@ def loss(
     memory, question, target = prepare(model, batch)
     if gaps is not None:
         ages = jnp.minimum(jnp.cumsum(1 + (uniform(key, (model.slots,)) < gaps)) - 1, model.slots - 1)
-        moved = jax.nn.one_hot(ages[: memory.present.shape[-1]], model.slots)
+        moved = jax.nn.one_hot(ages[: memory.present.shape[-1]], model.slots, dtype=model.ages[0].dtype)
         model = model.replace(ages=tuple(table.at[: len(moved)].set(moved @ table) for table in model.ages))
     return read(model, memory, question, linear=linear).loss(target)
 
@@ -194,7 +198,7 @@ def learner(optimizer: optax.GradientTransformation, *, linear_steps: Scalar = 0
 
 def _softmax(model: MemN2N, scores: Array, present: Array) -> Array:
     """Unmasked, each of the model's empty slots scores 0, however few of them this batch was padded with."""
-    empty = -jnp.inf if model.masked else jnp.log(model.slots - present.sum(-1, keepdims=True))
+    empty = -jnp.inf if model.masked else jnp.log(model.slots - present.sum(-1, scores.dtype, keepdims=True))
     scores = jnp.where(present, scores, jnp.finfo(scores.dtype).min)
     top = jax.lax.stop_gradient(jnp.maximum(scores.max(-1, keepdims=True), empty))
     weights = jnp.exp(scores - top)

@@ -21,6 +21,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Integer
 
 from gated_jax._checks import check_batch, check_counts, check_indices, in_range, unless_nan
+from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.memory.sentences import check_words
 
@@ -84,7 +85,7 @@ def bag_of_words(model: MemNN, ids: Integer[ArrayLike, "sentences words"]) -> Fl
     features = len(model.output.question)
     check_indices("word numbers", ids, features)
     ids = jnp.asarray(ids, int)
-    counts = jnp.zeros((len(ids), features)).at[jnp.arange(len(ids))[:, None], ids].add(ids > 0)
+    counts = jnp.zeros((len(ids), features), float_type(model)).at[jnp.arange(len(ids))[:, None], ids].add(ids > 0)
     return jnp.where(in_range(ids, features).all(-1, keepdims=True), counts, jnp.nan)
 
 
@@ -133,6 +134,7 @@ class Parts(NamedTuple):
         return self.generalise(self.input(model, story), (story > 0).any(-1)), self.input(model, question[None])[0]
 
 
+@builder
 def init(
     key: Key,
     vocabulary: int,
@@ -144,6 +146,7 @@ def init(
     adaptive: bool = False,
     non_linear: bool = False,
     ordered: int = 3,
+    dtype: DType = None,
 ) -> MemNN:
     """A fresh network.
 
@@ -158,6 +161,7 @@ def init(
         non_linear: Whether both sides of a score are embedded as `tanh(W tanh(U phi))`.
         ordered: How many of the retrieved facts have a part of U to themselves. With 1, as in the paper, their
             order is lost.
+        dtype: The parameters' type, by default JAX's default float.
     """
     features = vocabulary if features is None else features
     check_counts(features=features, size=size, hops=hops, answer_words=answer_words, ordered=ordered)

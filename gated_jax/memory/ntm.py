@@ -21,6 +21,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_counts
+from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key, Leaf, Metrics, Node, Tree
 from gated_jax.layers import Linear, linear, lstm, unroll
 from gated_jax.memory import addressing
@@ -73,19 +74,22 @@ class NTM(Node):
 
     def start(self, batch_shape: Sequence[int] = ()) -> State:
         """The state before a sequence."""
+        zeros = functools.partial(jnp.zeros, dtype=float_type(self))
         return State(
-            tuple((jnp.zeros((*batch_shape, units)),) * 2 for units in self.hidden if self.recurrent),
-            jnp.full((*batch_shape, self.width, self.slots), _FIRST_MEMORY, float),
-            jnp.zeros((*batch_shape, self.reads + self.writes, self.slots)).at[..., 0].set(1),
-            jnp.zeros((*batch_shape, self.reads * self.width)),
+            tuple((zeros((*batch_shape, units)),) * 2 for units in self.hidden if self.recurrent),
+            zeros((*batch_shape, self.width, self.slots)) + _FIRST_MEMORY,
+            zeros((*batch_shape, self.reads + self.writes, self.slots)).at[..., 0].set(1),
+            zeros((*batch_shape, self.reads * self.width)),
         )
 
     def step(self, state: State, x: ArrayLike) -> tuple[State, Array]:
         """The next state, and the output's logits."""
-        state, features = _cell(self.reads, (self.controller, self.heads), state, as_floats("x", x, self.inputs))
+        x = as_floats("x", x, self.inputs).astype(float_type(self))
+        state, features = _cell(self.reads, (self.controller, self.heads), state, x)
         return state, self.output(features)
 
 
+@builder
 def init(
     key: Key,
     inputs: int,
@@ -98,6 +102,7 @@ def init(
     reads: int = 1,
     writes: int = 1,
     in_order: bool = False,
+    dtype: DType = None,
 ) -> NTM:
     """A fresh machine, with a memory of `slots` vectors of `width`, and `reads` and `writes` heads.
 
@@ -121,7 +126,10 @@ def init(
     return NTM(layers, heads if reads + writes else None, output, recurrent, slots, width, reads, writes)
 
 
-def lstm_baseline(key: Key, inputs: int, outputs: int, *, hidden: Sequence[int] = (256, 256, 256)) -> NTM:
+@builder
+def lstm_baseline(
+    key: Key, inputs: int, outputs: int, *, hidden: Sequence[int] = (256, 256, 256), dtype: DType = None
+) -> NTM:
     """A machine with no heads, which is a stack of LSTM layers."""
     return init(key, inputs, outputs, hidden=hidden, slots=1, width=1, reads=0, writes=0)
 
@@ -142,7 +150,7 @@ def run(
 ) -> Float[Array, "batch time outputs"]:
     """The logits for whole sequences. Steps where `mask` is 0 leave the state alone; padding at the end needs none."""
     chex.assert_rank(x, 3, custom_message="`x` must have shape (batch, time, inputs)")
-    steps = as_floats("x", x, model.inputs).swapaxes(0, 1)
+    steps = as_floats("x", x, model.inputs).astype(float_type(model)).swapaxes(0, 1)
     active = None if mask is None else jnp.transpose(mask)
     cell, layers = functools.partial(_cell, model.reads), (model.controller, model.heads)
     _, features = unroll(cell, layers, start(model, steps.shape[1:2]), steps, active)
@@ -169,7 +177,7 @@ def loss(key: Key, model: NTM, batch: Tree) -> tuple[Array, Metrics]:
     logits = run(model, x)
     chex.assert_shape(targets, logits.shape, custom_message="`targets` must have shape (batch, time, outputs)")
     chex.assert_shape(scored, logits.shape[:2], custom_message="`scored` must have shape (batch, time)")
-    bits = (Bernoulli().loss(logits, jnp.asarray(targets, float)) * scored).sum(-1).mean() / math.log(2)
+    bits = (Bernoulli().loss(logits, jnp.asarray(targets, logits.dtype)) * scored).sum(-1).mean() / math.log(2)
     wrong = (((logits > 0) != (targets > 0.5)).mean(-1) * scored).sum()
     return bits, {"bit_error": 100 * wrong / jnp.maximum(scored.sum(), 1)}
 

@@ -18,6 +18,7 @@ from flax import struct
 from jax import Array
 
 from gated_jax._checks import check_batch, check_counts
+from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf, Metrics, Node, Tree
 from gated_jax.layers import Linear, linear
 from gated_jax.memory.reading import Reading
@@ -47,7 +48,17 @@ class QRN(Node):
     layers: int = struct.field(pytree_node=False)
 
 
-def init(key: Key, vocabulary: int, *, words: int, size: int = 50, layers: int = 3, matching: bool = True) -> QRN:
+@builder
+def init(
+    key: Key,
+    vocabulary: int,
+    *,
+    words: int,
+    size: int = 50,
+    layers: int = 3,
+    matching: bool = True,
+    dtype: DType = None,
+) -> QRN:
     """A fresh network for `vocabulary` words, the padding included, and training sentences of up to `words`."""
     check_counts(vocabulary=vocabulary, words=words, size=size, layers=layers)
     word_key, place_key, gate_key, candidate_key, output_key = jax.random.split(key, 5)

@@ -13,6 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gated_jax._checks import check_indices, in_range
+from gated_jax._precision import cast, float_type
 from gated_jax._types import Leaf, Node
 
 _MOST_COUNTED_WORDS = 256
@@ -83,7 +84,8 @@ class _Counted(Sentences):
     counts: Leaf  # (..., slots, 2 x vocabulary)
 
     def embed(self, table: Array, encoding: Encoding) -> Embedded:
-        return Embedded(self.counts, jnp.concatenate(encoding.by_dimension(table.shape[-1])[:, None] * table))
+        counts, by_dimension = cast((self.counts, encoding.by_dimension(table.shape[-1])), float_type(table))
+        return Embedded(counts, jnp.concatenate(by_dimension[:, None] * table))
 
 
 class _Listed(Sentences):
@@ -92,7 +94,7 @@ class _Listed(Sentences):
 
     def embed(self, table: Array, encoding: Encoding) -> Embedded:
         (first, second), (_, slope) = jnp.split(self.weights, 2, -1), encoding.by_dimension(table.shape[-1])
-        return Embedded((table[self.ids] * (first + second * slope)).sum(-2), None)
+        return Embedded((table[self.ids] * (first + second * slope).astype(float_type(table))).sum(-2), None)
 
 
 def check_words(memory: ArrayLike, question: ArrayLike, vocabulary: int) -> None:

@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gated_jax._checks import as_floats, check_counts
+from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key, Node, Tree
 from gated_jax.layers import Linear, linear, lstm
 from gated_jax.units import Softmax, Units
@@ -40,11 +41,11 @@ class Recurrent(Node):
 
     def start(self, batch_shape: Sequence[int] = ()) -> Tree:
         """The state before a sequence."""
-        return jnp.zeros((*batch_shape, self.sizes[1]))
+        return jnp.zeros((*batch_shape, self.sizes[1]), float_type(self))
 
     def step(self, state: Tree, x: ArrayLike) -> tuple[Tree, Array]:
         """The next state and the output's pre-activations, for one input vector."""
-        (readers, layers), x = self.parts(), as_floats("x", x, self.sizes[0])
+        (readers, layers), x = self.parts(), as_floats("x", x, self.sizes[0]).astype(float_type(self))
         state, h = self.cell(layers, state, tuple(layer(x) for layer in readers))
         return state, self.oh(h)
 
@@ -97,6 +98,7 @@ class MLSTM(MRNN):
         return super().start(batch_shape), super().start(batch_shape)
 
 
+@builder
 def rnn(
     key: Key,
     sizes: tuple[int, int, int],
@@ -104,6 +106,7 @@ def rnn(
     units: Units = Softmax(),
     connections: int | None = None,
     gain: float = 0.9,
+    dtype: DType = None,
 ) -> RNN:
     """A plain network.
 
@@ -114,11 +117,13 @@ def rnn(
         connections: For sparse initialisation, the non-zero recurrent weights into each unit; Martens has 15. By
             default the recurrent weights start orthogonal.
         gain: About how much the recurrent weights stretch a state at first.
+        dtype: The parameters' type, by default JAX's default float.
     """
     end_key, key = jax.random.split(key)
     return RNN(units, *_ends(end_key, sizes, sizes[1]), _recurrent(key, sizes[1], sizes[1], connections, gain))
 
 
+@builder
 def mrnn(
     key: Key,
     sizes: tuple[int, int, int],
@@ -126,6 +131,7 @@ def mrnn(
     factors: int | None = None,
     units: Units = Softmax(),
     connections: int | None = None,
+    dtype: DType = None,
 ) -> MRNN:
     """A multiplicative network, by default with as many factors as hidden units. The rest is as for `rnn`.
 
@@ -134,6 +140,7 @@ def mrnn(
     return MRNN(units, *_gated_layers(key, sizes, sizes[1], factors, connections))
 
 
+@builder
 def mlstm(
     key: Key,
     sizes: tuple[int, int, int],
@@ -141,6 +148,7 @@ def mlstm(
     factors: int | None = None,
     units: Units = Softmax(),
     connections: int | None = None,
+    dtype: DType = None,
 ) -> MLSTM:
     """A multiplicative LSTM, with the arguments of `mrnn`."""
     return MLSTM(units, *_gated_layers(key, sizes, 4 * sizes[1], factors, connections))

@@ -15,6 +15,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, as_one_hot, check_batch, check_counts, check_indices, in_range
+from gated_jax._precision import cast, float_type
 from gated_jax._types import Key, Leaf, Metrics, Tree
 from gated_jax.layers import Linear, unroll
 from gated_jax.recurrent.networks import Recurrent
@@ -48,6 +49,7 @@ def run(
 
 @jax.jit
 def _run(model: Recurrent, x: Array, mask: Array | None, state: Tree) -> Pass:
+    model, state = cast((model, state), float_type(model))
     steps, active, (readers, layers) = x.swapaxes(0, 1), None if mask is None else mask.T, model.parts()
     drives = tuple(_read(layer, steps, active) for layer in readers)
     state = model.start(steps.shape[1:2]) if state is None else state
@@ -142,7 +144,7 @@ def _is_symbols(array: ArrayLike) -> bool:
 
 def _read(layer: Linear, x: Array, active: Array | None) -> Array:
     if not _is_symbols(x):
-        return layer(as_floats("x", x, len(layer.weights)))
+        return layer(as_floats("x", x, len(layer.weights)).astype(layer.weights.dtype))
     assert layer.bias is not None
     rows, symbols = jnp.pad(layer.weights + layer.bias, ((0, 1), (0, 0)), constant_values=jnp.nan), x.astype(int)
     wrong = len(layer.weights) * (1 if active is None else active != 0)  # NaN in padding would reach the gradient

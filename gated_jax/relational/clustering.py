@@ -18,6 +18,7 @@ from jaxtyping import ArrayLike, Float
 
 from gated_jax import gating
 from gated_jax._checks import check_batch
+from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key, Leaf, Metrics, Node
 from gated_jax.gating import Gate, X, Y
 from gated_jax.layers import Linear
@@ -39,7 +40,10 @@ class Clustering(Node):
     gates: tuple[Gate, ...]
 
 
-def init(key: Key, centres: Sequence[ArrayLike], *, hidden: int = 4, factors: int = 100) -> Clustering:
+@builder
+def init(
+    key: Key, centres: Sequence[ArrayLike], *, hidden: int = 4, factors: int = 100, dtype: DType = None
+) -> Clustering:
     """A model with `hidden` units in h, from each standardised modality's `(clusters, features)` first centres."""
     firsts, sorters, gates = tuple(jnp.asarray(each, float) for each in centres), [], []
     for each, first in zip(jax.random.split(key, len(firsts)), firsts, strict=True):
@@ -61,7 +65,7 @@ def reconstruct(model: Clustering, *inputs: ArrayLike | None) -> tuple[Array, ..
     """Every modality, the missing ones too, from the most probable cluster and the place within it."""
     given = _given(model, inputs)
     logits = _logits(model, *given)
-    return _rebuilt(model, jax.nn.one_hot(logits.argmax(-1), logits.shape[-1]), *given)
+    return _rebuilt(model, jax.nn.one_hot(logits.argmax(-1), logits.shape[-1], dtype=logits.dtype), *given)
 
 
 def loss(
@@ -76,11 +80,11 @@ def loss(
     (targets, _), (hide_key, *keys) = _given(model, batch), jax.random.split(key, len(batch) + 1)
     check_batch({f"batch[{index}]": x for index, x in enumerate(targets)})
     luck = jax.random.uniform(hide_key, (len(batch), *targets[0].shape[:-1], 1))
-    shown = (luck > 0.25) | (luck == luck.max(0))
+    shown = ((luck > 0.25) | (luck == luck.max(0))).astype(float_type(model))
     inputs, shares = [noise(each, x) for each, x in zip(keys, targets, strict=True)], shown / shown.sum(0)
     logits = _logits(model, inputs, shares)
     _, likeliest = jax.lax.top_k(logits, min(rivals, logits.shape[-1]))
-    tried = jax.nn.one_hot(jnp.moveaxis(likeliest, -1, 0), logits.shape[-1])
+    tried = jax.nn.one_hot(jnp.moveaxis(likeliest, -1, 0), logits.shape[-1], dtype=logits.dtype)
 
     def costs(outputs: Sequence[Array]) -> Array:
         return jnp.stack([Gaussian().loss(output, x) for output, x in zip(outputs, targets, strict=True)]).sum(0)
@@ -100,10 +104,10 @@ def _given(model: Clustering, inputs: Inputs) -> tuple[list[Array], Array]:
     if len(inputs) != len(model.gates) or not any(present):
         raise ValueError(f"give the {len(model.gates)} modalities in order, of which at least one is not None")
     arrays = [
-        gate.checked(X, jnp.zeros(gate.sizes[X]) if x is None else x)
+        gate.checked(X, jnp.zeros(gate.sizes[X], float_type(model)) if x is None else x)
         for gate, x in zip(model.gates, inputs, strict=True)
     ]
-    return arrays, jnp.array(present) / sum(present)
+    return arrays, jnp.array(present, float_type(model)) / sum(present)
 
 
 def _logits(model: Clustering, inputs: Sequence[Array], shares: Array) -> Array:

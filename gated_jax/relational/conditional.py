@@ -12,6 +12,7 @@ from jaxtyping import ArrayLike, Float, Integer
 
 from gated_jax import gating
 from gated_jax._checks import check_batch, check_counts
+from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key
 from gated_jax.gating import Gate, X, Y
 from gated_jax.noise import Noise, salt_and_pepper
@@ -22,7 +23,10 @@ __all__ = ["init", "sample", "walkback_loss"]
 _NOISE = salt_and_pepper(0.5)
 
 
-def init(key: Key, sizes: tuple[int, int, int], *, factors: int, visible: Units = Bernoulli()) -> Gate:
+@builder
+def init(
+    key: Key, sizes: tuple[int, int, int], *, factors: int, visible: Units = Bernoulli(), dtype: DType = None
+) -> Gate:
     """A model with `sizes` inputs, classes and rectified hidden units."""
     return gating.with_label_layer(gating.factored(key, sizes, factors=factors, units=(visible, Softmax(), ReLU())), Y)
 
@@ -51,7 +55,7 @@ def sample(
     """
     check_counts(sweeps=sweeps)
     labels = one_hot(label, gate.sizes[Y])
-    blank = jnp.zeros((*labels.shape[:-1], gate.sizes[X]))
+    blank = jnp.zeros((*labels.shape[:-1], gate.sizes[X]), float_type(gate))
     keys = jax.random.split(key, sweeps)
     (drive, _), _ = jax.lax.scan(
         lambda last, key: (_step(key, gate, last[1], labels, noise), None), (blank, blank), keys

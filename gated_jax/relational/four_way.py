@@ -13,6 +13,7 @@ from jaxtyping import ArrayLike, Float, Integer, Shaped
 
 from gated_jax import gating
 from gated_jax._checks import check_batch
+from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key
 from gated_jax.energy import bipartite, contrastive
 from gated_jax.gating import Gate
@@ -24,7 +25,8 @@ __all__ = ["init", "logits", "loss", "predict"]
 PAST, FRAME, HIDDEN, LABEL = range(4)
 
 
-def init(key: Key, sizes: tuple[int, int, int, int], *, factors: int) -> Gate:
+@builder
+def init(key: Key, sizes: tuple[int, int, int, int], *, factors: int, dtype: DType = None) -> Gate:
     """A model with `sizes` features of the past and of a frame, hidden units and classes."""
     units = Gaussian(), Gaussian(), Bernoulli(), Softmax()
     return gating.with_label_layer(gating.factored(key, sizes, factors=factors, units=units), LABEL)
@@ -54,7 +56,7 @@ def logits(
 ) -> Float[Array, "... classes"]:
     """`log p(label | past, frame)` up to a constant: minus the exact free energy of each label."""
     machine = view(gate, {PAST: jnp.expand_dims(past, -2), FRAME: jnp.expand_dims(frame, -2)}, visible=LABEL)
-    return -bipartite.free_energy(machine, jnp.eye(gate.sizes[LABEL]))
+    return -bipartite.free_energy(machine, jnp.eye(gate.sizes[LABEL], dtype=float_type(gate)))
 
 
 def predict(
@@ -65,5 +67,5 @@ def predict(
     A label out of range raises `InputError`, or under `jit` gives NaN.
     """
     machine = view(gate, {PAST: past, LABEL: one_hot(label, gate.sizes[LABEL])})
-    blank = jnp.zeros((*machine.batch_shape, gate.sizes[FRAME]))
+    blank = jnp.zeros((*machine.batch_shape, gate.sizes[FRAME]), float_type(machine))
     return jax.lax.fori_loop(0, sweeps, lambda _, v: bipartite.reconstruct(machine, v), blank)

@@ -12,6 +12,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
 from gated_jax._checks import check_batch
+from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key, Metrics
 from gated_jax.gating import Gate, X, Y
 from gated_jax.noise import Noise, clean
@@ -23,7 +24,8 @@ __all__ = ["init", "logits", "loss"]
 _UNITS = Gaussian(), Softmax(), Bernoulli()
 
 
-def init(key: Key, sizes: tuple[int, int, int], *, factors: int | None = None) -> Gate:
+@builder
+def init(key: Key, sizes: tuple[int, int, int], *, factors: int | None = None, dtype: DType = None) -> Gate:
     """A classifier with `sizes` inputs, classes and hidden units. Without `factors`, it has the full tensor."""
     if factors is None:
         return gating.dense(key, sizes, units=_UNITS)
@@ -33,7 +35,7 @@ def init(key: Key, sizes: tuple[int, int, int], *, factors: int | None = None) -
 @jax.jit
 def logits(gate: Gate, x: Shaped[ArrayLike, "... x"]) -> Float[Array, "... classes"]:
     """`log p(y | x)` for each label, up to a constant."""
-    return gae.score(gate, gate.checked(X, x)[..., None, :], jnp.eye(gate.sizes[Y]))
+    return gae.score(gate, gate.checked(X, x)[..., None, :], jnp.eye(gate.sizes[Y], dtype=float_type(gate)))
 
 
 def loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, noise: Noise = clean) -> tuple[Array, Metrics]:

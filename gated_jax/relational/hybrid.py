@@ -9,6 +9,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
 from gated_jax._checks import check_batch
+from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Metrics, Node, Scalar
 from gated_jax.gating import Gate, H
 from gated_jax.layers import Linear, linear
@@ -26,7 +27,8 @@ class Hybrid(Node):
     classifier: Linear
 
 
-def init(key: Key, gate: Gate, *, classes: int = 2) -> Hybrid:
+@builder
+def init(key: Key, gate: Gate, *, classes: int = 2, dtype: DType = None) -> Hybrid:
     """Adds a fresh classifier to any gate."""
     return Hybrid(gate, linear(key, gate.sizes[H], classes))
 

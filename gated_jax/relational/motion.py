@@ -14,7 +14,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
 from gated_jax._checks import as_floats, check_batch, check_counts
-from gated_jax._precision import precise
+from gated_jax._precision import DType, builder, float_type, precise
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.energy import bipartite, contrastive, rbm
 from gated_jax.gating import Factored, Gate, X, Y
@@ -67,15 +67,24 @@ class FCRBM(Node):
         return _shifted(machine, *biases)
 
 
-def crbm(key: Key, sizes: tuple[int, int], *, order: int) -> CRBM:
+@builder
+def crbm(key: Key, sizes: tuple[int, int], *, order: int, dtype: DType = None) -> CRBM:
     """A fresh model of standardised frames, with `sizes` features and hidden units, that sees `order` past frames."""
     check_counts(order=order)
     layers = (Linear(jnp.zeros((order * sizes[0], size)), None) for size in sizes)
     return CRBM(rbm.init(key, sizes, visible=Gaussian()), *layers)
 
 
+@builder
 def fcrbm(
-    key: Key, sizes: tuple[int, int], *, order: int, styles: int, factors: int = 200, style_features: int = 20
+    key: Key,
+    sizes: tuple[int, int],
+    *,
+    order: int,
+    styles: int,
+    factors: int = 200,
+    style_features: int = 20,
+    dtype: DType = None,
 ) -> FCRBM:
     """The same, for `styles` styles. All of them start alike."""
     check_counts(order=order, styles=styles)
@@ -127,7 +136,7 @@ def _continued(
     check_counts(steps=steps, sweeps=sweeps)
     if (style is None) != isinstance(model, CRBM):
         raise ValueError("give a `style` to an FCRBM, and none to a CRBM")
-    start = jnp.asarray(past, float)
+    start = jnp.asarray(past, float_type(model, past, style))
     styles = (
         () if style is None else (jnp.asarray(style) if jnp.ndim(style) == start.ndim else jnp.expand_dims(style, -2),)
     )

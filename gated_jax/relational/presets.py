@@ -15,6 +15,7 @@ import optax
 from jax import Array
 
 from gated_jax import gating, noise
+from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Tree
 from gated_jax.energy import contrastive
 from gated_jax.relational import conditional, gae, gated_softmax, grbm, hybrid
@@ -27,14 +28,15 @@ _MASKED: dict[str, Any] = {"x_noise": noise.dropout(0.3), "y_noise": noise.dropo
 
 
 class Preset(NamedTuple):
-    """`init(key, sizes, factors=...)`, `learner(optimizer)`, and in words the `batch` that the learner takes."""
+    """`init(key, sizes, factors=..., dtype=...)`, `learner(optimizer)`, and in words the learner's `batch`."""
 
     init: Callable[..., Tree]
     learner: Callable[[optax.GradientTransformation], Learner]
     batch: str
 
 
-def _gated_rbm(key: Key, sizes: tuple[int, int, int], *, factors: int) -> grbm.GatedRBM:
+@builder
+def _gated_rbm(key: Key, sizes: tuple[int, int, int], *, factors: int, dtype: DType = None) -> grbm.GatedRBM:
     return grbm.gated_rbm(gating.factored(key, sizes, factors=factors, units=Bernoulli(), scale=0.05))
 
 
@@ -42,7 +44,8 @@ def _covariance_loss(key: Key, gate: gating.Gate, x: Array) -> Array:
     return gae.loss(key, gate, (x, x), **_MASKED)
 
 
-def _hybrid(key: Key, sizes: tuple[int, int, int], *, factors: int) -> hybrid.Hybrid:
+@builder
+def _hybrid(key: Key, sizes: tuple[int, int, int], *, factors: int, dtype: DType = None) -> hybrid.Hybrid:
     gate_key, key = jax.random.split(key)
     return hybrid.init(key, gating.factored(gate_key, sizes, factors=factors))
 

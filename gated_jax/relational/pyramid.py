@@ -16,6 +16,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
 from gated_jax._checks import check_counts
+from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key
 from gated_jax.gating import Gate, X, Y
 from gated_jax.noise import Noise, dropout
@@ -29,7 +30,8 @@ Pyramid = tuple[Gate, ...]
 Frames = Shaped[ArrayLike, "... time features"]
 
 
-def init(key: Key, sizes: Sequence[int], *, factors: int | Sequence[int]) -> Pyramid:
+@builder
+def init(key: Key, sizes: Sequence[int], *, factors: int | Sequence[int], dtype: DType = None) -> Pyramid:
     """A pyramid with `sizes` units in a frame and then in each layer's mappings. `factors` is for all, or for each."""
     check_counts(layers=len(sizes) - 1)
     counts = [factors] * (len(sizes) - 1) if isinstance(factors, int) else factors
@@ -74,7 +76,8 @@ def _rollout_drives(pyramid: Pyramid, frames: Frames, steps: int) -> Array:
             following.append(gating.o(gate, _centred(latest[depth], depth), _centred(following[-1], depth)))
         return following, drive
 
-    latest = [level[..., -1, :] for level in levels(pyramid, jnp.asarray(frames)[..., -len(pyramid) - 1 :, :])]
+    seeds = jnp.asarray(frames, float_type(pyramid, frames))[..., -len(pyramid) - 1 :, :]
+    latest = [level[..., -1, :] for level in levels(pyramid, seeds)]
     # Unrolled, the few steps of training skip the last encoding and share their products.
     return jnp.moveaxis(jax.lax.scan(advance, latest, length=steps, unroll=steps <= 4)[1], 0, -2)
 

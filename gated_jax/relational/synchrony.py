@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gated_jax import gating
+from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Scalar
 from gated_jax.gating import Factored, Gate, H, X, Y
 from gated_jax.relational import gae
@@ -22,7 +23,8 @@ class Unpooled(Factored):
     """A factored core whose filters on h are the identity, and are not stored."""
 
     def filters(self, layer: int, *, outward: bool = False) -> Array:
-        return jnp.eye(super().filters(X).shape[-1]) if layer == H else super().filters(layer, outward=outward)
+        bank = super().filters(layer, outward=outward)  # for h, that of x
+        return jnp.eye(bank.shape[-1], dtype=bank.dtype) if layer == H else bank
 
     def project(self, layer: int, state: Array) -> Array:
         return state if layer == H else super().project(layer, state)
@@ -31,7 +33,8 @@ class Unpooled(Factored):
         return factors if layer == H else super().expand(layer, factors)
 
 
-def init(key: Key, sizes: tuple[int, int, int]) -> Gate:
+@builder
+def init(key: Key, sizes: tuple[int, int, int], *, dtype: DType = None) -> Gate:
     """A model with `sizes` units in x, y and h."""
     gate = gating.factored(key, sizes, factors=sizes[H])
     assert isinstance(gate.core, Factored)
