@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,16 +23,25 @@ class _LineError(Exception):
     """A line's number, and what is wrong with the line."""
 
 
+class _Layout(NamedTuple):
+    """Where a table's data lies, and what stands over it."""
+
+    rows: _Rows  # those below all headings
+    heading: tuple[int, str]  # the line above them, or (0, "")
+    width: int  # with any column of row labels
+    labelled: bool
+    names: list[list[str]]  # the words over each column of data
+
+
 def parse_table(text: str, source: str, *, missing: bool = False) -> np.ndarray:
     """The numbers of a table, less its title, header and row labels. `source` names it in errors."""
     try:
         rows, separator = _split(text, missing)
-        start = next((i for i, (_, row) in enumerate(rows) if not _is_heading(row)), None)
-        if start is None:
+        if (layout := _layout(rows)) is None:
             raise InputError(f"{source} holds no rows of numbers")
-        rows, labelled = _body(rows[start:], rows[start - 1] if start else (0, ""), separator, missing)
+        rows = _body(layout, separator, missing)
         _check_marks(rows, separator)
-        return _values(rows, 1 + labelled, missing)
+        return _values(rows, 1 + layout.labelled, missing)
     except _LineError as error:
         raise InputError(f"{source}, line {error.args[0]}: {error.args[1]}") from None
 
@@ -39,15 +49,10 @@ def parse_table(text: str, source: str, *, missing: bool = False) -> np.ndarray:
 def header(text: str) -> list[list[str]]:
     """The words over each column of data, such as its name and unit, in lower case. The first lines are enough."""
     try:
-        rows = [row for _, row in _split(text, missing=False)[0]]
+        layout = _layout(_split(text, missing=False)[0])
     except _LineError:
         return []
-    start, lines = next((i for i, row in enumerate(rows) if not _is_heading(row)), 0), []
-    for row in rows[:start]:
-        if _width(rows[start]) - 1 <= _width(row) <= rows[start].count("\t") + 1:  # any other line is a title
-            lines.append([cell.strip().lower() for cell in row.rstrip().split("\t")])
-    labelled = bool(lines) and lines[-1][0] in _INDEX_NAMES
-    return [[*filter(None, words)] for words in itertools.zip_longest(*lines)][labelled:]
+    return layout.names if layout else []
 
 
 def _split(text: str, missing: bool) -> tuple[_Rows, str]:
@@ -79,29 +84,42 @@ def _is_heading(row: str) -> bool:
     return bool(_LETTER.search(row)) and all(_number(cell) == math.inf for cell in row.split("\t") if cell.strip())
 
 
-def _body(rows: _Rows, heading: tuple[int, str], separator: str, missing: bool) -> tuple[_Rows, bool]:
-    """The cells that hold data, and whether row labels were cut from them. `heading` is the line above `rows`."""
-    has_names = _width(rows[0][1]) <= _width(heading[1]) <= rows[0][1].count("\t") + 1
-    if not has_names and _is_numbered_header(rows):
+def _layout(lines: _Rows) -> _Layout | None:
+    """Tells headings and row labels from data, or gives `None` if there is no data."""
+    start = next((i for i, (_, row) in enumerate(lines) if not _is_heading(row)), None)
+    if start is None:
+        return None
+    rows, heading = lines[start:], lines[start - 1] if start else (0, "")
+    filled, cells = _width(rows[0][1]), rows[0][1].count("\t") + 1
+    if not filled <= _width(heading[1]) <= cells and _is_numbered_header(rows):
         heading, rows = rows[0], rows[1:]
-    widest, width = max(((line, _width(row)) for line, row in rows), key=lambda pair: pair[1])
-    named = _width(heading[1])
+    width, named = max(_width(row) for _, row in rows), _width(heading[1])
     if named > width and all(row.count("\t") + 1 >= named for _, row in rows):
         width = named
+    has_index_name = named == width > 1 and heading[1].split("\t")[0].strip().lower() in _INDEX_NAMES
+    # R's write.table gives its column of row labels no cell in the header.
+    labelled = has_index_name or (named == width - 1 > 0 and _counts(rows))
+    over = [row.rstrip().lower() for _, row in lines[:start] if filled - 1 <= _width(row) <= cells]  # others are titles
+    columns = itertools.zip_longest(*(map(str.strip, row.split("\t")) for row in over))
+    return _Layout(rows, heading, width, labelled, [[*filter(None, words)] for words in columns][has_index_name:])
+
+
+def _body(layout: _Layout, separator: str, missing: bool) -> _Rows:
+    """The cells that hold data, once the rows are known to fit the layout."""
+    rows, heading, width, labelled, _ = layout
+    named = _width(heading[1])
     for line, row in rows:
         if (found := row.count("\t") + 1) < width:
+            widest, _ = max(rows, key=lambda each: _width(each[1]))
             raise _LineError(line, f"has {found} of the {width} cells of line {widest}: make the rows equally long")
     if missing and named != width and all(row.count("\t") >= width for _, row in rows):
         raise _LineError(rows[0][0], "every row ends in a separator: remove it, or write NaN for a missing value")
-    # R's write.table gives its column of row labels no cell in the header.
-    labelled = named == width - 1 > 0 and _counts(rows)
-    labelled |= named == width > 1 and heading[1].split("\t")[0].strip().lower() in _INDEX_NAMES
     if named and not labelled and (named == width - 1 or (separator == "," and 1 < named != width)):
         raise _LineError(heading[0], f"names {named} of {width} columns: name each, or put # before a title")
     rows = [(line, _cut(row, labelled, width)) for line, row in rows]
     if width > 1 + labelled and _counts(rows):
         raise _LineError(rows[0][0], f"column {1 + labelled} counts the rows: delete it or, if it is data, use .npy")
-    return rows, labelled
+    return rows
 
 
 def _is_numbered_header(rows: _Rows) -> bool:

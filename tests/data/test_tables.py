@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gated_jax.data.tables import parse_table
+from gated_jax.data.tables import header, parse_table
 from gated_jax.errors import InputError
 
 X, BITS, NAN = [[0.5, 1, -2], [3, 4.25, 5], [0, 0, 1]], [[0, 1, 1], [1, 0, 0], [1, 1, 0]], np.nan
@@ -34,6 +34,18 @@ SAME = {
 @pytest.mark.parametrize("form", SAME)
 def test_ordinary_files_give_the_clean_result(form):
     assert parse_table(SAME[form], "f").tolist() == X
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "first_row"),
+    [
+        ("id,a,b\n7,5,6", ["a", "b"], [5, 6]),
+        ("id\n7\n5", ["id"], [7]),  # the only column is data, whatever its name
+        ('"id" "a"\n"1" 7 5\n"2" 3 4\n"3" 9 8', ["id", "a"], [7, 5]),  # R does not name its row labels
+    ],
+)
+def test_names_stand_over_the_columns_that_are_read(text, names, first_row):
+    assert (header(text), parse_table(text, "f")[0].tolist()) == ([[name] for name in names], first_row)
 
 
 @pytest.mark.parametrize("text", ["0,1,2\n0,1,1\n1,0,0\n1,1,0", "False,True,TRUE\ntrue,False,False\nTrue,True,FALSE"])
