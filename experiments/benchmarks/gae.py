@@ -23,12 +23,19 @@ def torch_o(gate: Any, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return torch_drive(gate, H, (x @ gate.core.filters(X)) * (y @ gate.core.filters(Y))).sigmoid()
 
 
+def torch_errors(
+    gate: Any, x: torch.Tensor, y: torch.Tensor, fx: torch.Tensor, fy: torch.Tensor, fh: torch.Tensor
+) -> torch.Tensor:
+    """The summed squared errors of both reconstructions, from each layer's factors."""
+    error = functools.partial(mse_loss, reduction="sum")
+    return error(torch_drive(gate, X, fy * fh), x) + error(torch_drive(gate, Y, fx * fh), y)
+
+
 def torch_rebuilding(gate: Any, x: torch.Tensor, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The symmetric loss, and h."""
     fx, fy = x @ gate.core.filters(X), y @ gate.core.filters(Y)
     fh = (h := torch_drive(gate, H, fx * fy).sigmoid()) @ gate.core.filters(H)
-    error = functools.partial(mse_loss, reduction="sum")
-    return (error(torch_drive(gate, X, fy * fh), x) + error(torch_drive(gate, Y, fx * fh), y)) / (2 * len(x)), h
+    return torch_errors(gate, x, y, fx, fy, fh) / (2 * len(x)), h
 
 
 def step_case(

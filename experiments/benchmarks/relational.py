@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from experiments.benchmarks.gae import torch_drive, torch_o, torch_rebuilding
+from experiments.benchmarks.gae import torch_drive, torch_errors, torch_o, torch_rebuilding
 from experiments.benchmarks.timing import Case
 from experiments.benchmarks.torch_peer import draw, normal, training_case
 from gated_jax import gating, noise
@@ -179,12 +179,8 @@ def synchrony_case(width: int, factors: int, batch_size: int, steps: int) -> Cas
         of_x, of_y = gate.core.inward[:H]
         fx, fy = x @ of_x, y @ of_y
         h = torch.addcmul(gate.biases[H], fx, fy).sigmoid()
-        errors = (
-            functional.linear(fy * h, of_x, gate.biases[X]) - x,
-            functional.linear(fx * h, of_y, gate.biases[Y]) - y,
-        )
         slopes = (h * (1 - h)).square() * (fy.square() * of_x.square().sum(0) + fx.square() * of_y.square().sum(0))
-        return (errors[0].square().sum() + errors[1].square().sum() + slopes.sum()) / (2 * len(x))
+        return (torch_errors(gate, x, y, fx, fy, h) + slopes.sum()) / (2 * len(x))
 
     init = functools.partial(synchrony.init, sizes=(width, width, factors))
     name, pairs = f"synchrony autoencoder, {width} inputs, {factors} factors", [normal(ROWS, width) for _ in "xy"]
