@@ -124,6 +124,16 @@ def test_what_would_not_fit_in_memory_is_refused(tmp_path, monkeypatch, name, wr
         read(tmp_path / name)
 
 
+def test_the_first_colour_image_is_counted_against_the_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(_memory, "machine_bytes", lambda: 100)  # two grey images need 48 bytes, and colour triples it
+    for name in ("a.png", "b.png"):
+        save(tmp_path / name, GREY)
+    assert len(data.read_matrix(tmp_path)) == 2
+    save(tmp_path / "b.png", np.dstack([GREY, GREY, 255 - GREY]))
+    with pytest.raises(InputError, match=r"size of .*b\.png needs"):
+        data.read_matrix(tmp_path)
+
+
 def test_cells_of_numbers_are_no_labels(tmp_path):
     io.savemat(tmp_path / "a.mat", {"x": X, "label": np.array([[1], [2]], object)})
     with pytest.raises(InputError, match="not cells"):
