@@ -16,24 +16,20 @@ from gated_jax.relational import PRESETS, conditional, four_way, motion, pyramid
 from tests.families import BITS, FAMILIES, FRAMES, LABEL, TEXT, H, X
 from tests.helpers import KEY, assert_close, assert_same
 
-TYPES = pytest.mark.parametrize(
-    ("dtype", "x64"),
-    [(jnp.float64, True), (jnp.float32, True), (jnp.bfloat16, False)],
-    ids=["float64", "float32 under x64", "bfloat16"],
-)
-# One of each family is compiled and run. Tracing the others shows their types, in far less time.
-RUN = {"gae", "pcd", "truncated", "memn2n"}
-LIKE_ANOTHER = {"supervised", "hybrid", "crbm", "cd", "mrnn"}
+TYPES = {"float64": (jnp.float64, True), "float32 under x64": (jnp.float32, True), "bfloat16": (jnp.bfloat16, False)}
+# One model of each family is run in every type. The others are only traced, in the type that shows both a carry that
+# changes and a constant that widens the rest.
+RUN = ("gae", "pcd", "truncated", "memn2n")
+CASES = [(kind, name) for kind in FAMILIES for name in (TYPES if kind in RUN else ["float32 under x64"])]
 
 
 def types(tree):
     return {leaf.dtype for leaf in jax.tree.leaves(tree)}
 
 
-@TYPES
-@pytest.mark.parametrize("kind", [kind for kind in FAMILIES if kind not in LIKE_ANOTHER])
-def test_steps_on_float32_data_keep_the_types(kind, dtype, x64):
-    init, learner, batch = FAMILIES[kind]
+@pytest.mark.parametrize(("kind", "name"), CASES)
+def test_steps_on_float32_data_keep_the_types(kind, name):
+    (init, learner, batch), (dtype, x64) = FAMILIES[kind], TYPES[name]
 
     def steps(model):  # `scan` refuses a state that changes its types
         return jax.lax.scan(lambda state, _: learner.step(KEY, state, batch), learner.init(model), length=3)
@@ -67,7 +63,7 @@ LOOPS = {
 }
 
 
-@TYPES
+@pytest.mark.parametrize(("dtype", "x64"), TYPES.values(), ids=TYPES)
 def test_samplers_and_other_loops_carry_the_models_activations(dtype, x64):
     wanted = {np.dtype(np.float64 if dtype == jnp.float64 else np.float32)}
     with jax.enable_x64(x64):
