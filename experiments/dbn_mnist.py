@@ -23,7 +23,7 @@ import optax
 
 from experiments.outcome import Outcome, Row
 from gated_jax import data, noise, plots, training
-from gated_jax.energy import contrastive, dbn
+from gated_jax.energy import dbn
 
 NEEDS_DATA = True
 
@@ -59,13 +59,9 @@ def fit(key: jax.Array, learner: training.Learner, network: dbn.DBN, train: Batc
 def greedy(key: jax.Array, settings: Settings, train: Batch) -> dbn.DBN:
     init_key, *keys = jax.random.split(key, len(settings.layers) + 1)
     network = dbn.init(init_key, (784, *settings.layers), classes=10, data=train[0])
-    rate = optax.warmup_cosine_decay_schedule(0, settings.layer_rate, settings.layer_steps // 10, settings.layer_steps)
-    optimizer = optax.chain(optax.add_decayed_weights(2e-4, training.matrices), optax.sgd(rate, momentum=0.9))
-    lower = contrastive.learner(optimizer, contrastive.cd(1, mean_field=True))
-    top = contrastive.learner(optimizer, contrastive.cd(3), noise=noise.binarise)
-    for depth, layer_key in enumerate(keys):
-        learner = top if depth == len(keys) - 1 else lower
-        network = fit(layer_key, dbn.greedy(depth, learner), network, train, settings.layer_steps)
+    learners = dbn.greedy_learners(len(settings.layers), settings.layer_steps, rate=settings.layer_rate)
+    for layer_key, learner in zip(keys, learners, strict=True):
+        network = fit(layer_key, learner, network, train, settings.layer_steps)
     return network
 
 

@@ -1,7 +1,8 @@
 """The gated autoencoder's default settings on other people's pairs.
 
 Each set is written to an `.npz` and trained as `gated-jax train gae --data --test-data` does, with no other setting.
-The error with x shuffled is a control: were h a mere copy of y, it would be as low as the error itself. The defaults
+The error with x shuffled is a control: were h a mere copy of y, it would be as low as the error itself. The baseline is
+ridge regression from x to y. A tenth of the training pairs validates, and chooses the weights. The defaults
 were chosen on other draws of the generated sets, on MNIST's training images, and on another split of the same stereo
 pair, so the stereo figures are not wholly independent of them.
 

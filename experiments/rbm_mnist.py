@@ -21,11 +21,10 @@ import dataclasses
 import warnings
 
 import jax
-import jax.numpy as jnp
 import optax
 
 from experiments.outcome import Outcome, Row
-from gated_jax import data, noise, plots, training
+from gated_jax import data, noise, optim, plots, training
 from gated_jax.energy import contrastive, likelihood, rbm
 
 NEEDS_DATA = True
@@ -47,29 +46,18 @@ QUICK = Settings(hidden=30, cd_steps=50, steps=100, temperatures=100)
 FULL = Settings(cd_steps=100_000, cd_rate=2e-3, steps=1_000_000, sweeps=10, rate=1e-3, temperatures=50_000)
 
 
-def whitened_adamw(grey: jax.Array, rate: optax.Schedule, directions: int = 64) -> optax.GradientTransformation:
-    """Adam on the weights of an image whose strongest principal directions are scaled down to the next one's size."""
-    variances, axes = jnp.linalg.eigh(jnp.cov(grey.T))
-    axes, excess = axes[:, -directions:], 1 - jnp.sqrt(variances[-directions - 1] / variances[-directions:])
-    whiten = optax.masked(
-        optax.stateless_with_tree_map(lambda change, _: change - axes * excess @ (axes.T @ change)), training.matrices
-    )
-    decay = optax.add_decayed_weights(0.01, training.matrices)
-    return optax.chain(whiten, optax.scale_by_adam(), whiten, decay, optax.scale_by_learning_rate(rate))
-
-
 def run(settings: Settings) -> Outcome:
     init_key, key, pixel_key, ais_key, sample_key = jax.random.split(jax.random.key(settings.seed), 5)
     grey = jax.device_put(data.mnist("train")[0].reshape(-1, 784))
     test = noise.binarise(jax.random.key(2008), jax.device_put(data.mnist("test")[0].reshape(-1, 784)))
     fresh, starts = rbm.init(init_key, (784, settings.hidden), data=grey), noise.binarise(pixel_key, grey[:5000])
-    outcome = Outcome([])
+    outcome, whiten = Outcome([]), optim.whitening(grey)
     for name, chains, rate, steps, published in (
         ("CD-1", contrastive.cd(1), settings.cd_rate, settings.cd_steps, "-125.53"),
         ("CD-25", contrastive.cd(25), settings.cd_rate, settings.cd_steps, "-86.34"),
         ("Ours", contrastive.pcd(settings.sweeps), settings.rate, settings.steps, ""),
     ):
-        optimizer = whitened_adamw(grey, optax.cosine_decay_schedule(rate, steps))
+        optimizer = optim.whitened_adamw(optax.cosine_decay_schedule(rate, steps), whiten)
         learner = contrastive.learner(optimizer, chains, centred=(grey.mean(0), 0.0), noise=noise.binarise)
         model = training.fit(key, learner, fresh, grey, steps=steps, batch_size=100, log_every=1000).params
         with warnings.catch_warnings(action="ignore"):  # the row says so

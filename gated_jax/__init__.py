@@ -22,11 +22,13 @@ if TYPE_CHECKING:
         training,
         units,
     )
+    from gated_jax._types import Node
     from gated_jax.recipes.driver import train
     from gated_jax.recipes.run import Run, load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
+    "Node",
     "Run",
     "data",
     "energy",
@@ -48,7 +50,7 @@ __all__ = [
     "units",
 ]
 
-_HOMES = {"Run": "recipes.run", "load": "recipes.run", "train": "recipes.driver"}
+_HOMES = {"Node": "_types", "Run": "recipes.run", "load": "recipes.run", "train": "recipes.driver"}
 
 
 def __getattr__(name: str) -> Any:

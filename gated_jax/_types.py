@@ -14,11 +14,13 @@ Tree: TypeAlias = Any
 Scalar: TypeAlias = ArrayLike  # a Python number, or a traced one when a population sweeps it
 Metrics: TypeAlias = Mapping[str, ArrayLike]
 
-# An array in a model's field. JAX also puts shapes, axes and placeholders there, so it goes unchecked at run time.
+# These go unchecked at run time. A leaf is an array in a model's field, where JAX also puts shapes and placeholders.
 if TYPE_CHECKING:
+    from typing import Self as Self
+
     Leaf: TypeAlias = Array
 else:
-    Leaf = Any
+    Leaf = Self = Any
 
 
 def is_key(leaf: Any) -> bool:

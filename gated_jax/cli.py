@@ -1,5 +1,6 @@
 """The `gated-jax` command."""
 
+import contextlib
 import dataclasses
 import functools
 import io
@@ -12,12 +13,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-import platformdirs
 import tyro
 
 import gated_jax
+from gated_jax._cache import keep_compiled_programs
 from gated_jax.errors import GatedJaxError, InputError
 from gated_jax.recipes.settings import RECIPES
+from gated_jax.recipes.settings.registry import load_installed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +30,7 @@ class _OnRun:
 
 @dataclasses.dataclass(frozen=True)
 class Evaluate(_OnRun):
-    """Print a trained model's figures for other data, as JSON."""
+    """Print a trained model's metrics for other data, as JSON."""
 
     data: Path
     """A file like the one it was trained on."""
@@ -46,17 +48,16 @@ class Predict(_OnRun):
     data: Path
     """The inputs."""
     out: Path
-    """Where to write the outputs."""
+    """A .csv or .tsv table, or an .npz of named arrays. Answers go to any other file, one a line."""
 
     def execute(self) -> None:
         from gated_jax.data.formats import check_columns
-        from gated_jax.recipes.outputs import write_predictions
+        from gated_jax.recipes.outputs import check_output, write_predictions
 
-        if self.out.exists() and self.data.exists() and self.out.samefile(self.data):
-            raise InputError(f"--out would overwrite the input {self.data}")
+        check_output(self.out, self.run, self.data)
         run = gated_jax.load(self.run)
         check_columns(self.data, run.columns)
-        outputs = run.predict(**run.predictor().read_inputs(self.data))
+        outputs = run.predict(**run.recipe.read_inputs(self.data))
         _say(f"wrote {write_predictions(self.out, outputs)} to {self.out}")
 
 
@@ -78,8 +79,9 @@ class Sample(_OnRun):
     """For a model of text: under 1 is more cautious, and 0 takes the most probable character. By default 1."""
 
     def execute(self) -> None:
-        from gated_jax.recipes.outputs import write_samples
+        from gated_jax.recipes.outputs import check_output, write_samples
 
+        check_output(out := self.out or self.run / "samples.png", self.run)
         options = {
             name: value for name, value in vars(self).items() if name not in ("run", "out") and value is not None
         }
@@ -87,7 +89,6 @@ class Sample(_OnRun):
         if "text" in samples and self.out is None:
             print(samples["text"])
             return
-        out = self.out or self.run / "samples.png"
         write_samples(out, samples)
         _say(f"wrote the samples to {out}")
 
@@ -103,14 +104,14 @@ class Ask(_OnRun):
         import rich
 
         from gated_jax.data.files import opened
-        from gated_jax.recipes.memn2n import attention_tables
+        from gated_jax.recipes.stories import StoriesRecipe
 
         run = gated_jax.load(self.run)
-        if run.kind != "memn2n":
-            raise InputError(f"only a run of memn2n answers questions, and {self.run} is of {run.kind}")
+        if not isinstance(run.recipe, StoriesRecipe):
+            raise InputError(f"only a run of memn2n or qrn answers questions, and {self.run} is of {run.kind}")
         with opened(Path("standard input"), "UTF-8 text"):
             story = sys.stdin.buffer.read().decode() if self.story is None else self.story
-        rich.print(*attention_tables(run, story))
+        rich.print(*run.recipe.attention_tables(run.model, story))
 
 
 def _one_of(commands: dict[str, Any]) -> Any:
@@ -119,14 +120,16 @@ def _one_of(commands: dict[str, Any]) -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
-class Train:
-    """Train a model, or resume a run."""
-
-    model: _one_of(RECIPES)  # type: ignore[valid-type]
+class _Training:
+    model: Any
 
     def execute(self) -> None:
         if self.model.devices > 1:  # JAX takes all cores for one device, unless it is told otherwise before it starts
-            os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(self.model.devices))
+            import jax
+
+            if "JAX_NUM_CPU_DEVICES" not in os.environ:
+                with contextlib.suppress(RuntimeError):  # it has started in a caller's own process
+                    jax.config.update("jax_num_cpu_devices", self.model.devices)
         from gated_jax.recipes.driver import as_text
 
         run = gated_jax.train(self.model)
@@ -134,10 +137,18 @@ class Train:
         _say(f"the report is {run.directory / 'report.html'}")
 
 
+def _commands(words: Sequence[str]) -> Any:
+    if words[:1] == ["train"] and not RECIPES.keys() & words[1:2]:  # other packages may be slow to import
+        load_installed()
+    train = dataclasses.make_dataclass("Train", [("model", _one_of(RECIPES))], bases=(_Training,), frozen=True)
+    train.__doc__ = "Train a model, or resume a run."
+    return _one_of({"train": train, "evaluate": Evaluate, "predict": Predict, "sample": Sample, "ask": Ask})
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command, and returns its exit status."""
     if arguments is None:  # a caller's own process keeps its settings
-        _keep_compiled_programs()
+        keep_compiled_programs()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the characters of a sample
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `fit` saves, as it does on Ctrl-C
@@ -145,13 +156,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             warnings.filterwarnings("ignore", "Error .* persistent compilation cache")  # which costs only time
-            commands = _one_of({"train": Train, "evaluate": Evaluate, "predict": Predict, "sample": Sample, "ask": Ask})
+            commands = _commands(list(sys.argv[1:] if arguments is None else arguments))
             config = (tyro.conf.OmitArgPrefixes, tyro.conf.OmitSubcommandPrefixes)
             tyro.cli(commands, args=arguments, prog="gated-jax", description=gated_jax.__doc__, config=config).execute()
     except (GatedJaxError, OSError) as error:
         _say(f"error: {error}")
         return 1
-    except (MemoryError, RuntimeError) as error:
+    except (MemoryError, RuntimeError, ValueError) as error:
         if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):  # JAX has no type for it
             raise
         _say(f"error: out of memory; try a smaller model, --batch-size, --count or file ({error})")
@@ -162,12 +173,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
-
-
-def _keep_compiled_programs() -> None:
-    """Turns on JAX's compilation cache, so that a second run starts quickly. A user's own settings stand."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("gated_jax") / "compiled"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def _say(message: str) -> None:

@@ -1,6 +1,7 @@
 """scikit-learn estimators. Each is a recipe trained in memory, with the command's settings, defaults and scaling.
 
-A setting of `None` follows the data. Outputs are float32, and the pure model is `model_`.
+As the command does, each holds out a tenth of its rows to choose its weights. A setting of `None` follows
+the data. Outputs are float32, and the pure model is `model_`.
 """
 
 import dataclasses
@@ -14,10 +15,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gated_jax import recipes, training
-from gated_jax.recipes import rbm
-from gated_jax.recipes.driver import fresh_start
-from gated_jax.recipes.recipe import Arrays, Trained, recipe_for, thinned
+from gated_jax import recipes
+from gated_jax.data.rows import Arrays
+from gated_jax.recipes.job import Job
+from gated_jax.recipes.settings.registry import recipe_class
 
 __all__ = ["RBM", "GatedClustering", "GatedSoftmax"]
 
@@ -33,23 +34,26 @@ class _Estimator(BaseEstimator):
     def _fit(self, data: Arrays) -> Self:
         options = {_SETTINGS_NAMES.get(name, name): value for name, value in self.get_params().items()}
         seed = int(check_random_state(options.pop("random_state")).randint(2**31 - 1))
-        recipe = recipe_for(self._settings.kind)
-        settings, self._facts = recipe.prepare(self._settings(seed=seed, **options), data)
-        plan = recipe.plan(settings, self._facts, data, thinned(data))
-        key, fresh = fresh_start(settings, plan)
-        result = training.fit(
-            key, plan.learner, fresh, plan.data, steps=settings.steps, batch_size=plan.batch_size, progress=False
+        self.recipe_ = recipe_class(self._settings.kind).prepare(self._settings(seed=seed, **options), data)
+        result = Job.of(self.recipe_, data).fit(progress=False)
+        self.model_, self.history_, self.settings_ = (
+            jax.device_get(result.params),
+            result.history,
+            self.recipe_.settings,
         )
-        self.model_, self.history_, self.settings_ = jax.device_get(result.params), result.history, settings
         return self
 
-    def _trained(self) -> Trained:
+    def _given(self, X: Any) -> Arrays:
         check_is_fitted(self, "model_")
-        return Trained(self.model_, dataclasses.asdict(self.settings_), self._facts)
+        return {"x": validate_data(self, X, reset=False)}
 
     def _predict(self, X: Any) -> Arrays:
-        trained, recipe = self._trained(), recipe_for(self._settings.kind)
-        return recipe.predict(trained, {"x": validate_data(self, X, reset=False)})  # type: ignore[attr-defined]
+        rows = self._given(X)
+        return self.recipe_.predict(self.model_, rows)
+
+    def _headline(self, X: Any) -> float:
+        rows = self._given(X)
+        return self.recipe_.evaluate(self.model_, rows)[self.recipe_.metric]
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
@@ -92,12 +96,13 @@ class RBM(_Transformer):
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of a row, in nats. An estimate that cannot be trusted comes with a warning."""
-        return rbm.evaluate(self._trained(), {"x": validate_data(self, X, reset=False)})["test_log_likelihood"]
+        return self._headline(X)
 
     def sample(self, n_samples: int = 1, *, random_state: Seed = None) -> np.ndarray:
         """Independent rows, in the data's own units."""
         key = jax.random.key(check_random_state(random_state).randint(2**31 - 1))
-        return rbm.sample(self._trained(), key, n_samples)["samples"]
+        check_is_fitted(self, "model_")
+        return self.recipe_.sample(self.model_, key, n_samples)["samples"]
 
 
 @_estimator
@@ -162,6 +167,5 @@ class GatedClustering(ClusterMixin, _Transformer):
         return self._predict(X)["memberships"].copy()
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The share of the standardised rows' variance that the model rebuilds."""
-        trained, recipe = self._trained(), recipe_for(self._settings.kind)
-        return 1 - recipe.evaluate(trained, {"x": validate_data(self, X, reset=False)})["test_relative_error"]
+        """The share of the standardised rows' variance that the model reconstructs."""
+        return 1 - self._headline(X)

@@ -3,8 +3,8 @@
 import jax
 import pytest
 
-from gated_jax.recipes.recipe import recipe_for
-from gated_jax.recipes.settings import RECIPES
+from gated_jax.recipes.job import Job
+from gated_jax.recipes.settings.registry import RECIPES, recipe_class
 from tests.helpers import KEY
 from tests.stored.make import data_for
 
@@ -15,14 +15,13 @@ from tests.stored.make import data_for
     [
         *((kind, {"rule": "hebb"} if kind == "hopfield" else {}) for kind in RECIPES),
         ("mrnn", {"optimizer": "hessian-free"}),
-        ("memn2n", {"network": "qrn"}),
     ],
 )
 def test_a_step_lowers(kind, options, tmp_path):
-    recipe, given = recipe_for(kind), RECIPES[kind](data=data_for(kind, tmp_path), **options)
-    train, test = recipe.datasets(given)
-    plan = recipe.plan(*recipe.prepare(given, train), train, test)
-    state = jax.eval_shape(lambda: plan.learner.init(plan.init(KEY)))
+    recipe, given = recipe_class(kind), RECIPES[kind](data=data_for(kind, tmp_path), **options)
+    data, _ = recipe.datasets(given)
+    job = Job.of(recipe.prepare(given, data), data)
+    plan, state = job.plan, job.state_shapes
 
     @jax.jit
     def step(leaves, batch):  # an export would need every class registered

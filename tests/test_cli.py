@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import gated_jax
-from gated_jax import gating, plots
-from gated_jax.recipes import driver
+from gated_jax import gating, plots, training
 from gated_jax.relational import relative_error
 from tests.helpers import assert_refused, assert_same, command
 
@@ -52,7 +51,7 @@ def run(folder):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Builds the report's figures but does not render them, which takes longer than the training."""
-    monkeypatch.setattr(plots, "report", lambda title, tables, figures: "\n".join(figures))
+    monkeypatch.setattr(plots, "report", lambda title, tables, figures, lead: "\n".join([lead, *figures]))
 
 
 def test_a_relation_between_different_widths_and_wild_scales_is_learned(run):
@@ -61,10 +60,16 @@ def test_a_relation_between_different_widths_and_wild_scales_is_learned(run):
     assert metrics["test_analogy_error"] < 0.2
     assert metrics["test_probe_accuracy"] > 0.9
     assert metrics["test_relative_error_shuffled"] > 0.5
-    assert (metrics["steps"], metrics["train_rows"], metrics["test_rows"]) == (STEPS, 4000, 60)
+    assert (metrics["steps"], metrics["train_rows"], metrics["valid_rows"], metrics["test_rows"]) == (
+        STEPS,
+        3600,
+        400,
+        60,
+    )
     loaded = gated_jax.load(run)
     assert loaded.metrics == metrics
-    assert loaded.history[-1]["test_relative_error"] == pytest.approx(metrics["test_relative_error"])
+    assert list(metrics)[:3] == ["test_relative_error", "test_relative_error_baseline", "baseline"]
+    assert metrics["best_step"] == min(loaded.history, key=lambda record: record["valid_loss"])["step"]
     assert json.loads((run / "settings.json").read_text())["settings"]["factors"] == 24
 
 
@@ -72,12 +77,14 @@ def test_the_report_holds_pictures_and_escapes_the_users_text(run):
     page = (run / "report.html").read_text("utf-8")
     assert page.count("data:image/png") == 3
     assert "<i>" not in page
+    assert page.index("This run beats its baseline, ridge regression") < page.index("<table>")
     assert "&lt;i&gt;[run] &amp; é" in page
 
 
-def test_evaluate_prints_the_figures_of_training(run, folder, capsys):
+def test_evaluate_prints_the_metrics_of_training(run, folder, capsys):
     assert command("evaluate", run, "--data", folder / "test.npz") == 0
     expected = {name: value for name, value in gated_jax.load(run).metrics.items() if isinstance(value, float)}
+    del expected["test_relative_error_baseline"]  # which needs the training data
     assert json.loads(capsys.readouterr().out) == pytest.approx(expected)
 
 
@@ -101,8 +108,8 @@ def test_a_run_that_is_terminated_and_resumed_equals_an_unbroken_one(run, folder
         if record["step"] == 300:
             signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
 
-    fit, handler = driver.training.fit, signal.getsignal(signal.SIGTERM)
-    monkeypatch.setattr(driver.training, "fit", lambda *args, **options: fit(*args, **options, callbacks=[terminate]))
+    fit, handler = training.fit, signal.getsignal(signal.SIGTERM)
+    monkeypatch.setattr(training, "fit", lambda *args, **options: fit(*args, **options, callbacks=[terminate]))
     assert train(folder, tmp_path, *SMALL, "--steps", 400) == 130
     assert signal.getsignal(signal.SIGTERM) == handler
     assert gated_jax.load(tmp_path).step == 300
@@ -115,12 +122,19 @@ def test_a_run_that_is_terminated_and_resumed_equals_an_unbroken_one(run, folder
     ("options", "message"),
     [
         (["--dropout", 0.1], "dropout was 0.0 and is now 0.1"),
+        (["--learning-rate", 0.1], "learning_rate was 0.005 and is now 0.1"),
         (["--seed", 1], "seed was 0 and is now 1"),
         (["--steps", 5], "past the total"),
     ],
 )
 def test_a_resume_with_other_settings_is_refused(run, folder, capsys, options, message):
+    before = (run / "settings.json").read_text()
     assert_refused(train(folder, run, *SMALL, *options), capsys, message)
+    assert (run / "settings.json").read_text() == before
+
+
+def test_a_setting_that_was_given_cannot_be_left_out_of_a_resume(run, folder, capsys):
+    assert_refused(train(folder, run, "--factors", 24), capsys, "mappings was 2 and is now 4")
 
 
 def test_a_resume_on_other_data_is_refused(run, folder, tmp_path, capsys):
@@ -129,15 +143,32 @@ def test_a_resume_on_other_data_is_refused(run, folder, tmp_path, capsys):
     assert_refused(train(tmp_path, run, *SMALL), capsys, "training data's checksum")
 
 
-def test_seeds_train_a_population_whose_best_has_the_lowest_training_loss(run, folder, tmp_path, capsys, undrawn):
-    assert train(folder, tmp_path, *SMALL, "--steps", 100, "--seeds", 2) == 0
-    metrics, population = json.loads(capsys.readouterr().out), gated_jax.load(tmp_path)
-    losses, errors = (population.history[-1][name] for name in ("loss", "test_relative_error"))
-    assert losses[0] == pytest.approx(gated_jax.load(run).history[0]["loss"], 1e-4)
-    assert losses[0] != losses[1]
-    assert metrics["best_seed"] == np.argmin(losses)
+def test_seeds_are_chosen_on_validation_data_and_never_on_test_data(run, folder, tmp_path, capsys, undrawn):
+    shutil.copy(folder / "train.npz", tmp_path)
+    np.savez(tmp_path / "test.npz", x=X, y=Y[::-1])
+    assert train(tmp_path, tmp_path / "run", *SMALL, "--steps", 200, "--seeds", 2) == 0
+    metrics, population = json.loads(capsys.readouterr().out), gated_jax.load(tmp_path / "run")
+    losses = [row["valid_loss"] for row in population.table]
+    assert losses[0] == pytest.approx(gated_jax.load(run).history[1]["valid_loss"], 1e-4)  # under other test data
+    assert losses[0] != losses[1] and metrics["best_seed"] == np.argmin(losses)
+    errors = [
+        population.recipe.evaluate(each, {"x": X, "y": Y[::-1]})["test_relative_error"] for each in population.members
+    ]
     found = [metrics[f"test_relative_error{suffix}"] for suffix in ("", "_mean", "_std")]
     assert found == pytest.approx([errors[np.argmin(losses)], np.mean(errors), np.std(errors)])
+
+
+def test_a_run_that_loses_to_its_baseline_says_so(folder, tmp_path, capsys, undrawn):
+    assert train(folder, tmp_path, *SMALL, "--steps", 1) == 0
+    assert capsys.readouterr().err.count("warning: this run loses to its baseline, ridge regression") == 1
+    assert (tmp_path / "report.html").read_text().startswith("This run loses")
+
+
+def test_data_too_small_to_validate_still_trains(tmp_path, capsys, undrawn):
+    np.savez(tmp_path / "few.npz", x=X[:5], y=Y[:5])
+    assert command("train", "gae", "--data", tmp_path / "few.npz", "--out", tmp_path / "run", "--steps", 1, *SMALL) == 0
+    out, err = capsys.readouterr()
+    assert "too small to spare a part for validation" in err and "valid_rows" not in out
 
 
 @pytest.mark.parametrize(
@@ -231,13 +262,20 @@ def test_test_data_is_not_ignored_for_want_of_training_data(tmp_path, capsys):
     assert_refused(command("train", "gae", "--out", tmp_path, "--test-data", "test.npz"), capsys, "needs --data")
 
 
-def test_a_users_files_are_never_overwritten(run, folder, capsys):
-    data = folder / "test.npz"
-    before = data.read_bytes()
+def test_a_users_folder_is_not_trained_in(folder, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     assert_refused(train(folder, folder), capsys, "holds other files")
-    assert_refused(train(folder, data), capsys, "is a file")
-    assert_refused(command("predict", run, "--data", data, "--out", data), capsys, "would overwrite")
-    assert data.read_bytes() == before
+    assert_refused(train(folder, folder / "test.npz"), capsys, "is a file")
+    assert_refused(train(folder, "s3://bucket/run"), capsys, "s3://bucket/run is not a local path")
+    assert not [*tmp_path.iterdir()]
+
+
+def test_running_out_of_memory_gives_one_line(folder, tmp_path, capsys, monkeypatch):
+    def exhausted(*_, **__):
+        raise ValueError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 9 bytes")
+
+    monkeypatch.setattr(training, "fit", exhausted)
+    assert_refused(train(folder, tmp_path, *SMALL), capsys, "out of memory")
 
 
 @pytest.mark.parametrize(

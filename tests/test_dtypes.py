@@ -105,7 +105,7 @@ def test_every_builder_takes_a_dtype():
     families = (
         getattr(gated_jax, name) for name in ("gating", "layers", "energy", "relational", "recurrent", "memory")
     )
-    found = [each for family in families for each in builders(family) if each is not gated_jax.energy.dbn.init]
+    found = [each for family in families for each in builders(family)]
     assert len(found) >= 28
     for build in [*found, *(preset.init for preset in PRESETS.values()), gated_jax.units.LearnedGaussian.create]:
         assert "dtype" in inspect.signature(build).parameters, build

@@ -3,6 +3,7 @@
 from gated_jax.data.arrays import read_arrays, read_matrix, read_named
 from gated_jax.data.babi_tasks import babi
 from gated_jax.data.bvh import Motion, read_bvh
+from gated_jax.data.coding import Coding
 from gated_jax.data.natural import grey, normalise_contrast, patches, photographs, whiten
 from gated_jax.data.pairs import Pairs, analogy_partners, random_dots, rotated, shift_grid, shifted
 from gated_jax.data.public import mnist, penn_treebank, small_digits, stereo_pair
@@ -14,6 +15,7 @@ from gated_jax.data.text import Text, as_text, read_text, streams, windows
 from gated_jax.data.vocabulary import encode, supervised, unknown_words, vocabulary_of, with_ngrams
 
 __all__ = [
+    "Coding",
     "Motion",
     "Pairs",
     "Question",

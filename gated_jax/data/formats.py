@@ -55,7 +55,8 @@ def check_columns(path: Path, trained_on: list[list[str]]) -> None:
     for place, names in enumerate(trained_on, 1):
         for name in names:
             places.setdefault(name, []).append(place)
-    for place, names in enumerate(column_names(path) if places else [], 1):
+    found = column_names(path) if places else []
+    for place, names in enumerate(found if len(found) == len(trained_on) else [], 1):  # another width fails later
         for name in names:
             if place not in (was := places.get(name, [place])):
                 raise InputError(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gated_jax._types import Self
 from gated_jax.errors import InputError
 
 _ENOUGH_VALUES = 30  # with fewer unusual values a feature may not have shown its range, so it takes a typical one
@@ -24,7 +25,7 @@ class Scaling:
     spread: np.ndarray
 
     @classmethod
-    def fit(cls, data: np.ndarray) -> "Scaling":
+    def fit(cls, data: np.ndarray) -> Self:
         """Gives each feature mean 0 and deviation 1, except that those which mostly hold one value share a spread.
 
         Scaling such a feature by its own small deviation would blow up its rare values, as at the border of a digit.
@@ -46,7 +47,7 @@ class Scaling:
         return cls(np.where(varies, relative.mean(0) * size, data[0]), spread)
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Scaling":
+    def from_json(cls, saved: dict[str, Any]) -> Self:
         """The inverse of `to_json`."""
         return cls(np.array(saved["mean"]), np.array(saved["spread"]))
 

@@ -14,11 +14,12 @@ import optax
 from jax import Array
 
 from gated_jax._checks import as_floats
+from gated_jax._precision import float_type
 from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
 from gated_jax.energy.bipartite import Bipartite, features, free_energy
 from gated_jax.energy.chains import Chains, cd, pcd, tempering
 from gated_jax.noise import Noise, clean
-from gated_jax.training.learner import Learner, State, gradient
+from gated_jax.training.learner import Learner, State, cast_like, gradient
 from gated_jax.units import Bernoulli
 
 __all__ = ["Chains", "cd", "contrast", "learner", "loss", "pcd", "sparsity", "tempering"]
@@ -80,7 +81,10 @@ def learner(
     def prepared(key: Key, params: Tree, batch: Tree) -> tuple[Bipartite, Array]:
         *context, v = batch if isinstance(batch, tuple | list) else (batch,)
         model = params.given(*context) if context else params
-        return model, noise(key, as_floats("the batch", v, model.sizes[0]))
+        v = as_floats("the batch", v, model.sizes[0])
+        if context and model.batch_shape != v.shape[:-1]:
+            raise ValueError(f"the context has rows of shape {model.batch_shape}, and the visible units {v.shape[:-1]}")
+        return model, noise(key, v)
 
     def penalised(key: Key, model: Bipartite, carry: Tree, v: Array) -> tuple[Array, tuple[Tree, Metrics]]:
         negatives, carry, metrics = chains.draw(key, jax.lax.stop_gradient(model), carry, v)
@@ -100,8 +104,8 @@ def learner(
         return chains.init(params)
 
     def init_centred(model: Tree) -> State:
-        carry = init_chains(model)
-        offsets = _Offsets(jnp.zeros(model.sizes[0]), jnp.zeros(model.sizes[1]), jnp.zeros((), int))
+        carry, dtype = init_chains(model), float_type(model)
+        offsets = _Offsets(jnp.zeros(model.sizes[0], dtype), jnp.zeros(model.sizes[1], dtype), jnp.zeros((), int))
         return State(model, optimizer.init(model), (carry, offsets))
 
     def step_centred(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
@@ -110,18 +114,19 @@ def learner(
         (model, v), (carry, offsets) = prepared(noise_key, state.params, batch), state.carry
         if isinstance(centred, tuple | list):
             v_offset, h_offset = (
-                jnp.full(size, fixed, float) for size, fixed in zip(model.sizes, centred, strict=True)
+                jnp.full(size, fixed, offsets.v.dtype) for size, fixed in zip(model.sizes, centred, strict=True)
             )
             offsets = offsets._replace(v=v_offset, h=h_offset)
         else:
-            offsets = offsets.towards(_mean_row(v), _mean_row(features(model, v)))
+            offsets = cast_like(offsets, offsets.towards(_mean_row(v), _mean_row(features(model, v))))
 
         def in_centred_terms(key: Key, params: Bipartite, carry: Tree, v: Array) -> tuple[Array, Tree]:
             return penalised(key, params.shifted(offsets.v, offsets.h), carry, v)
 
         inner = gradient(in_centred_terms, optimizer, init_carry=init_chains)
         new, metrics = inner.step(key, State(model.shifted(-offsets.v, -offsets.h), state.optimizer, carry), v)
-        return State(new.params.shifted(offsets.v, offsets.h), new.optimizer, (new.carry, offsets)), metrics
+        new = State(new.params.shifted(offsets.v, offsets.h), new.optimizer, (new.carry, offsets))
+        return cast_like(state, new), metrics
 
     return Learner(init_centred, step_centred) if centred else gradient(objective, optimizer, init_carry=init_chains)
 

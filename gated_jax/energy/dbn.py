@@ -11,16 +11,18 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import optax
 from flax import struct
 from jax import Array
 from jaxtyping import ArrayLike, Float, Integer, Shaped
 
-from gated_jax._checks import as_floats, check_counts
+from gated_jax._checks import as_floats, check_counts, check_indices
+from gated_jax._precision import DType, builder, precise
 from gated_jax._types import Key, Metrics, Node, Scalar, Tree
 from gated_jax.energy import bipartite, contrastive, rbm
 from gated_jax.energy.rbm import RBM
-from gated_jax.noise import Noise, clean
-from gated_jax.training.learner import Learner, State
+from gated_jax.noise import Noise, binarise, clean
+from gated_jax.training.learner import Learner, State, matrices
 from gated_jax.units import Bernoulli, Mixed, Softmax, Units, label_loss, one_hot
 
 __all__ = [
@@ -29,6 +31,7 @@ __all__ = [
     "discriminative_loss",
     "features",
     "greedy",
+    "greedy_learners",
     "init",
     "likelihood_bound",
     "logits",
@@ -67,6 +70,7 @@ class DBN(Node):
         return self.upward if self.generative is None else self.generative
 
 
+@builder
 def init(
     key: Key,
     sizes: Sequence[int],
@@ -74,8 +78,9 @@ def init(
     classes: int = 0,
     visible: Units = Bernoulli(),
     data: Shaped[ArrayLike, "rows visible"] | None = None,
+    dtype: DType = None,
 ) -> DBN:
-    """A fresh network with layers of `sizes` units, the data's first. `visible` and `data` are as for `rbm.init`."""
+    """A fresh network with layers of `sizes` units, the data's first. The options are as for `rbm.init`."""
     if len(sizes) < 3:
         raise ValueError(f"`sizes` must give the data's width and at least two hidden layers, not {tuple(sizes)}")
     keys = jax.random.split(key, len(sizes) - 1)
@@ -110,6 +115,20 @@ def greedy(depth: int, learner: Learner) -> Learner:
     return Learner(init, step)
 
 
+def greedy_learners(layers: int, steps: int, *, rate: float = 0.1) -> list[Learner]:
+    """A `greedy` learner for each of a network's `layers`, from the bottom up, each to be run for `steps`.
+
+    They take SGD steps with momentum 0.9 and weight decay 2e-4, as Hinton, Osindero and Teh (2006) did, at a `rate`
+    that rises for a tenth of the steps and falls as a cosine. The lower layers learn by mean-field CD-1, and the top
+    one by CD-3 on sampled codes. Such a stack classifies far better than one of centred layers under Adam.
+    """
+    schedule = optax.warmup_cosine_decay_schedule(0, rate, steps // 10, steps)
+    optimizer = optax.chain(optax.add_decayed_weights(2e-4, matrices), optax.sgd(schedule, momentum=0.9))
+    lower = contrastive.learner(optimizer, contrastive.cd(1, mean_field=True))
+    top = contrastive.learner(optimizer, contrastive.cd(3), noise=binarise)
+    return [greedy(depth, top if depth == layers - 1 else lower) for depth in range(layers)]
+
+
 def untied(network: DBN) -> DBN:
     """The same network, with generative weights of their own."""
     return network.replace(generative=jax.tree.map(jnp.copy, network.downward))  # a shared array cannot be donated
@@ -135,6 +154,7 @@ def up_down_loss(key: Key, network: DBN, batch: Tree, *, sweeps: int = 3) -> tup
     return wake + contrast + sleep, {"wake": wake, "sleep": sleep}
 
 
+@precise
 def logits(network: DBN, x: Shaped[ArrayLike, "... visible"]) -> Float[Array, "... classes"]:
     """Minus the top RBM's exact free energy with each label, up to a constant, with probabilities passed up."""
     return _logits(network, features(network, x))
@@ -160,14 +180,21 @@ def discriminative_loss(key: Key, network: DBN, batch: Tree, *, noise: Noise = c
     return label_loss(_logits(network, noise(last_key, state)), label)
 
 
-@functools.partial(jax.jit, static_argnames=("count", "sweeps"))
 def sample(
     key: Key, network: DBN, count: int, *, label: Integer[ArrayLike, "..."] | None = None, sweeps: int = 1000
 ) -> Float[Array, "{count} visible"]:
     """The visible means of independent samples, each of the class `label` (one for all, or one for each) if given.
 
-    A label out of range gives a row of NaN.
+    A label out of range raises `InputError` or, under `jit`, gives a row of NaN.
     """
+    if label is not None:
+        _require_classes(network)
+        check_indices("labels", label, network.classes)
+    return _sample(key, network, count, label, sweeps)
+
+
+@functools.partial(jax.jit, static_argnames=("count", "sweeps"))
+def _sample(key: Key, network: DBN, count: int, label: ArrayLike | None, sweeps: int) -> Array:
     top_key, down_key = jax.random.split(key)
     top, width = network.top, network.top.sizes[0] - network.classes
     if label is None:
@@ -265,6 +292,8 @@ def _unpacked(network: DBN, batch: Tree) -> tuple[Array, Array | None]:
     x = as_floats("x", x, network.layers[0].sizes[0])
     if not network.classes:
         return x, None
+    assert label is not None
+    check_indices("labels", label, network.classes)
     label = jnp.asarray(label)
     if label.shape != x.shape[:-1] or not jnp.issubdtype(label.dtype, jnp.integer):
         raise ValueError(f"`label` must be integers of shape {x.shape[:-1]}, not {label.dtype} of shape {label.shape}")

@@ -6,6 +6,7 @@ adapts lambda to how well q foretold that loss, and shortens the step until the 
 """
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -15,12 +16,16 @@ import optax
 from jax import Array
 
 from gated_jax._checks import check_counts
+from gated_jax._precision import cast, float_type
 from gated_jax._sharding import split_rows
 from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
 from gated_jax.optim.cg import Solution, Stop, conjugate_gradient
 from gated_jax.optim.chunks import chunked_mean, fits
 from gated_jax.optim.curvature import hessian, linearised, squared_distance
-from gated_jax.training.learner import Learner, State
+from gated_jax.training.learner import Learner, State, cast_like
+from gated_jax.training.variables import trainable
+
+Whole = Callable[[Tree], Tree]  # from the trained weights to the model
 
 _WARM_START = 0.95
 _DAMPING_RANGE = 1e-12, 1e12  # outside it, float32 could leave lambda stuck at 0 or infinity
@@ -51,6 +56,9 @@ def hessian_free(
 ) -> Learner:
     """A learner for any pytree of float parameters. A step is long, so give `fit` a small `log_every`.
 
+    Of a Flax NNX model it trains the `nnx.Param`s. One whose other variables change as it runs is refused, since a step
+    runs it many times: put batch normalisation and dropout in evaluation mode first.
+
     Args:
         forward: `(key, params, batch) -> outputs` or, with `structural`, `(outputs, hiddens)`. One key serves a whole
             step, so any noise stays fixed in it.
@@ -77,20 +85,26 @@ def hessian_free(
     sizes = {"curvature_rows": curvature_rows, "chunk_rows": chunk_rows, "iterations": iterations}
     check_counts(**{name: size for name, size in sizes.items() if size is not None})
 
-    def model(key: Key, batch: Tree, params: Tree) -> tuple[Tree, Tree]:
-        return (forward(key, params, batch), None) if structural is None else forward(key, params, batch)
+    def model(whole: Whole, key: Key, batch: Tree, weights: Tree) -> tuple[Tree, Tree]:
+        outputs = forward(key, params := whole(weights), batch)
+        if any(map(operator.is_not, jax.tree.leaves(whole(weights)), jax.tree.leaves(trainable(params)[1](weights)))):
+            raise ValueError(
+                "`hessian_free` cannot train a model whose state changes as it runs, as with BatchNorm or Dropout: "
+                "call `model.eval()` first, or use `training.gradient`"
+            )
+        return (outputs, None) if structural is None else outputs
 
     def decay(params: Tree) -> Array:
         return jnp.asarray(weight_decay / 2 * optax.tree.vdot(params, params))
 
-    def objective(params: Tree, key: Key, batch: Tree) -> Array:
-        return loss(model(key, batch, params)[0], batch) + decay(params)
+    def objective(whole: Whole, params: Tree, key: Key, batch: Tree) -> Array:
+        return jnp.asarray(loss(model(whole, key, batch, params)[0], batch) + decay(params), float_type(params))
 
-    def curvature_of(params: Tree, key: Key, batch: Tree) -> Callable[[Tree, Scalar], Tree]:
+    def curvature_of(whole: Whole, params: Tree, key: Key, batch: Tree) -> Callable[[Tree, Scalar], Tree]:
         """`(v, lambda) -> (G + lambda I + lambda mu S) v`."""
         exact = curvature == "hessian"
-        (outputs, hiddens), push, pull = linearised(functools.partial(model, key, batch), params)
-        of_params = hessian(lambda params: objective(params, key, batch) if exact else decay(params), params)
+        (outputs, hiddens), push, pull = linearised(functools.partial(model, whole, key, batch), params)
+        of_params = hessian(lambda params: objective(whole, params, key, batch) if exact else decay(params), params)
         of_outputs = optax.tree.zeros_like if exact else hessian(lambda outputs: loss(outputs, batch), outputs)
         of_hiddens = hessian(
             lambda new: jnp.zeros(()) if structural is None else distance(new, hiddens) * structural, hiddens
@@ -107,31 +121,33 @@ def hessian_free(
 
         return product
 
-    def squared_gradients(params: Tree, key: Key, batch: Tree) -> Tree:
+    def squared_gradients(whole: Whole, params: Tree, key: Key, batch: Tree) -> Tree:
         examples = jax.tree.map(lambda leaf: leaf[:, None], batch)
-        each = jax.vmap(jax.grad(objective), (None, None, 0))(params, key, examples)
+        each = jax.vmap(jax.grad(functools.partial(objective, whole)), (None, None, 0))(params, key, examples)
         return jax.tree.map(lambda leaf: jnp.square(leaf).mean(0), each)
 
     def init(params: Tree) -> State:
-        return State(params, Memory(jnp.asarray(damping, float), optax.tree.zeros_like(params)))
+        weights = _widened(trainable(params)[0])
+        return State(params, Memory(jnp.asarray(damping, float_type(weights)), optax.tree.zeros_like(weights)))
 
     @jax.default_matmul_precision("highest")
     def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
-        params, (damping, direction) = state.params, state.optimizer
+        (params, whole), (damping, direction) = trainable(state.params), state.optimizer
+        params, cost = _widened(params), functools.partial(objective, whole)
         few = batch if curvature_rows is None else split_rows(jax.tree.map(lambda a: a[:curvature_rows], batch))
 
         def chunked(v: Tree, damping: Scalar) -> Tree:
-            return chunked_mean(lambda *chunk: curvature_of(params, *chunk)(v, damping), key, few, chunk_rows)
+            return chunked_mean(lambda *chunk: curvature_of(whole, params, *chunk)(v, damping), key, few, chunk_rows)
 
         def loss_after(move: Tree) -> Array:
-            found = chunked_mean(functools.partial(objective, optax.tree.add(params, move)), key, batch, chunk_rows)
+            found = chunked_mean(functools.partial(cost, optax.tree.add(params, move)), key, batch, chunk_rows)
             return jnp.where(jnp.isfinite(found), found, jnp.inf)
 
-        value, grad = chunked_mean(functools.partial(jax.value_and_grad(objective), params), key, batch, chunk_rows)
-        product, diagonal = curvature_of(params, key, few) if fits(few, chunk_rows) else chunked, None
+        value, grad = chunked_mean(functools.partial(jax.value_and_grad(cost), params), key, batch, chunk_rows)
+        product, diagonal = curvature_of(whole, params, key, few) if fits(few, chunk_rows) else chunked, None
         if precondition:
             squares = chunked_mean(
-                functools.partial(squared_gradients, params),
+                functools.partial(squared_gradients, whole, params),
                 key,
                 few,
                 min(chunk_rows or _EXAMPLES_AT_ONCE, _EXAMPLES_AT_ONCE),
@@ -156,9 +172,14 @@ def hessian_free(
         )
         stops = {f"cg_stop_{reason.name.lower()}": solution.stop == int(reason) for reason in Stop}
         metrics = {"loss": value, "damping": damping, "reduction_ratio": ratio, "step_size": size}
-        return State(moved, memory), metrics | {"cg_iterations": solution.iterations} | stops
+        return cast_like(state, State(whole(moved), memory)), metrics | {"cg_iterations": solution.iterations} | stops
 
     return Learner(init, step)
+
+
+def _widened(weights: Tree) -> Tree:
+    """Conjugate gradient needs float32 at least, and one type for all."""
+    return cast(weights, float_type(weights))
 
 
 def _backtrack(loss_after: Callable[[Tree], Array], solution: Solution) -> tuple[Tree, Array]:
@@ -173,7 +194,7 @@ def _backtrack(loss_after: Callable[[Tree], Array], solution: Solution) -> tuple
         better = (found < best) | jnp.isinf(best)
         return index - better, jnp.where(better, found, best), better
 
-    first = solution.kept, jnp.array(jnp.inf, float), jnp.array(True)
+    first = solution.kept, jnp.array(jnp.inf, float_type(solution.x)), jnp.array(True)
     index, best, _ = jax.lax.while_loop(lambda carried: carried[2] & (carried[0] > 0), try_earlier, first)
     return iterate(index), best
 
@@ -185,7 +206,7 @@ def _line_search(loss_after: Callable[[Tree], Array], move: Tree, before: Array,
         return ~(found <= before + _SUFFICIENT * _SHRINK**tries * jnp.minimum(slope, 0))
 
     def shorten(carried: tuple[Array, Array]) -> tuple[Array, Array]:
-        return carried[0] + 1, loss_after(optax.tree.scale(_SHRINK ** (carried[0] + 1), move))
+        return carried[0] + 1, loss_after(optax.tree.scale((_SHRINK ** (carried[0] + 1)).astype(after.dtype), move))
 
     tries, found = jax.lax.while_loop(lambda c: too_high(*c) & (c[0] < _TRIES), shorten, (jnp.zeros((), int), after))
     return jnp.where(found < before, _SHRINK**tries * ~too_high(tries, found), 0)

@@ -11,12 +11,14 @@ from matplotlib.figure import Figure
 from gated_jax.plots.style import png
 
 
-def report(title: str, tables: Mapping[str, Mapping[str, Any]], figures: Mapping[str, Figure | str]) -> str:
-    """The page: the first table, each figure or text above its caption, the other tables. All text is escaped."""
+def report(
+    title: str, tables: Mapping[str, Mapping[str, Any]], figures: Mapping[str, Figure | str], *, lead: str = ""
+) -> str:
+    """The page: any `lead`, the first table, each figure or text above its caption, the other tables, all escaped."""
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string((resources.files(__package__) / "report.html.jinja").read_text("utf-8"))
     texts = {caption: each for caption, each in figures.items() if isinstance(each, str)}
     images = {
         caption: base64.b64encode(png(each)).decode() for caption, each in figures.items() if not isinstance(each, str)
     }
-    return template.render(title=title, tables=list(tables.items()), images=images, texts=texts)
+    return template.render(title=title, lead=lead, tables=list(tables.items()), images=images, texts=texts)

@@ -8,86 +8,105 @@ import jax
 import numpy as np
 
 from gated_jax import noise, training
-from gated_jax.data import Scaling, read_named
+from gated_jax._types import Self
+from gated_jax.data import Coding, read_named
 from gated_jax.data.arrays import checked_arrays
+from gated_jax.data.rows import Arrays, flat_labels, row_count, subsample
 from gated_jax.errors import InputError
-from gated_jax.recipes import labels
-from gated_jax.recipes.recipe import Arrays, Json, Plan, Trained, adamw, given_or_builtin, hold_out_rows, thinned
+from gated_jax.recipes.classifier import digits
+from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw
 from gated_jax.recipes.settings import GatedClustering
 from gated_jax.relational import cluster_accuracy, clustering, relative_error
 
-SELECT_BY = "reconstruction"
-
-_MODALITIES = "x", "y"
 _memberships, _reconstruct = jax.jit(clustering.memberships), jax.jit(clustering.reconstruct)
 
 
-def datasets(settings: GatedClustering) -> tuple[Arrays, Arrays]:
-    return given_or_builtin(settings, labels.builtin, read, hold_out_rows)
+class GatedClusteringRecipe(Recipe):
+    """Its rows are a tuple of the modalities, with `None` for one that is not given. `centres` are those of k-means."""
+
+    settings: GatedClustering
+    x: Coding | None = None
+    y: Coding | None = None
+    centres: tuple[np.ndarray, ...] = ()
+
+    metric, baseline_name = "test_relative_error", "the nearest centre of k-means"
+
+    @classmethod
+    def read(cls, path: Path) -> Arrays:
+        data = checked_arrays(read_named(path, ("y", "label")), labels=("label",), source=f"{path}: ")
+        if not data.keys() & "xy":
+            raise InputError(f"{path} must hold an array x or y")
+        return data | ({"label": flat_labels(data["label"], f"{path}: label")} if "label" in data else {})
+
+    @classmethod
+    def builtin(cls, settings: Any) -> tuple[Arrays, Arrays]:
+        return digits()
+
+    @classmethod
+    def prepare(cls, settings: GatedClustering, data: Arrays) -> Self:
+        from sklearn.cluster import KMeans
+
+        if (count := row_count(data)) < settings.clusters:
+            raise InputError(f"{settings.clusters} clusters need as many training rows, and there are {count}")
+        x, y = (Coding.fit(data[name]) if name in data else None for name in "xy")
+        rows = cls(settings, x, y).encode(subsample(data, 50_000))
+        means = KMeans(settings.clusters, n_init=3, random_state=settings.seed).fit(np.hstack(rows)).cluster_centers_
+        return cls(settings, x, y, tuple(np.split(means, np.cumsum([each.shape[1] for each in rows])[:-1], 1)))
+
+    @property
+    def codings(self) -> dict[str, Coding]:
+        return {name: coding for name, coding in (("x", self.x), ("y", self.y)) if coding}
+
+    def encode(self, data: Arrays) -> tuple:
+        if not set() < data.keys() - {"label"} <= self.codings.keys():
+            raise InputError(f"the model takes {' and '.join(self.codings)}, not {' and '.join(data) or 'nothing'}")
+        return tuple(coding.apply(data[name], name) if name in data else None for name, coding in self.codings.items())
+
+    def plan(self, train: tuple) -> Plan:
+        settings = self.settings
+        init = functools.partial(
+            clustering.init, centres=self.centres, hidden=settings.hidden, factors=settings.factors
+        )
+        loss = functools.partial(clustering.loss, noise=noise.gaussian(settings.noise_level))
+        return Plan(init, training.gradient(loss, adamw(settings.learning_rate)), train, settings.batch_size)
+
+    def score(self, model: clustering.Clustering, rows: tuple) -> float:
+        return relative_error(*_where_given(_reconstruct(model, *rows), rows))
+
+    def baseline(self, train: tuple, test: tuple) -> float:
+        centres, rows = _where_given(self.centres, test)
+        return relative_error(centres[(np.square(centres).sum(1) - 2 * rows @ centres.T).argmin(1)], rows)
+
+    def evaluate(self, model: clustering.Clustering, data: Arrays) -> Json:
+        rows = self.encode(data)
+        clusters = np.asarray(_memberships(model, *rows)).argmax(1)
+        metrics = {"test_relative_error": self.score(model, rows), "clusters_used": len(set(clusters))}
+        return metrics | (
+            {"test_cluster_accuracy": cluster_accuracy(clusters, data["label"])} if "label" in data else {}
+        )
+
+    def plots(self, model: clustering.Clustering, data: Arrays) -> Json:
+        from gated_jax import plots
+
+        index, name = next((index, name) for index, name in enumerate(self.codings) if name in data)
+        coding, shown = self.codings[name], subsample(data, 1000)
+        nearest = np.argsort(-np.asarray(_memberships(model, *self.encode(shown))), 0)[:5, :20]
+        rows = {"centre": coding.invert(model.centres[index][:20])}
+        rows |= {f"member {rank + 1}": shown[name][each] for rank, each in enumerate(nearest)}
+        images = {label: row.reshape(-1, *plots.image_shape(coding.mean.shape)) for label, row in rows.items()}
+        return {"Each cluster's centre, over the held-out rows that belong to it most.": plots.image_rows(images)}
+
+    def predict(self, model: clustering.Clustering, inputs: dict[str, Any]) -> Arrays:
+        given = checked_arrays({name: np.asarray(array) for name, array in inputs.items() if name != "label"})
+        rows = self.encode(given)
+        memberships, each = (
+            np.asarray(_memberships(model, *rows)),
+            zip(self.codings, _reconstruct(model, *rows), strict=True),
+        )
+        filled = {name: self.codings[name].invert(layer) for name, layer in each if name not in given}
+        return {"cluster": memberships.argmax(1), "memberships": memberships} | filled
 
 
-def read(path: Path) -> Arrays:
-    data = checked_arrays(read_named(path, ("y", "label")), labels=("label",), source=f"{path}: ")
-    if not data.keys() & _MODALITIES:
-        raise InputError(f"{path} must hold an array x or y")
-    return data | ({"label": labels.flat(data["label"], f"{path}: label")} if "label" in data else {})
-
-
-def prepare(settings: GatedClustering, train: Arrays) -> tuple[GatedClustering, Json]:
-    if len(rows := next(iter(train.values()))) < settings.clusters:
-        raise InputError(f"{settings.clusters} clusters need as many training rows, and there are {len(rows)}")
-    return settings, {name: Scaling.fit(train[name]).to_json() for name in _MODALITIES if name in train}
-
-
-def plan(settings: GatedClustering, facts: Json, train: Arrays, test: Arrays) -> Plan:
-    from sklearn.cluster import KMeans
-
-    rows, _ = _standardised(facts, train), _standardised(facts, test)  # refused now, not after the work
-    means = KMeans(settings.clusters, n_init=3, random_state=settings.seed).fit(np.hstack(thinned(rows, 50_000)))
-    centres = np.split(means.cluster_centers_, np.cumsum([each.shape[1] for each in rows])[:-1], 1)
-    init = functools.partial(clustering.init, centres=centres, hidden=settings.hidden, factors=settings.factors)
-    loss = functools.partial(clustering.loss, noise=noise.gaussian(settings.noise_level))
-    return Plan(
-        init, training.gradient(loss, adamw(settings.learning_rate, 1500, 0.01)), rows, settings.batch_size, None
-    )
-
-
-def evaluate(trained: Trained, data: Arrays) -> Json:
-    rows = _standardised(trained.facts, data)
-    pairs = [pair for pair in zip(_reconstruct(trained.model, *rows), rows, strict=True) if pair[1] is not None]
-    clusters = np.asarray(_memberships(trained.model, *rows)).argmax(1)
-    figures = {
-        "test_relative_error": relative_error(*map(np.hstack, zip(*pairs, strict=True))),
-        "clusters_used": len(set(clusters)),
-    }
-    return figures | ({"test_cluster_accuracy": cluster_accuracy(clusters, data["label"])} if "label" in data else {})
-
-
-def pictures(trained: Trained, data: Arrays) -> Json:
-    from gated_jax import plots
-
-    name = next(name for name in _MODALITIES if name in data)
-    scaling, shown = Scaling.from_json(trained.facts[name]), thinned(data)
-    nearest = np.argsort(-np.asarray(_memberships(trained.model, *_standardised(trained.facts, shown))), 0)[:5, :20]
-    rows = {"centre": scaling.invert(trained.model.centres[list(trained.facts).index(name)][:20])}
-    rows |= {f"member {rank + 1}": shown[name][each] for rank, each in enumerate(nearest)}
-    images = {label: row.reshape(-1, *plots.image_shape(scaling.mean.shape)) for label, row in rows.items()}
-    return {"Each cluster's centre, over the held-out rows that belong to it most.": plots.image_rows(images)}
-
-
-read_inputs = read
-
-
-def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
-    given = checked_arrays({name: np.asarray(array) for name, array in inputs.items() if name != "label"})
-    rows = _standardised(trained.facts, given)
-    memberships, rebuilt = np.asarray(_memberships(trained.model, *rows)), _reconstruct(trained.model, *rows)
-    each = zip(trained.facts.items(), rebuilt, strict=True)
-    filled = {name: Scaling.from_json(scaling).invert(x) for (name, scaling), x in each if name not in given}
-    return {"cluster": memberships.argmax(1), "memberships": memberships} | filled
-
-
-def _standardised(facts: Json, data: Arrays) -> tuple:
-    if not set() < data.keys() - {"label"} <= facts.keys():
-        raise InputError(f"the model takes {' and '.join(facts)}, not {' and '.join(data) or 'nothing'}")
-    return tuple(Scaling.from_json(facts[name]).apply(data[name], name) if name in data else None for name in facts)
+def _where_given(outputs: tuple, rows: tuple) -> list[np.ndarray]:
+    """Both side by side, over the modalities that `rows` has."""
+    return [np.hstack([part for part, x in zip(each, rows, strict=True) if x is not None]) for each in (outputs, rows)]

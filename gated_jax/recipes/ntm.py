@@ -9,106 +9,107 @@ import numpy as np
 import optax
 
 from gated_jax import training
+from gated_jax._types import Self
 from gated_jax.data import read_arrays
+from gated_jax.data.rows import Arrays, given_matrix
 from gated_jax.errors import InputError
 from gated_jax.memory import ntm
 from gated_jax.memory.tasks import TASKS
-from gated_jax.recipes.recipe import (
-    Arrays,
-    Json,
-    Plan,
-    Trained,
-    given_matrix,
-    given_or_builtin,
-    hold_out_rows,
-    open_ended_decay,
-    with_defaults,
-)
+from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw
 from gated_jax.recipes.settings import Ntm
 
-SELECT_BY = "loss"
-
-_NAMES = ("x", "y", "mask")
+Episodes = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def datasets(settings: Ntm) -> tuple[Arrays, Arrays]:
-    def builtin() -> tuple[Arrays, Arrays]:
-        episodes = jax.jit(TASKS[settings.task or "copy"], static_argnums=1)(jax.random.key(2014), 500)
-        return {}, dict(zip(_NAMES, map(np.asarray, episodes), strict=True))
+class NtmRecipe(Recipe):
+    """Inputs are divided by `scale`, with no centring, since a blank input is zero. A task has no training rows."""
 
-    return given_or_builtin(settings, builtin, read, hold_out_rows)
+    settings: Ntm
+    scale: np.ndarray
+    channels: tuple[int, int]
+
+    metric, baseline_name = "test_bits_per_sequence", "each output's frequency"
+
+    @classmethod
+    def read(cls, path: Path) -> Arrays:
+        data = read_arrays(path, ("x", "y"), labels=("mask",))
+        x, y = data["x"], data["y"]
+        mask = data.get("mask", np.ones(x.shape[:2]))
+        if not x.ndim == y.ndim == 3 or not x.shape[:2] == y.shape[:2] == mask.shape:
+            wanted = "x must be (rows, time, inputs), y (rows, time, outputs) and any mask (rows, time)"
+            raise InputError(f"{path}: {wanted}, not {x.shape}, {y.shape} and {mask.shape}")
+        if not np.isin(mask, (0, 1)).all() or not mask.any() or not np.isin(y[mask == 1], (0, 1)).all():
+            raise InputError(f"{path}: the mask must hold 0 and 1, and y must hold 0 and 1 at the steps that it marks")
+        return {"x": x.astype(np.float32), "y": (y == 1).astype(np.float32), "mask": mask == 1}
+
+    @classmethod
+    def read_inputs(cls, path: Path) -> Arrays:
+        return read_arrays(path, ("x",))
+
+    @classmethod
+    def builtin(cls, settings: Ntm) -> tuple[Arrays, Arrays]:
+        return {}, _drawn(settings, 2014, 500)
+
+    def split_validation(self, data: Arrays) -> tuple[Arrays, Arrays]:
+        return self.split(data) if data else ({}, _drawn(self.settings, 2015, 100))
+
+    @classmethod
+    def prepare(cls, settings: Ntm, data: Arrays) -> Self:
+        settings = settings if data else settings.with_defaults(task="copy")
+        x, y = ((data or _drawn(settings, 2015, 100))[name] for name in "xy")
+        largest = np.abs(x).max((0, 1)) if data else np.ones(())
+        settings = settings.with_defaults(slots=max(128, x.shape[1]))
+        return cls(settings, np.where(largest > 0, largest, 1), (x.shape[2], y.shape[2]))
+
+    def encode(self, data: Arrays) -> Episodes:
+        data = data or _drawn(self.settings, 2016, 100)  # for the baseline alone
+        if data["y"].shape[2] != self.channels[1]:
+            raise InputError(f"y must have {self.channels[1]} channels, as in training, not {data['y'].shape[2]}")
+        return self._scaled(data["x"]), data["y"], data["mask"]
+
+    def plan(self, train: Episodes) -> Plan:
+        settings, (inputs, outputs) = self.settings, self.channels
+        form: Json = {"hidden": (settings.hidden,), "slots": settings.slots, "in_order": True, "width": settings.width}
+        heads: Json = {"controller": settings.controller, "reads": settings.heads, "writes": settings.heads}
+        init = functools.partial(ntm.init, inputs=inputs, outputs=outputs, **form, **heads)
+        optimizer = optax.chain(optax.clip_by_global_norm(10.0), adamw(settings.learning_rate, 0.0, b2=0.99))
+        learner = training.gradient(ntm.loss, optimizer)
+        if settings.task:
+            return Plan(init, learner, functools.partial(TASKS[settings.task], count=settings.batch_size), None)
+        return Plan(init, learner, train, settings.batch_size)
+
+    def score(self, model: ntm.NTM, rows: Episodes) -> float:
+        return float(_each_loss(model, rows)[0].mean())
+
+    def baseline(self, train: Episodes, test: Episodes) -> float:
+        seen, y = (each[1][each[2] > 0] for each in (train, test))
+        chance = (seen.sum(0) + 1) / (len(seen) + 2)
+        return float(-np.log2(np.where(y > 0.5, chance, 1 - chance)).sum() / len(test[1]))
+
+    def evaluate(self, model: ntm.NTM, data: Arrays) -> Json:
+        bits, metrics = jax.device_get(_each_loss(model, self.encode(data)))
+        error = np.average(metrics["bit_error"], weights=data["mask"].sum(1))
+        return {"test_bits_per_sequence": float(bits.mean()), "test_bit_error": float(error)}
+
+    def plots(self, model: ntm.NTM, data: Arrays) -> Json:
+        from gated_jax import plots
+
+        x = self._scaled(data["x"])[data["mask"].sum(1).argmax()]
+        return {"The longest test sequence, step by step.": plots.machine_trace(model, x)}
+
+    def predict(self, model: ntm.NTM, inputs: dict[str, Any]) -> Arrays:
+        logits = ntm.run(model, self._scaled(given_matrix(inputs)))
+        return {"y": np.asarray(logits > 0, np.uint8), "probabilities": np.asarray(jax.nn.sigmoid(logits))}
+
+    def _scaled(self, x: np.ndarray) -> np.ndarray:
+        if x.ndim != 3 or x.shape[2] != self.channels[0]:
+            raise InputError(f"x must have shape (rows, time, {self.channels[0]}), as in training, not {x.shape}")
+        return (x / self.scale).astype(np.float32)
 
 
-def read(path: Path) -> Arrays:
-    data = read_arrays(path, ("x", "y"), labels=("mask",))
-    x, y = data["x"], data["y"]
-    mask = data.get("mask", np.ones(x.shape[:2]))
-    if not x.ndim == y.ndim == 3 or not x.shape[:2] == y.shape[:2] == mask.shape:
-        wanted = "x must be (rows, time, inputs), y (rows, time, outputs) and any mask (rows, time)"
-        raise InputError(f"{path}: {wanted}, not {x.shape}, {y.shape} and {mask.shape}")
-    if not np.isin(mask, (0, 1)).all() or not mask.any() or not np.isin(y[mask == 1], (0, 1)).all():
-        raise InputError(f"{path}: the mask must hold 0 and 1, and y must hold 0 and 1 at the steps that it marks")
-    return {"x": x.astype(np.float32), "y": (y == 1).astype(np.float32), "mask": mask == 1}
-
-
-def prepare(settings: Ntm, train: Arrays) -> tuple[Ntm, Json]:
-    if not train:
-        task = TASKS[(settings := with_defaults(settings, task="copy")).task]
-        steps = jax.eval_shape(functools.partial(task, count=1), jax.random.key(0)).scored.shape[1]
-        return with_defaults(settings, slots=max(128, steps)), {"scale": 1.0}
-    largest = np.abs(train["x"]).max((0, 1))  # and no centring, since a blank input is zero
-    return with_defaults(settings, slots=max(128, train["x"].shape[1])), {
-        "scale": np.where(largest > 0, largest, 1).tolist()
-    }
-
-
-def plan(settings: Ntm, facts: Json, train: Arrays, test: Arrays) -> Plan:
-    inputs, outputs = ((train or test)[name].shape[-1] for name in "xy")
-    form: Json = {"hidden": (settings.hidden,), "slots": settings.slots, "in_order": True, "width": settings.width}
-    heads: Json = {"controller": settings.controller, "reads": settings.heads, "writes": settings.heads}
-    init = functools.partial(ntm.init, inputs=inputs, outputs=outputs, **form, **heads)
-    _episodes(facts, jax.eval_shape(init, jax.random.key(0)), test)  # refused now, not after the work
-    rate = open_ended_decay(settings.learning_rate, halved_at=3000)
-    learner = training.gradient(ntm.loss, optax.chain(optax.clip_by_global_norm(10.0), optax.adam(rate, b2=0.99)))
-    if settings.task:
-        return Plan(init, learner, functools.partial(TASKS[settings.task], count=settings.batch_size), None, None)
-    rows = train["x"] / np.float32(facts["scale"]), train["y"], train["mask"]
-    return Plan(init, learner, rows, settings.batch_size, None)
-
-
-def evaluate(trained: Trained, data: Arrays) -> Json:
-    episodes = _episodes(trained.facts, trained.model, data)
-    bits, metrics = jax.device_get(_each_loss(trained.model, episodes))
-    error = np.average(metrics["bit_error"], weights=data["mask"].sum(1))
-    return {"test_bits_per_sequence": float(bits.mean()), "test_bit_error": float(error)}
-
-
-def pictures(trained: Trained, data: Arrays) -> Json:
-    from gated_jax import plots
-
-    x = _scaled(trained.facts, trained.model, data["x"])[data["mask"].sum(1).argmax()]
-    return {"The longest test sequence, step by step.": plots.machine_trace(trained.model, x)}
-
-
-def read_inputs(path: Path) -> Arrays:
-    return read_arrays(path, ("x",))
-
-
-def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
-    logits = ntm.run(trained.model, _scaled(trained.facts, trained.model, given_matrix(inputs)))
-    return {"y": np.asarray(logits > 0, np.uint8), "probabilities": np.asarray(jax.nn.sigmoid(logits))}
-
-
-def _scaled(facts: Json, model: ntm.NTM, x: np.ndarray) -> np.ndarray:
-    if x.ndim != 3 or x.shape[2] != model.inputs:
-        raise InputError(f"x must have shape (rows, time, {model.inputs}), as in training, not {x.shape}")
-    return (x / np.array(facts["scale"])).astype(np.float32)
-
-
-def _episodes(facts: Json, model: ntm.NTM, data: Arrays) -> tuple[np.ndarray, ...]:
-    if data["y"].shape[2] != (outputs := model.output.weights.shape[1]):
-        raise InputError(f"y must have {outputs} channels, as in training, not {data['y'].shape[2]}")
-    return _scaled(facts, model, data["x"]), data["y"], data["mask"]
+def _drawn(settings: Ntm, seed: int, count: int) -> Arrays:
+    episodes = jax.jit(TASKS[settings.task or "copy"], static_argnums=1)(jax.random.key(seed), count)
+    return dict(zip(("x", "y", "mask"), map(np.asarray, episodes), strict=True))
 
 
 @jax.jit

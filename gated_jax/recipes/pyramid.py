@@ -7,71 +7,56 @@ import numpy as np
 import optax
 
 from gated_jax import training
-from gated_jax.data import Scaling, chirps
-from gated_jax.recipes import clips
-from gated_jax.recipes.clips import read, read_inputs
-from gated_jax.recipes.recipe import Arrays, Json, Phase, Plan, Trained, adamw, given_or_builtin, with_defaults
+from gated_jax._types import Self, Tree
+from gated_jax.data import Coding, chirps
+from gated_jax.data.clips import table
+from gated_jax.data.rows import Arrays
+from gated_jax.recipes.clips import HORIZON, Clips, ClipsRecipe
+from gated_jax.recipes.recipe import Json, Phase, Plan, adamw
 from gated_jax.recipes.settings import Pyramid
 from gated_jax.relational import pyramid
 
-__all__ = ["read", "read_inputs"]
 
-SELECT_BY = "loss"
+class PyramidRecipe(ClipsRecipe):
+    settings: Pyramid
 
+    @classmethod
+    def builtin(cls, settings: Any) -> tuple[Arrays, Arrays]:
+        """Chirps."""
+        return cls.split(table(chirps(np.random.default_rng(2014), 5000)))
 
-def datasets(settings: Pyramid) -> tuple[Arrays, Arrays]:
-    return given_or_builtin(settings, builtin, read, clips.split)
+    @classmethod
+    def prepare(cls, settings: Pyramid, data: Arrays) -> Self:
+        return cls(settings.with_defaults(factors=int(np.clip(2 * data["x"][0].size, 64, 400))), Coding.fit(data["x"]))
 
+    @property
+    def order(self) -> int:
+        return len(self.settings.mappings) + 1
 
-def builtin() -> tuple[Arrays, Arrays]:
-    """Chirps."""
-    return clips.split(clips.table(chirps(np.random.default_rng(2014), 5000)))
-
-
-def prepare(settings: Pyramid, train: Arrays) -> tuple[Pyramid, Json]:
-    factors = int(np.clip(2 * train["x"][0].size, 64, 400))
-    return with_defaults(settings, factors=factors), {"x": Scaling.fit(train["x"]).to_json()}
-
-
-def plan(settings: Pyramid, facts: Json, train: Arrays, test: Arrays) -> Plan:
-    assert settings.factors
-    order = len(settings.mappings) + 1
-    runs = np.concatenate(clips.examples(facts, train, order, settings.ahead)[:2], 1)
-    clips.examples(facts, test, order)  # refused now, not after the work
-    init = functools.partial(pyramid.init, sizes=(runs.shape[2], *settings.mappings), factors=settings.factors)
-    optimizer = optax.chain(optax.clip_by_global_norm(1.0), adamw(settings.learning_rate, 2000, 0.01))
-
-    before = [
-        Phase(
-            "reconstruction", training.gradient(pyramid.reconstruction_loss, optimizer), settings.reconstruction_steps
+    def plan(self, train: Clips) -> Plan:
+        settings, runs = self.settings, np.concatenate(self.examples(train, self.settings.ahead)[:2], 1)
+        assert settings.factors
+        init = functools.partial(pyramid.init, sizes=(runs.shape[2], *settings.mappings), factors=settings.factors)
+        optimizer = optax.chain(optax.clip_by_global_norm(1.0), adamw(settings.learning_rate))
+        first, learner = (
+            training.gradient(loss, optimizer) for loss in (pyramid.reconstruction_loss, pyramid.prediction_loss)
         )
-    ]
-    return Plan(init, training.gradient(pyramid.prediction_loss, optimizer), runs, settings.batch_size, None, before)
+        before = [Phase("reconstruction", first, settings.reconstruction_steps)]
+        return Plan(init, learner, runs, settings.batch_size, before)
 
+    def continued(self, model: Tree, past: np.ndarray, style: np.ndarray, frames: int) -> Any:
+        return pyramid.rollout(model, past, frames)
 
-def evaluate(trained: Trained, data: Arrays) -> Json:
-    return clips.figures(
-        trained.facts, data, len(trained.model) + 1, lambda past, _: pyramid.rollout(trained.model, past, 1)
-    )
+    def plots(self, model: Tree, data: Arrays) -> Json:
+        from gated_jax import plots
 
+        clips, shape = self.encode(data), plots.image_shape(self.x.mean.shape)
+        past, future, _ = self.examples(clips, ahead := min(max(map(len, clips[0])) - self.order, HORIZON))
+        rows = {"true": future[0], "predicted": pyramid.rollout(model, past[0], ahead)}
+        images = {name: self.in_units(row).reshape(-1, *shape) for name, row in rows.items()}
+        return {f"What follows {self.order} held-out frames.": plots.image_rows(images, scale_of={"predicted": "true"})}
 
-def pictures(trained: Trained, data: Arrays) -> Json:
-    from gated_jax import plots
-
-    order = len(trained.model) + 1
-    ahead = min(np.bincount(data["clip"]).max() - order, clips.HORIZON)
-    past, future, _ = clips.examples(trained.facts, data, order, int(ahead))
-    rows = {"true": future[0], "predicted": pyramid.rollout(trained.model, past[0], int(ahead))}
-    shape = plots.image_shape(data["x"].shape[1:])
-    images = {name: clips.restored(trained.facts, row).reshape(-1, *shape) for name, row in rows.items()}
-    return {f"What follows {order} held-out frames.": plots.image_rows(images, scale_of={"predicted": "true"})}
-
-
-def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
-    past, _ = clips.endings(trained.facts, clips.given(inputs), len(trained.model) + 1)
-    mappings = {
-        f"h{depth}": np.asarray(level[:, -1])
-        for depth, level in enumerate(pyramid.levels(trained.model, past))
-        if depth
-    }
-    return {"next": clips.restored(trained.facts, pyramid.rollout(trained.model, past, clips.HORIZON))} | mappings
+    def predict(self, model: Tree, inputs: dict[str, Any]) -> Arrays:
+        _, *levels = pyramid.levels(model, self.endings(inputs)[0])
+        mappings = {f"h{depth}": np.asarray(level[:, -1]) for depth, level in enumerate(levels, 1)}
+        return super().predict(model, inputs) | mappings

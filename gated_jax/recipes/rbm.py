@@ -1,174 +1,174 @@
 """The restricted Boltzmann machine's recipe."""
 
-import functools
+import dataclasses
 import math
+import os
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
-from gated_jax import noise
-from gated_jax._types import Key
-from gated_jax.data import read_matrix, small_digits
+from gated_jax import noise, optim, units
+from gated_jax._types import Key, Self
+from gated_jax.data import Coding, read_matrix, small_digits
+from gated_jax.data.rows import Arrays, given_matrix, subsample
 from gated_jax.energy import Bipartite, contrastive, likelihood, rbm
+from gated_jax.energy.partition import fewest_states
 from gated_jax.recipes import outputs
-from gated_jax.recipes.coding import Coding
-from gated_jax.recipes.recipe import (
-    Arrays,
-    Json,
-    Plan,
-    Trained,
-    given_matrix,
-    given_or_builtin,
-    hold_out_rows,
-    open_ended_decay,
-    thinned,
-    with_defaults,
-)
+from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw, schedule
 from gated_jax.recipes.settings import Rbm
 
-SELECT_BY = "train_reconstruction_error"
+_VARIANCE_FLOOR = 0.02  # of a column's own variance; without one, repeated values would have infinite density
+_FEW_STATES = 2**14
 
 
-def datasets(settings: Rbm) -> tuple[Arrays, Arrays]:
-    return given_or_builtin(settings, builtin, read, hold_out_rows)
+class RbmRecipe(Recipe):
+    """`base_bias` makes independent units match the data's means."""
 
+    settings: Rbm
+    coding: Coding
+    base_bias: np.ndarray
 
-def builtin() -> tuple[Arrays, Arrays]:
-    """8 x 8 digits, thresholded."""
-    return hold_out_rows({"x": (small_digits()[0] >= 0.5).astype(np.uint8)})
+    metric, baseline_name, higher_is_better = "test_log_likelihood", "independent columns", True
 
+    @classmethod
+    def read_inputs(cls, path: Path) -> Arrays:
+        return {"x": read_matrix(path, missing=True)}
 
-def read(path: Path) -> Arrays:
-    return {"x": read_matrix(path)}
+    @classmethod
+    def builtin(cls, settings: Any) -> tuple[Arrays, Arrays]:
+        """8 x 8 digits, thresholded."""
+        return cls.split({"x": (small_digits()[0] >= 0.5).astype(np.uint8)})
 
+    @classmethod
+    def prepare(cls, settings: Rbm, data: Arrays) -> Self:
+        coding = Coding.for_density(data["x"], settings.visible)
+        rows, width, real = len(data["x"]), len(coding.columns()), "real" in coding.kinds
+        settings = settings.with_defaults(
+            hidden=int(np.clip(min(4 * width, rows // 2), 16, 500)),
+            learning_rate=min(0.06 / math.sqrt(width), 0.01) / (3 if real else 1),
+            prior=1.0 if real else 0.5,
+        )
+        recipe = cls(settings, coding, np.zeros(width))
+        return dataclasses.replace(recipe, base_bias=np.asarray(rbm.base_rates(recipe.visible, recipe.encode(data))))
 
-def prepare(settings: Rbm, train: Arrays) -> tuple[Rbm, Json]:
-    coding = Coding.fit(train["x"], settings.visible)
-    layer = coding.encode(train["x"])
-    rows, width = layer.shape
-    settings = with_defaults(
-        settings,
-        hidden=int(np.clip(min(4 * width, rows // 2), 16, 500)),
-        learning_rate=min(0.06 / math.sqrt(width), 0.01) / (3 if coding.sizes[1] else 1),
-        prior=1.0 if coding.sizes[1] else 0.5,
-    )
-    return settings, {"coding": coding.to_json(), "base_bias": rbm.base_rates(coding.units(), layer).tolist()}
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The number of Bernoulli and of Gaussian visible units."""
+        return len(self.coding.columns("binary", "probability")), len(self.coding.columns("real"))
 
+    @property
+    def visible(self) -> units.Units:
+        parts = units.Bernoulli(), units.LearnedGaussian.create(self.sizes[1], floor=_VARIANCE_FLOOR)
+        return units.Mixed(parts, self.sizes) if all(self.sizes) else parts[not self.sizes[0]]
 
-def plan(settings: Rbm, facts: Json, train: Arrays, test: Arrays) -> Plan:
-    assert settings.hidden and settings.learning_rate and settings.prior
-    coding = Coding.from_json(facts["coding"])
-    layer, watched = coding.encode(train["x"]), coding.encode(test["x"])[:1000]
-    fresh = functools.partial(rbm.init, sizes=(layer.shape[1], settings.hidden), visible=coding.units())
-    chains = {
-        "cd": contrastive.cd(settings.sweeps),
-        "pcd": contrastive.pcd(settings.sweeps, chains=settings.batch_size),
-        "tempering": contrastive.tempering(settings.sweeps, chains=settings.batch_size),
-    }
-    prior_weight = 1 / (2 * settings.prior**2 * len(layer))
+    @property
+    def grey(self) -> bool:
+        return "probability" in self.coding.kinds
 
-    def penalty(model: Bipartite, v: jax.Array) -> jax.Array:
-        assert isinstance(model, rbm.RBM)
-        sparse = contrastive.sparsity(settings.sparsity)(model, v) if settings.sparsity else 0
-        return prior_weight * (model.weights**2).sum() + sparse
+    def encode(self, data: Arrays) -> np.ndarray:
+        return self.coding.apply(data["x"], "the data")
 
-    learner = contrastive.learner(
-        optax.adam(open_ended_decay(settings.learning_rate, halved_at=3000)),
-        chains[settings.chains],
-        centred=True,
-        noise=noise.binarise if coding.grey else noise.clean,
-        penalty=penalty,
-    )
-    return Plan(
-        lambda key: fresh(key).replace(visible_bias=jnp.array(facts["base_bias"])),
-        learner,
-        layer,
-        settings.batch_size,
-        functools.partial(_watch, train=thinned(layer), test=watched),
-    )
+    def plan(self, train: np.ndarray) -> Plan:
+        settings = self.settings
+        assert settings.prior and settings.learning_rate
+        chains = {
+            "cd": contrastive.cd(settings.sweeps),
+            "pcd": contrastive.pcd(settings.sweeps, chains=settings.batch_size),
+            "tempering": contrastive.tempering(settings.sweeps, chains=settings.batch_size),
+        }
+        prior_weight = 1 / (2 * settings.prior**2 * len(train))
 
+        def init(key: Key) -> rbm.RBM:
+            assert settings.hidden
+            fresh = rbm.init(key, (train.shape[1], settings.hidden), visible=self.visible)
+            return fresh.replace(visible_bias=jnp.asarray(self.base_bias))
 
-def evaluate(trained: Trained, data: Arrays) -> Json:
-    coding, (sampling_key, key) = Coding.from_json(trained.facts["coding"]), jax.random.split(jax.random.key(0))
-    layer = jnp.asarray(coding.encode(data["x"]))
-    layer = noise.binarise(sampling_key, layer) if coding.grey else layer
-    base_bias = jnp.array(trained.facts["base_bias"])
-    found = likelihood.log_likelihood(
-        key,
-        trained.model,
-        layer,
-        base_bias=base_bias,
-        temperatures=trained.settings.get("temperatures", Rbm.temperatures),
-    )
-    independent = coding.units()
-    baseline = (layer @ base_bias - independent.self_energy(layer) - independent.potential(base_bias)).mean()
-    return {
-        "test_log_likelihood": found.value + coding.log_jacobian,
-        "test_log_likelihood_method": found.method,
-        "test_log_likelihood_uncertainty": max(found.error, abs(found.value - found.reverse)),
-        "test_log_likelihood_reverse": found.reverse + coding.log_jacobian,
-        "test_log_likelihood_reliable": found.reliable,
-        "test_log_likelihood_independent": float(baseline) + coding.log_jacobian,
-        "binary_columns": coding.sizes[0],
-        "gaussian_columns": coding.sizes[1],
-        "constant_columns": len(coding.binary) - sum(coding.sizes),
-    }
+        def penalty(model: Bipartite, v: jax.Array) -> jax.Array:
+            assert isinstance(model, rbm.RBM)
+            sparse = contrastive.sparsity(settings.sparsity)(model, v) if settings.sparsity else 0
+            return prior_weight * (model.weights**2).sum() + sparse
 
+        optimizer = adamw(settings.learning_rate, 0.0)
+        if os.environ.get("WHITE"):
+            rate = schedule(settings.learning_rate)
+            optimizer = optim.whitened_adamw(rate, optim.whitening(subsample(train, 20_000)), weight_decay=0.0)
+        corrupt = noise.binarise if self.grey else noise.clean
+        learner = contrastive.learner(optimizer, chains[settings.chains], centred=True, noise=corrupt, penalty=penalty)
+        return Plan(init, learner, train, settings.batch_size, evaluate_every=500)
 
-def pictures(trained: Trained, data: Arrays) -> Json:
-    from gated_jax import plots
+    def validate(self, model: rbm.RBM, rows: np.ndarray) -> Json:
+        """The negative log-likelihood, by a short run of AIS where `log Z` is no short sum."""
+        if fewest_states(model) <= _FEW_STATES:
+            log_z = likelihood.exact_log_z(model)
+        else:
+            log_z = likelihood.ais(
+                jax.random.key(1), model, base_bias=self.base_bias, chains=32, temperatures=500
+            ).log_z
+        return {
+            "valid_loss": rbm.free_energy(model, self._states(rows[:2000])).mean() + log_z - self.coding.log_jacobian
+        }
 
-    coding = Coding.from_json(trained.facts["coding"])
-    shape, width = plots.image_shape(coding.shape), len(coding.binary)
-    rows = data["x"][:10].reshape(-1, width)
-    holes = np.where(np.arange(width) < width / 2, rows, np.nan)
-    greyed = np.nan_to_num(holes, nan=float(rows.min()) / 2 + float(rows.max()) / 2)
-    filled = {"held out": rows, "half missing": greyed, "filled in": predict(trained, {"x": holes})["filled"]}
-    images = {name: each.reshape(-1, *shape) for name, each in filled.items()}
-    return {
-        "The hidden units' weights.": plots.filters(coding.spread_out(np.asarray(trained.model.weights).T).T, shape),
-        "Independent samples.": outputs.picture(_sample(trained, jax.random.key(0), 50, sweeps=1000)),
-        "Missing values, filled in with their means.": plots.image_rows(
-            images, scale_of=dict.fromkeys(images, "held out")
-        ),
-    }
+    def baseline(self, train: np.ndarray, test: np.ndarray) -> float:
+        v, bias = self._states(test), jnp.asarray(self.base_bias)
+        each = (v * bias).sum(1) - self.visible.self_energy(v) - self.visible.potential(bias)
+        return float(np.mean(np.asarray(each), dtype=float)) + self.coding.log_jacobian
 
+    def evaluate(self, model: rbm.RBM, data: Arrays) -> Json:
+        rows, key = self.encode(data), jax.random.split(jax.random.key(0))[1]
+        options: Json = {"base_bias": self.base_bias, "temperatures": self.settings.temperatures}
+        found = likelihood.log_likelihood(key, model, self._states(rows), **options)
+        return {
+            "test_log_likelihood": found.value + self.coding.log_jacobian,
+            "test_log_likelihood_method": found.method,
+            "test_log_likelihood_uncertainty": max(found.error, abs(found.value - found.reverse)),
+            "test_log_likelihood_reverse": found.reverse + self.coding.log_jacobian,
+            "test_log_likelihood_reliable": found.reliable,
+            "test_log_likelihood_independent": self.baseline(rows, rows),
+            "binary_columns": self.sizes[0],
+            "gaussian_columns": self.sizes[1],
+            "constant_columns": len(self.coding.columns("constant")),
+        }
 
-def read_inputs(path: Path) -> Arrays:
-    return {"x": read_matrix(path, missing=True)}
+    def plots(self, model: rbm.RBM, data: Arrays) -> Json:
+        from gated_jax import plots
 
+        shape, width = plots.image_shape(self.coding.mean.shape), self.coding.mean.size
+        rows = data["x"][:10].reshape(-1, width)
+        holes = np.where(np.arange(width) < width / 2, rows, np.nan)
+        greyed = np.nan_to_num(holes, nan=float(rows.min()) / 2 + float(rows.max()) / 2)
+        filled = {"held out": rows, "half missing": greyed, "filled in": self.predict(model, {"x": holes})["filled"]}
+        images, scales = (
+            {name: each.reshape(-1, *shape) for name, each in filled.items()},
+            dict.fromkeys(filled, "held out"),
+        )
+        return {
+            "The hidden units' weights.": plots.filters(self.coding.in_columns(model.weights.T).T, shape),
+            "Independent samples.": outputs.picture(self._samples(model, jax.random.key(0), 50, sweeps=1000)),
+            "Missing values, filled in with their means.": plots.image_rows(images, scale_of=scales),
+        }
 
-def predict(trained: Trained, inputs: dict[str, Any]) -> Arrays:
-    x = given_matrix(inputs, missing=True)
-    coding = Coding.from_json(trained.facts["coding"])
-    layer, filled = coding.encode(x), {}
-    if np.isnan(x).any():
-        holed = np.isnan(layer).any(1)
-        layer[holed] = rbm.inpaint(jax.random.key(0), trained.model, layer[holed])
-        filled["filled"] = np.where(np.isnan(x), coding.decode(layer).reshape(x.shape), x)
-    return {"h": np.asarray(rbm.features(trained.model, layer))} | filled
+    def predict(self, model: rbm.RBM, inputs: dict[str, Any]) -> Arrays:
+        layer, filled = self.encode({"x": (x := given_matrix(inputs, missing=True))}), {}
+        if np.isnan(x).any():
+            holed = np.isnan(layer).any(1)
+            layer[holed] = rbm.inpaint(jax.random.key(0), model, layer[holed])
+            filled["filled"] = np.where(np.isnan(x), self.coding.invert(layer).reshape(x.shape), x)
+        return {"h": np.asarray(rbm.features(model, layer))} | filled
 
+    def sample(self, model: rbm.RBM, key: Key, count: int = 100) -> Arrays:
+        return self._samples(model, key, count, sweeps=5000)
 
-def sample(trained: Trained, key: Key, count: int = 100) -> Arrays:
-    return _sample(trained, key, count, sweeps=5000)
+    def _samples(self, model: rbm.RBM, key: Key, count: int, sweeps: int) -> Arrays:
+        layer = rbm.sample(key, model, count, sweeps=sweeps, base_bias=self.base_bias, mean=self.grey)
+        return {"samples": self.coding.invert(layer)}
 
-
-def _sample(trained: Trained, key: Key, count: int, sweeps: int) -> Arrays:
-    coding, base_bias = Coding.from_json(trained.facts["coding"]), jnp.array(trained.facts["base_bias"])
-    layer = rbm.sample(key, trained.model, count, sweeps=sweeps, base_bias=base_bias, mean=coding.grey)
-    return {"samples": coding.decode(np.asarray(layer))}
-
-
-@jax.jit
-def _watch(model: rbm.RBM, *, train: jax.Array, test: jax.Array) -> Json:
-    """Cheap signs of health. A growing gap means overfitting."""
-    h = rbm.features(model, train)
-    return {
-        "train_reconstruction_error": ((rbm.reconstruct(model, train) - train) ** 2).mean(),
-        "free_energy_gap": rbm.free_energy(model, test).mean() - rbm.free_energy(model, train).mean(),
-        "saturated_share": (jnp.abs(h.mean(0) - 0.5) > 0.499).mean(),
-    }
+    def _states(self, rows: np.ndarray) -> jax.Array:
+        """A likelihood is that of bits, so probabilities are sampled, in the same way every time."""
+        return (
+            noise.binarise(jax.random.split(jax.random.key(0))[0], jnp.asarray(rows))
+            if self.grey
+            else jnp.asarray(rows)
+        )

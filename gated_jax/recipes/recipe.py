@@ -1,173 +1,189 @@
-"""What a recipe provides, and the parts that recipes share."""
+"""What a recipe says about its model. The driver does the rest."""
 
 import dataclasses
-import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, cast, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
-import jax
 import jax.numpy as jnp
+import msgspec
 import numpy as np
 import optax
 
-from gated_jax._types import Key, Scalar, Tree
-from gated_jax.data.arrays import checked
-from gated_jax.errors import InputError, RunError
-from gated_jax.recipes.settings import RECIPES, Settings
+from gated_jax._types import Key, Scalar, Self, Tree
+from gated_jax.data import read_matrix
+from gated_jax.data.rows import Arrays, hold_out_rows
+from gated_jax.errors import InputError
 from gated_jax.training import Learner
+from gated_jax.training.structure import as_json
 
-Arrays = dict[str, np.ndarray]
 Json = dict[str, Any]
-
-_MOST_HELD_OUT = 10_000
 
 
 class Phase(NamedTuple):
-    """A call of `fit` that comes before the main one, such as pre-training a layer."""
+    """A call of `fit` before the main one, such as pre-training a layer. `then` is applied to its result."""
 
     name: str
     learner: Learner
     steps: int
+    then: Callable[[Tree], Tree] = lambda params: params
 
 
 class Plan(NamedTuple):
-    """The arguments of `fit` that depend on the model."""
+    """How a model trains.
+
+    Attributes:
+        init: `key -> params`.
+        learner: It must know no last step, so that a run can be extended: see `adamw`.
+        data: As for `fit`.
+        batch_size: As for `fit`.
+        before: Phases that come first.
+        averaged: Whether the model is a running average of the learner's weights, as `training.averaged` gives.
+        log_every: As for `fit`.
+        evaluate_every: Steps between validations. By default `log_every`, or five times that for over 1,000 rows.
+    """
 
     init: Callable[[Key], Tree]
     learner: Learner
     data: Any
     batch_size: int | None
-    evaluate: Callable[[Tree], Mapping[str, Any]] | None
     before: Sequence[Phase] = ()
+    averaged: bool = True
     log_every: int = 100
+    evaluate_every: int | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class Trained:
-    """A model, with the settings it was trained under and the facts, such as its scaling, that apply it to raw data."""
+@dataclass_transform(frozen_default=True)
+@dataclasses.dataclass(frozen=True, eq=False)
+class Recipe:
+    """The way from data to one kind of model: derive from it, and `register` the class.
 
-    model: Tree
-    settings: Json
-    facts: Json
-    step: int = dataclasses.field(default=0, kw_only=True)
+    A subclass is a frozen dataclass. Its first field is its `settings`, annotated with their class. Any others are its
+    preprocessing, which `prepare` fits and the run stores: numbers, text, NumPy arrays, and tuples, dicts or
+    dataclasses of those. Data is a dict of arrays with one example a row.
 
+    It must define `plan`, `score` and `baseline`, and may define `predict` and `sample`.
 
-@runtime_checkable
-class Recipe(Protocol):
-    """A module of this package, named for its model. It leads from data to a trained model, figures and pictures."""
-
-    SELECT_BY: str
-    """The entry of the history whose lowest value picks a population's best member. Never a figure on test data."""
-
-    def datasets(self, settings: Any) -> tuple[Arrays, Arrays]:
-        """The training and test data that the settings ask for. Most recipes call `given_or_builtin`."""
-
-    def read(self, path: Path) -> Arrays:
-        """A user's file."""
-
-    def prepare(self, settings: Any, train: Arrays) -> tuple[Any, Json]:
-        """The settings with every default that depends on the data filled in, and the facts to save."""
-
-    def plan(self, settings: Any, facts: Json, train: Arrays, test: Arrays) -> Plan:
-        """How to train."""
-
-    def evaluate(self, trained: Trained, data: Arrays) -> Json:
-        """The final figures."""
-
-    def pictures(self, trained: Trained, data: Arrays) -> dict[str, Any]:
-        """Figures for the report, by their captions."""
-
-
-@runtime_checkable
-class Predictor(Protocol):
-    """What a recipe adds to offer `predict`. An output named `text` is written as text, and others as an .npz."""
-
-    def read_inputs(self, path: Path) -> dict[str, Any]:
-        """A user's file of inputs."""
-
-    def predict(self, trained: Trained, inputs: dict[str, Any]) -> Arrays:
-        """The model's outputs, in the data's own units."""
-
-
-@runtime_checkable
-class Sampler(Protocol):
-    """What a recipe adds to offer `sample`."""
-
-    sample: Callable[..., Arrays]
-    """`sample(trained, key, count=..., **options)` gives `samples`, in the data's own units, or `text`."""
-
-
-def recipe_for(kind: str | None) -> Recipe:
-    """The recipe of a model kind."""
-    if kind is None or kind not in RECIPES:
-        raise RunError("this run was not made by a recipe of this release, so it offers only its `model`")
-    return cast(Recipe, importlib.import_module(f"{__package__}.{kind.replace('-', '_')}"))
-
-
-def given_or_builtin(
-    settings: Settings,
-    builtin: Callable[[], tuple[Arrays, Arrays]],
-    read: Callable[[Path], Arrays],
-    split: Callable[[Arrays], tuple[Arrays, Arrays]],
-) -> tuple[Arrays, Arrays]:
-    """Training and test data: the `builtin` ones, the user's two files, or one file that is `split`."""
-    if settings.data is None:
-        if settings.test_data is not None:
-            raise InputError("--test-data needs --data")
-        return builtin()
-    data = read(Path(settings.data))
-    return split(data) if settings.test_data is None else (data, read(Path(settings.test_data)))
-
-
-def with_defaults(settings: Any, **defaults: Any) -> Any:
-    """The settings, with each of these that the user left open filled in."""
-    return dataclasses.replace(settings, **{k: v for k, v in defaults.items() if getattr(settings, k) is None})
-
-
-def given_matrix(inputs: dict[str, Any], *, missing: bool = False) -> np.ndarray:
-    """The one input, x, of a model of rows."""
-    if set(inputs) != {"x"}:
-        raise InputError(f"give the rows as x, not as {', '.join(inputs) or 'nothing'}")
-    return checked(np.asarray(inputs["x"]), "x", missing=missing)
-
-
-def row_count(data: Arrays) -> int:
-    """The number of examples."""
-    return len(next(iter(data.values()), ()))
-
-
-def take(data: Arrays, rows: np.ndarray | slice) -> Arrays:
-    """These rows of every array."""
-    return {name: array[rows] for name, array in data.items()}
-
-
-def hold_out_rows(data: Arrays) -> tuple[Arrays, Arrays]:
-    """Sets aside a random tenth of the rows, from 2 to 10,000 of them. The choice depends on their count alone."""
-    count = row_count(data)
-    if count < 4:
-        raise InputError(f"the data has {count} rows, and at least 4 are needed to train on some and test on others")
-    order = np.random.RandomState(0).permutation(count)  # a stream that NumPy has frozen
-    test, train = np.split(order, [np.clip(count // 10, 2, _MOST_HELD_OUT)])
-    return take(data, train), take(data, test)
-
-
-def open_ended_decay(rate: Scalar, *, halved_at: int) -> optax.Schedule:
-    """`rate / (1 + (step / halved_at)^2)`, after a warm-up of 100 steps.
-
-    It knows no last step, so a run that is extended equals one that was longer from the start.
+    Attributes:
+        metric: The name under which `score` on the test data is reported, such as `test_error`.
+        baseline_name: What `baseline` fits.
+        higher_is_better: Whether that holds of the metric.
+        revision: Raise it when `plan` changes. A run of another revision goes on from its weights with this one.
     """
-    return lambda step: rate * jnp.minimum((step + 1) / 100, 1) / (1 + (step / halved_at) ** 2)
+
+    settings: Any
+
+    metric: ClassVar[str]
+    baseline_name: ClassVar[str]
+    higher_is_better: ClassVar[bool] = False
+    revision: ClassVar[int] = 1
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+
+    @classmethod
+    def read(cls, path: Path) -> Arrays:
+        """A user's file. By default, a matrix as `x`."""
+        return {"x": read_matrix(path)}
+
+    @classmethod
+    def read_inputs(cls, path: Path) -> dict[str, Any]:
+        """A user's file for `predict`."""
+        return cls.read(path)
+
+    @classmethod
+    def builtin(cls, settings: Any) -> tuple[Arrays, Arrays]:
+        """Training and test data for a run that is given no file."""
+        raise InputError(f"{settings.kind} has no built-in data: give --data")
+
+    @classmethod
+    def datasets(cls, settings: Any) -> tuple[Arrays, Arrays]:
+        """The data to learn from, and the test data."""
+        if settings.data is None:
+            if settings.test_data is not None:
+                raise InputError("--test-data needs --data")
+            return cls.builtin(settings)
+        data = cls.read(Path(settings.data))
+        return cls.split(data) if settings.test_data is None else (data, cls.read(Path(settings.test_data)))
+
+    @classmethod
+    def split(cls, data: Arrays) -> tuple[Arrays, Arrays]:
+        """The rest and the test data. By default that is a random tenth of the rows, the same for every seed."""
+        return hold_out_rows(data)
+
+    def split_validation(self, data: Arrays) -> tuple[Arrays, Arrays]:
+        """The training and the validation data, from all but the test data."""
+        return self.split(data)
+
+    @classmethod
+    def prepare(cls, settings: Any, data: Arrays) -> Self:
+        """Fits the preprocessing, and fills in the settings that depend on the data. It never sees test data."""
+        return cls(settings)
+
+    def encode(self, data: Arrays) -> Any:
+        """Data as `plan`, `score` and `baseline` take it. This is the place to refuse what does not suit the model."""
+        return data
+
+    def plan(self, train: Any) -> Plan:
+        """How to train."""
+        raise NotImplementedError
+
+    def score(self, model: Tree, rows: Any) -> float:
+        """The headline metric."""
+        raise NotImplementedError
+
+    def baseline(self, train: Any, test: Any) -> float:
+        """The same metric, of a plain method."""
+        raise NotImplementedError
+
+    def validate(self, model: Tree, rows: Any) -> Json:
+        """What training records. The lowest `valid_loss` chooses the weights and the member: by default, the score."""
+        score = self.score(model, rows)
+        return {"valid_loss": -score if self.higher_is_better else score}
+
+    def evaluate(self, model: Tree, data: Arrays) -> Json:
+        """The final metrics, with the headline first."""
+        return {self.metric: self.score(model, self.encode(data))}
+
+    def plots(self, model: Tree, data: Arrays) -> dict[str, Any]:
+        """Matplotlib figures or texts for the report, by their captions."""
+        return {}
+
+    def predict(self, model: Tree, inputs: dict[str, Any]) -> Arrays:
+        """The model's outputs, in the data's own units, with a row for each input."""
+        raise InputError(f"a run of {self.settings.kind} has nothing to predict: try `sample` or `evaluate`")
+
+    sample: ClassVar[Any] = None
+    """`sample(self, model, key, count=..., **options)` gives `samples`, in the data's own units, or `text`."""
+
+    def preprocessing(self) -> Json:
+        """The fields other than the settings, as JSON."""
+        fields = {name: value for name, value in vars(self).items() if name != "settings" and value is not None}
+        return msgspec.json.decode(msgspec.json.encode(fields, enc_hook=as_json))
+
+    @classmethod
+    def restored(cls, settings: Json, preprocessing: Json) -> Self:
+        """The recipe that these describe, with each field in its annotated type."""
+
+        def built(kind: type, value: Any) -> Any:
+            return np.array(value) if kind is np.ndarray else kind(value)
+
+        try:
+            return msgspec.convert(preprocessing | {"settings": as_json(settings)}, cls, dec_hook=built)
+        except msgspec.ValidationError as error:
+            raise InputError(f"the settings or preprocessing do not suit {cls.__name__}: {error}") from error
 
 
-def adamw(
-    rate: float | None, halved_at: int, weight_decay: float | None, **options: Any
-) -> optax.GradientTransformation:
-    """AdamW under `open_ended_decay`, from settings whose defaults have been filled in."""
-    assert rate is not None and weight_decay is not None
-    return optax.adamw(open_ended_decay(rate, halved_at=halved_at), weight_decay=weight_decay, **options)
+def schedule(rate: Scalar) -> optax.Schedule:
+    """`rate / sqrt(1 + step / 1000)`, after a warm-up of 100 steps.
+
+    It knows no last step, so an extended run equals one that was longer from the start. Its sum has no bound, so more
+    steps buy more learning. Averaging the weights does the work of a final decay.
+    """
+    return lambda step: rate * jnp.minimum((step + 1) / 100, 1) / jnp.sqrt(1 + step / 1000)
 
 
-def thinned(rows: Tree, count: int = 1000) -> Tree:
-    """A fixed random choice of each array's rows. A stride could line up with the data's order."""
-    return jax.tree.map(lambda array: array[np.random.RandomState(0).permutation(len(array))[:count]], rows)
+def adamw(rate: float | None, weight_decay: float | None = 0.01, **options: Any) -> optax.GradientTransformation:
+    """The recipes' optimizer: AdamW at `rate / sqrt(1 + step / 1000)`, after a warm-up of 100 steps."""
+    assert rate is not None and weight_decay is not None, "`prepare` must fill in the settings that are None"
+    return optax.adamw(schedule(rate), weight_decay=weight_decay, **options)

@@ -1,6 +1,7 @@
 """A saved run, opened for use."""
 
 import dataclasses
+import functools
 import inspect
 import json
 import os
@@ -8,73 +9,90 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from numpy.typing import ArrayLike
 
+import gated_jax.energy
+import gated_jax.memory
+import gated_jax.recurrent
+import gated_jax.relational  # noqa: F401  # a model's class is known once it is defined
 from gated_jax._types import Tree
 from gated_jax.data.formats import check_columns
+from gated_jax.data.rows import Arrays
 from gated_jax.errors import InputError, RunError
-from gated_jax.recipes.kinds import KINDS
-from gated_jax.recipes.recipe import Arrays, Json, Predictor, Sampler, Trained, recipe_for
-from gated_jax.recipes.settings import RECIPES
+from gated_jax.recipes.outputs import METRICS, SETTINGS
+from gated_jax.recipes.recipe import Json, Recipe
+from gated_jax.recipes.settings.registry import recipe_class
 from gated_jax.training import checkpoints, member
+from gated_jax.training.folder import local_path
 from gated_jax.training.history import Record, read_history
+from gated_jax.training.journal import kept_in
+from gated_jax.training.selection import Row, best_member, table_of
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Run(Trained):
+class Run:
     """What `load` returns.
 
     Attributes:
-        model: The trained model, or a population's best member. It works on standardised rows; `predict` and
-            `evaluate` work in the data's own units.
-        settings: The recipe's settings.
-        facts: What the recipe took from the training data, such as its scaling.
-        kind: The recipe's name, or `None` for a run that `fit` saved directly.
+        model: The kept weights of the best member. They work on scaled rows; `predict`, `evaluate` and `sample` work in
+            the data's own units.
+        settings: The recipe's settings, or the `spec` of a run that `fit` saved directly.
+        facts: The recipe's preprocessing, as JSON. `recipe` has it as objects.
+        kind: The recipe's name, or `None` for a run of `fit`.
         directory: The run's folder.
         step: The step of the checkpoint.
-        members: Every model of a population, or the one model.
-        diverged: For each member, whether it stopped early.
-        best: The index of `model` among them, chosen without test data.
+        members: The kept weights of every model of a population, or of the one model.
+        diverged: For each member, whether its loss or parameters stopped being finite.
+        best: The index of `model` among them: the lowest by `keep_best`, or else by the last training loss.
+        table: A row for each member, for `pandas.DataFrame`: its number, seed and swept values, the `step` of its
+            weights, the metrics at that step, and whether it `diverged`.
         history: The records up to `step`.
-        metrics: The final figures, or nothing if training did not end at this step.
+        metrics: The final metrics, or nothing if training did not end at this step.
         columns: The header of the training table, if it had one.
     """
 
+    model: Tree
+    settings: Json
+    facts: Json
     kind: str | None
     directory: Path
+    step: int
     members: list[Tree]
     diverged: list[bool]
     best: int
+    table: list[Row]
     history: list[Record]
     metrics: Json
     columns: list[list[str]]
+    _module: str | None
+
+    @functools.cached_property
+    def recipe(self) -> Recipe:
+        """The recipe that made the run, with its settings and preprocessing."""
+        if self.kind is None:
+            raise RunError("this run was not made by a recipe, so it offers only its `model`")
+        if (kind := recipe_class(self.kind)) is None:
+            raise RunError(f"the recipe {self.kind} is not registered: import `{self._module}`, which defined it")
+        return kind.restored(self.settings, self.facts)
 
     def evaluate(self, path: str | os.PathLike[str]) -> Json:
-        """The figures of `metrics.json`, for the data in a file."""
-        recipe = recipe_for(self.kind)
+        """The model's metrics, as in `metrics.json`, for the data in a file."""
         check_columns(Path(path), self.columns)
-        return recipe.evaluate(self, recipe.read(Path(path)))
+        return self.recipe.evaluate(self.model, self.recipe.read(Path(path)))
 
     def predict(self, **inputs: ArrayLike) -> Arrays:
         """Applies the model to new data, one example a row: `run.predict(x=x, y=y)["h"]`."""
-        return self.predictor().predict(self, inputs)
-
-    def predictor(self) -> Predictor:
-        """The recipe, if it offers `predict`."""
-        if not isinstance(recipe := recipe_for(self.kind), Predictor):
-            raise InputError(f"a run of {self.kind} has nothing to predict: try `sample` or `evaluate`")
-        return recipe
+        return self.recipe.predict(self.model, inputs)
 
     def sample(self, *, seed: int, **options: Any) -> Arrays:
         """What a generative model generates: `count` of `samples` in the data's own units, or `text`."""
-        if not isinstance(recipe := recipe_for(self.kind), Sampler):
+        if self.recipe.sample is None:
             raise InputError(f"a run of {self.kind} does not generate: try `predict`")
-        if unknown := options.keys() - inspect.signature(recipe.sample).parameters.keys():
+        if unknown := options.keys() - inspect.signature(self.recipe.sample).parameters.keys():
             raise InputError(f"a run of {self.kind} takes no {min(unknown)} for its samples")
         if options.get("count", 1) < 1 or not 0 <= seed < 2**31:
             raise InputError("the count must be at least 1, and the seed from 0 to 2^31")
-        return recipe.sample(self, jax.random.key(seed), **options)
+        return self.recipe.sample(self.model, jax.random.key(seed), **options)
 
     def __repr__(self) -> str:
         return f"Run({self.kind or 'fit'} in {self.directory}, step {self.step}, metrics={self.metrics})"
@@ -85,34 +103,46 @@ def load(directory: str | os.PathLike[str], *, like: Tree = None) -> Run:
 
     Args:
         directory: The run's folder.
-        like: For a model built from classes of your own, parameters of the same form as those that were trained.
+        like: For a model with classes that do not derive from `Node`, parameters of the form that was trained.
     """
-    directory = Path(directory)
-    saved = checkpoints.latest(directory)
-    if saved is None:
+    directory = local_path(directory)
+    if (saved := checkpoints.latest(directory)) is None:
         raise RunError(f"{directory} holds no saved run" if directory.exists() else f"{directory} does not exist")
-    params = saved.rebuild("params", KINDS) if like is None else saved.restore("params", like)
-    (healthy,) = saved.arrays["healthy"]
-    given = saved.spec["given"]
-    kind = given["recipe"] if given.get("recipe") in list(RECIPES) else None
+    spec, of_recipe, (healthy,) = saved.spec, recipe_spec(saved.spec["given"]), saved.arrays["healthy"]
+    if of_recipe:
+        recipe_class(of_recipe["recipe"])  # an installed package may define its model's classes
+    params = saved.rebuild("params") if like is None else saved.restore("params", like)
+    kept = kept_in(saved, params)
+    kept = kept and kept.after(params, spec["record"])
+    params = kept.params if kept else params
     members = [member(params, index) for index in range(len(healthy))] if healthy.ndim else [params]
-    scores = np.array(saved.spec["record"].get(recipe_for(kind).SELECT_BY if kind else "loss"), float)
-    best = int(np.argmin(np.where(healthy, np.nan_to_num(scores, nan=np.finfo(float).max), np.inf)))
-    metrics, described = (_json(directory / name) if kind else {} for name in ("metrics.json", "settings.json"))
+    history = read_history(directory, until=saved.step)
+    records, name = [*history, spec["record"]], spec.get("selected_by", "loss")
+    recorded = [record[name] for record in reversed(records) if name in record]
+    best = best_member([kept.scores if kept else [], *recorded[:1], spec["record"]["loss"]], healthy)
+    table = table_of(spec["members"], kept, records, healthy)
+    metrics, described = (_json(directory / name) if of_recipe else {} for name in (METRICS, SETTINGS))
     return Run(
         model=members[best],
-        settings=described.get("settings", {}) | given["settings"] if kind else given,
-        facts=given["facts"] if kind else {},
-        kind=kind,
+        settings=described.get("settings", {}) | of_recipe["settings"] if of_recipe else spec["given"],
+        facts=of_recipe.get("preprocessing", {}),
+        kind=of_recipe.get("recipe"),
         directory=directory,
         step=saved.step,
         members=members,
         diverged=(~healthy).ravel().tolist(),
         best=best,
-        history=read_history(directory, until=saved.step),
+        table=[row | {"seed": of_recipe["settings"]["seed"] + row["member"]} if of_recipe else row for row in table],
+        history=history,
         metrics=metrics if metrics.get("steps") == saved.step else {},
         columns=described.get("columns", []),
+        _module=of_recipe.get("module"),
     )
+
+
+def recipe_spec(given: Json) -> Json:
+    """The `spec` of a run, if a recipe gave it and not a caller of `fit`."""
+    return given if {"recipe", "revision", "settings", "preprocessing"} <= given.keys() else {}
 
 
 def _json(path: Path) -> Json:

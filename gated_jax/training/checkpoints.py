@@ -5,7 +5,6 @@ The spec's checksum is what tells a whole checkpoint from a damaged one: Orbax r
 
 import contextlib
 import logging
-import os
 import shutil
 import tempfile
 import warnings
@@ -14,17 +13,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 import jax
 import numpy as np
 
 from gated_jax._types import Tree, from_host, to_host
 from gated_jax.errors import RunError
 from gated_jax.training.checksum import checksum
+from gated_jax.training.folder import CHECKPOINTS
+from gated_jax.training.migration import migrated
 from gated_jax.training.structure import describe, first_difference, rebuild
 
-FORMAT = 1
-LOCK_NAME = ".gated-jax.lock"
+FORMAT = 2
 _KEPT = 3
 
 
@@ -48,24 +47,9 @@ class Checkpoint(NamedTuple):
         leaves, structure = jax.tree.flatten(like)
         return jax.tree.unflatten(structure, map(from_host, self.arrays[name], leaves))
 
-    def rebuild(self, name: str, kinds: Mapping[str, type]) -> Tree:
+    def rebuild(self, name: str) -> Tree:
         """A saved tree, from its description alone."""
-        return rebuild(self.spec["trees"][name], iter(self.arrays[name]), kinds)
-
-
-@contextlib.contextmanager
-def locked(directory: Path) -> Iterator[None]:
-    """Makes the run's folder and keeps other writers out of it. The holder may enter again."""
-    _checkpoint_folder(directory).parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(directory.resolve() / LOCK_NAME, timeout=0, is_singleton=True)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise RunError(f"another process is training in {directory}") from None
-    try:
-        yield
-    finally:
-        lock.release()
+        return rebuild(self.spec["trees"][name], iter(self.arrays[name]))
 
 
 def save(directory: Path, step: int, trees: Mapping[str, Tree], spec: Mapping[str, Any]) -> None:
@@ -99,7 +83,7 @@ def latest(directory: Path, *, set_damaged_aside: bool = False) -> Checkpoint | 
             warnings.warn(f"checkpoint {bad.name} in {directory} is damaged: going back to {path.name}", stacklevel=2)
             if set_damaged_aside:
                 bad.rename(Path(tempfile.mkdtemp(prefix="damaged-", dir=bad.parent)) / bad.name)
-        return checkpoint
+        return checkpoint._replace(spec=migrated(checkpoint.spec, checkpoint.step))
     if damaged:
         newest = next(iter(damaged.values()))
         raise RunError(f"every checkpoint in {directory} is damaged: {newest}") from newest
@@ -116,7 +100,7 @@ def _uninterrupted(function: Callable[..., Any], *arguments: Any) -> Any:
 def _write(directory: Path, step: int, arrays: dict[str, np.ndarray], spec: dict[str, Any]) -> None:
     import orbax.checkpoint as ocp
 
-    path = _checkpoint_folder(directory) / str(step)
+    path = directory.resolve() / CHECKPOINTS / str(step)
     if not path.exists():  # a save that Ctrl-C waited for is asked for again on the way out
         with _checkpointer() as checkpointer:
             items = ocp.args.Composite(arrays=ocp.args.PyTreeSave(arrays), spec=ocp.args.JsonSave(spec))
@@ -175,15 +159,8 @@ def _checkpointer() -> Iterator[Any]:
         logging.getLogger("absl").removeFilter(is_relevant)
 
 
-def _checkpoint_folder(directory: Path) -> Path:
-    folder = directory.resolve() / "checkpoints"
-    if os.sep == "/" and "\\" in str(folder):  # Orbax would read it as a separator, and write elsewhere
-        raise RunError(f"a run's path cannot hold a backslash: {folder.parent}")
-    return folder
-
-
 def saved_paths(directory: Path) -> list[Path]:
     """Each checkpoint's folder, newest first. Orbax writes under another name and renames, so none is half-written."""
-    folder = _checkpoint_folder(directory)
+    folder = directory.resolve() / CHECKPOINTS
     paths = [path for path in folder.iterdir() if path.name.isdecimal()] if folder.is_dir() else []
     return sorted(paths, key=lambda path: -int(path.name))

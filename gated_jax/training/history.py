@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from gated_jax._atomic import write_text
+from gated_jax.training.folder import HISTORY
 
 Record = dict[str, Any]
-
-FILE_NAME = "history.jsonl"
 
 
 def to_record(step: int, metrics: Mapping[str, Any]) -> Record:
@@ -28,7 +27,7 @@ def to_record(step: int, metrics: Mapping[str, Any]) -> Record:
 
 def read_history(directory: Path, *, until: int) -> list[Record]:
     """The records up to a step. Later ones, and a line cut short, come from work that no checkpoint holds."""
-    path = directory / FILE_NAME
+    path = directory / HISTORY
     *whole_lines, _ = path.read_text("utf-8").split("\n") if path.exists() else [""]
     return [record for record in map(json.loads, whole_lines) if record["step"] <= until]
 
@@ -36,13 +35,13 @@ def read_history(directory: Path, *, until: int) -> list[Record]:
 def rewind_history(directory: Path, *, until: int) -> list[Record]:
     """Drops the records after a step from the file, and returns the others."""
     records = read_history(directory, until=until)
-    write_text(directory / FILE_NAME, "".join(map(_line, records)))
+    write_text(directory / HISTORY, "".join(map(_line, records)))
     return records
 
 
 def append_history(directory: Path, record: Record) -> None:
     """Adds one record to the file."""
-    with (directory / FILE_NAME).open("a", encoding="utf-8") as file:
+    with (directory / HISTORY).open("a", encoding="utf-8") as file:
         file.write(_line(record))
 
 

@@ -1,6 +1,7 @@
 """Learners: rules that take a model one step further on one batch."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from jax.typing import ArrayLike
 
 from gated_jax._precision import in_training_step
 from gated_jax._types import Key, Metrics, Tree
+from gated_jax.training.variables import trainable
 
 
 class State(NamedTuple):
@@ -55,10 +57,14 @@ def gradient(
 ) -> Learner:
     """Descends a loss with any Optax optimizer.
 
+    Of a Flax NNX model it trains the `nnx.Param`s, and carries the other variables, such as batch statistics and random
+    streams, from step to step as the loss leaves them.
+
     Args:
         loss: `loss(key, params, batch)`, which returns a scalar or `(scalar, metrics)`. With `init_carry` it is
             `loss(key, params, carry, batch) -> (scalar, (carry, metrics))`.
-        optimizer: An Optax optimizer. One that asks for the loss or its gradient, as a line search does, gets them.
+        optimizer: An Optax optimizer. One that asks for the loss or its gradient, as a line search or SAM does, gets
+            them. Under a schedule-free one, the parameters that you see are those to evaluate.
         init_carry: From the parameters, the first value of whatever the loss passes from step to step.
         project: Applied to the parameters after each update.
         frozen: Picks the parts of the parameters that must not change: `lambda gate: gate.core.inward[:2]`.
@@ -67,28 +73,66 @@ def gradient(
     optimizer = optax.with_extra_args_support(optimizer)
 
     def init(params: Tree) -> State:
-        return State(params, optimizer.init(params), init_carry(params) if init_carry else None)
+        return State(params, optimizer.init(trainable(params)[0]), init_carry(params) if init_carry else None)
 
     def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
+        weights, whole = trainable(state.params)
+        weights = _schedule_free(state.optimizer, weights, lambda x, z, b1: b1 * x + (1 - b1) * z)
+
         def thawed(params: Tree) -> Tree:
             return _keep(frozen, state.params, params) if frozen else params
 
-        def objective(params: Tree) -> tuple[Array, tuple[Tree, Metrics]]:
-            if init_carry:
-                return loss(key, thawed(params), state.carry, batch)
-            result = loss(key, thawed(params), batch)
-            value, metrics = result if isinstance(result, tuple) else (result, {})
-            return value, (None, metrics)
+        def objective(weights: Tree) -> tuple[Array, tuple[Tree, Tree, Metrics]]:
+            params = thawed(whole(weights))
+            with in_training_step(True):
+                result = loss(key, params, state.carry, batch) if init_carry else loss(key, params, batch)
+            value, rest = result if isinstance(result, tuple) else (result, {})
+            carry, metrics = rest if init_carry else (None, rest)
+            return value, (params, carry, metrics)
 
-        with in_training_step(True):
-            (value, (carry, metrics)), grad = jax.value_and_grad(objective, has_aux=True)(state.params)
-        updates, optimizer_state = optimizer.update(
-            grad, state.optimizer, state.params, value=value, grad=grad, value_fn=lambda params: objective(params)[0]
-        )
-        params = optax.apply_updates(state.params, updates)
-        return State(thawed(project(params) if project else params), optimizer_state, carry), {"loss": value, **metrics}
+        (value, (after, carry, metrics)), grad = jax.value_and_grad(objective, has_aux=True)(weights)
+        update = functools.partial(optimizer.update, grad, state.optimizer, weights)
+        updates, optimizer_state = _offering(update, lambda weights: objective(weights)[0], value, grad)
+        weights = optax.apply_updates(weights, updates)
+        params = trainable(after)[1](_schedule_free(optimizer_state, weights, lambda y, z, b1: (y - (1 - b1) * z) / b1))
+        new = State(thawed(project(params) if project else params), optimizer_state, carry)
+        return cast_like(state, new), {"loss": value, **metrics}
 
     return Learner(init, step)
+
+
+def averaged(learner: Learner, *, power: float = 8.0) -> Learner:
+    """The same learner, whose parameters are a running average of its own (Shamir and Zhang 2013).
+
+    Step t weighs about as `t^power`, so the average spans the last `1 / power` or so of a run of any length. It removes
+    noise as a decaying learning rate would, but needs no last step: so a run can be extended.
+    """
+
+    def init(params: Tree) -> State:
+        inner = learner.init(params)
+        return State(inner.params, (jnp.zeros((), jnp.int32), inner))
+
+    def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
+        count, inner = state.optimizer
+        inner, metrics = learner.step(key, inner, batch)
+        share = (power + 1) / (count + power + 1)
+
+        def moved(mean: Array, new: Array) -> Array:
+            return (mean + share * (new - mean)).astype(new.dtype) if jnp.issubdtype(new.dtype, jnp.inexact) else new
+
+        return State(jax.tree.map(moved, state.params, inner.params), (count + 1, inner)), metrics
+
+    return Learner(init, step)
+
+
+def cast_like(old: Tree, new: Tree) -> Tree:
+    """`new`, with each float array in the type that it had, which data or a rate of another type may have promoted."""
+
+    def cast(old: Array, new: Array) -> Array:
+        both_float = all(jnp.issubdtype(jax.typeof(each).dtype, jnp.floating) for each in (old, new))
+        return jnp.asarray(new, jax.typeof(old).dtype) if both_float else new
+
+    return jax.tree.map(cast, old, new)
 
 
 def matrices(params: Tree) -> Tree:
@@ -104,3 +148,27 @@ def _keep(pick: Callable[[Tree], Tree], old: Tree, new: Tree) -> Tree:
         raise ValueError("`frozen` picks no array; a tied matrix is stored with its partner, so pick that one")
     old_leaves = jax.tree.leaves(old)
     return jax.tree.unflatten(structure, (old_leaves[i] if i in picked else leaf for i, leaf in enumerate(leaves)))
+
+
+def _offering(update: Callable[..., Any], value_fn: Callable[[Tree], Array], value: Array, grad: Tree) -> Any:
+    """Updates with what a line search asks for. SAM alone refuses that, and asks for something else."""
+    try:
+        return update(value=value, grad=grad, value_fn=value_fn)
+    except TypeError as error:
+        if "unexpected keyword argument 'value'" not in str(error):
+            raise
+    return update(grad_fn=lambda weights, _: jax.grad(value_fn)(weights))
+
+
+def _schedule_free(optimizer_state: Tree, weights: Tree, convert: Callable[..., Array]) -> Tree:
+    """A schedule-free optimizer takes gradients at `y = b1 x + (1 - b1) z`, while the model is x. Others have no z."""
+
+    def is_free(node: Tree) -> bool:
+        return isinstance(node, optax.contrib.ScheduleFreeState)
+
+    def converted(b1: Array, leaf: Array, z: Tree) -> Array:
+        return leaf if isinstance(z, optax.MaskedNode) else convert(leaf, z, b1)
+
+    for free in filter(is_free, jax.tree.leaves(optimizer_state, is_free)):
+        weights = jax.tree.map(functools.partial(converted, free.b1), weights, free.z)
+    return weights

@@ -5,7 +5,6 @@ import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -16,12 +15,15 @@ from jax.sharding import Mesh
 from gated_jax._types import Key, Tree
 from gated_jax.errors import DivergedError
 from gated_jax.training.batches import Source, source_of
-from gated_jax.training.checkpoints import locked
 from gated_jax.training.checksum import checksum
+from gated_jax.training.devices import Devices
+from gated_jax.training.folder import local_path, locked
 from gated_jax.training.history import Record, to_record
+from gated_jax.training.identity import inputs_of, start_of
 from gated_jax.training.journal import Journal, Position
 from gated_jax.training.learner import Learner, State, Sweep
 from gated_jax.training.progress import progress_bar
+from gated_jax.training.selection import Kept, Row, members_of, table_of
 from gated_jax.training.stepping import Stepper, keep_finite, member
 
 Evaluate = Callable[[Tree], Mapping[str, Any]]
@@ -32,11 +34,13 @@ class Result(NamedTuple):
     """What `fit` returns. For a population, the arrays in `params` and `state` have a leading axis of members.
 
     Attributes:
-        params: The trained parameters.
-        state: The learner's whole state.
+        params: The trained parameters: the last ones or, with `keep_best`, the kept ones.
+        state: The learner's whole state, as it was at the end.
         history: A record for each chunk of steps, from step 0 even in a resumed run.
         step: The number of steps taken.
-        diverged: For each member of a population, whether it stopped early.
+        diverged: For each member of a population, whether its loss or parameters stopped being finite.
+        table: A row for each member, for `pandas.DataFrame`: its number, seed and swept values, the `step` of its
+            `params`, the metrics at that step, and whether it `diverged`.
     """
 
     params: Tree
@@ -44,6 +48,7 @@ class Result(NamedTuple):
     history: list[Record]
     step: int
     diverged: np.ndarray
+    table: list[Row]
 
 
 def fit(
@@ -58,9 +63,12 @@ def fit(
     log_every: int = 100,
     evaluate: Evaluate | None = None,
     evaluate_every: int | None = None,
+    keep_best: str | None = None,
+    patience: int | None = None,
     callbacks: Sequence[Callback] = (),
     directory: str | os.PathLike[str] | None = None,
     spec: Mapping[str, Any] | None = None,
+    warm_restart: bool = False,
     save_seconds: float = 60.0,
     mesh: Mesh | None = None,
     mixed_precision: bool = False,
@@ -85,10 +93,14 @@ def fit(
         evaluate: `params -> {name: number}`, run outside the compiled step, on one member at a time.
             Its names must differ from those of the training metrics.
         evaluate_every: Steps between evaluations, by default `log_every`. There is always one at the end.
+        keep_best: The name of a metric, such as a validation loss from `evaluate`. Each member's weights at its lowest
+            value are kept, and are the result.
+        patience: With `keep_best`, a member stops after this many evaluations without a new lowest value.
         callbacks: Each is called with every record and the parameters. To end the run, raise `StopIteration`.
-        directory: Where to keep `history.jsonl` and checkpoints. A run that is there is resumed.
-        spec: JSON to keep with the checkpoints, such as the learner's settings. A resume with another is refused, as is
-            one with another key, form of model, batch size, sweep or array of data.
+        directory: Where to keep `history.jsonl` and checkpoints. A run that is there is resumed, unless it can be
+            seen to differ: in its key, initial weights, data, learner, sweep or way of keeping the best.
+        spec: JSON to keep with the checkpoints, such as what the learner was made from. It must not differ either.
+        warm_restart: Whether a run that differs goes on from its weights and step, with a fresh optimizer state.
         save_seconds: Time between checkpoints. There is also one at the end, and one on an error or Ctrl-C.
         mesh: Devices to split each batch over, or a population. With several processes, all make the same call, and
             the first one reads and writes `directory`.
@@ -97,43 +109,59 @@ def fit(
 
     Raises:
         DivergedError: The loss or the parameters stopped being finite. In a population such a member stops alone, as
-            it was before that chunk, and only the loss of all members is an error.
-        RunError: `directory` holds another run, is in use, or cannot be written.
+            it was before that chunk, and only the loss of all members is an error. The message names a fault in
+            the data, such as NaN or a label out of range, where there is one.
+        RunError: `directory` holds another run or other files, is in use, is not local, or cannot be written.
     """
     evaluate_every = log_every if evaluate_every is None else evaluate_every
     if steps < 0 or min(log_every, evaluate_every) < 1:
         raise ValueError("`steps` cannot be negative, and `log_every` and `evaluate_every` must be at least 1")
+    if patience is not None and (keep_best is None or patience < 1):
+        raise ValueError("`patience` must be at least 1, and needs `keep_best` to name the metric that it watches")
     with contextlib.ExitStack() as stack:
         if mesh is not None:
             stack.enter_context(jax.set_mesh(None))  # a caller's own mesh would claim the arrays between chunks
         stepper = Stepper(key, learner, same_batches=same_batches, mixed_precision=mixed_precision, mesh=mesh)
-        devices = stepper.devices
+        devices, members = stepper.devices, members_of(stepper.key, stepper.values)
         source = source_of(data, batch_size, stepper.batch_key, devices)
+        selection = {"keep_best": keep_best, "patience": patience, "evaluate_every": keep_best and evaluate_every}
+        inputs = functools.cache(lambda: inputs_of(stepper, data, batch_size) | selection)
         if devices.several_processes:
-            plan = [steps, log_every, evaluate_every]
-            devices.check_alike(key=stepper.identity(), data=source.identity(), params=checksum(params), steps=plan)
-        position = Position(0, stepper.init(params), jnp.ones(stepper.key.shape, bool))
-        history: list[Record] = []
-        journal = None
+            devices.check_alike(**inputs(), params=checksum(params), steps=[steps, log_every, evaluate_every])
+
+        def begin(step: int, params: Tree, healthy: np.ndarray) -> Position:
+            state = stepper.init(params)
+            kept = Kept.start(state.params, keep_best, len(members), step) if keep_best else None
+            return Position(step, state, healthy, kept)
+
+        position, journal, history = begin(0, params, np.ones(stepper.key.shape, bool)), None, []
         with devices.failing_together():
             if directory is not None and devices.leads:
-                stack.enter_context(locked(Path(directory)))
-                journal = Journal(Path(directory), spec or {}, stepper.identity() | source.identity(), save_seconds)
-                position, history = journal.resume(position, steps)
-        arrays, (first, history) = devices.from_leader(position[1:], [position.step, history])
-        position = Position(first, *arrays)
+                stack.enter_context(locked(directory := local_path(directory)))
+                start = start_of(stepper, source, data, params, position.state)
+                which = {"given": spec or {}, "inputs": inputs(), "start": start, "members": members}
+                journal = Journal(directory, which, save_seconds)
+                position, differs = journal.resume(position, params, steps, restart=warm_restart)
+                position = begin(position.step, position.state.params, position.healthy) if differs else position
+                history = journal.history()
+        position, history = _from_leader(devices, position, history)
+        first = position.step
+        if first and (first == steps or not _active(position, patience).any()):
+            warnings.warn(f"no step was taken: the run in {directory} had ended at step {first}", stacklevel=2)
         show = stack.enter_context(progress_bar(first, steps, show=progress and devices.leads))
         try:
-            while position.step < steps:
+            while position.step < steps and (active := _active(position, patience)).any():
                 stop = min(steps, *(every * (position.step // every + 1) for every in (log_every, evaluate_every)))
-                advanced, metrics = _chunk(stepper, source, position, stop)
+                advanced, record = _chunk(stepper, source, position, active, stop)
                 if advanced.step == position.step:
                     warnings.warn(f"the data ran out after {position.step} of {steps} steps", stacklevel=2)
                     break
-                _check_health(position, advanced, journal)
-                record = to_record(advanced.step, metrics)
-                if evaluate and (advanced.step == steps or advanced.step % evaluate_every == 0):
-                    record = _evaluated(evaluate, advanced, record)
+                _check_health(stepper, position, advanced, journal)
+                scheduled = advanced.step % evaluate_every == 0
+                if scheduled or advanced.step == steps:
+                    record = _evaluated(evaluate, advanced, active, record, devices)
+                if scheduled and advanced.kept:  # an extra evaluation at the end must not bear on a longer run
+                    advanced = advanced._replace(kept=advanced.kept.after(advanced.state.params, record))
                 history.append(record)
                 if journal:
                     journal.append(record)
@@ -144,7 +172,7 @@ def fit(
                 if _stopped_by(callbacks, record, position.state.params):
                     break
             if evaluate and first < position.step < steps and position.step % evaluate_every:  # it ended early
-                history[-1] = _evaluated(evaluate, position, history[-1])
+                history[-1] = _evaluated(evaluate, position, _active(position, patience), history[-1], devices)
                 if journal:
                     journal.amend(history[-1])
         except DivergedError:
@@ -153,48 +181,84 @@ def fit(
         finally:
             if journal:
                 journal.save(position)
-    return Result(position.state.params, position.state, history, position.step, ~np.asarray(position.healthy))
+    kept = position.kept.after(position.state.params, history[-1]) if position.kept and history else position.kept
+    table = table_of(members, kept, history, position.healthy)
+    return Result((kept or position.state).params, position.state, history, position.step, ~position.healthy, table)
 
 
-def _chunk(stepper: Stepper, source: Source, position: Position, stop: int) -> tuple[Position, dict[str, Any]]:
+def _from_leader(devices: Devices, position: Position, history: list[Record]) -> tuple[Position, list[Record]]:
+    """Only the leading process has read the folder."""
+    kept = position.kept
+    arrays, notes = (position.state, kept and kept.params), [position.healthy.tolist(), kept and kept.to_json()]
+    (state, best), (step, history, healthy, standing) = devices.from_leader(arrays, [position.step, history, *notes])
+    return Position(step, state, np.array(healthy), kept and Kept(best, **standing)), history
+
+
+def _active(position: Position, patience: int | None) -> np.ndarray:
+    """The members that have neither diverged nor run out of patience."""
+    if position.kept is None or patience is None:
+        return position.healthy
+    return np.asarray(position.healthy & (np.reshape(position.kept.misses, position.healthy.shape) < patience))
+
+
+def _chunk(
+    stepper: Stepper, source: Source, position: Position, active: np.ndarray, stop: int
+) -> tuple[Position, Record]:
     """Takes the steps up to `stop`, or as many as there are batches for, and averages their metrics."""
-    step, state, totals = stepper.advance(position.state, source, position.step, stop)
+    step, state, totals = stepper.advance(position.state, active, source, position.step, stop)
     if not totals:
         return position, {}
     sums = functools.reduce(functools.partial(jax.tree.map, jnp.add), totals)
-    healthy, state = keep_finite(position.healthy, position.state, state, sums["loss"])
-    count = step - position.step  # the host waits only here, once all the chunk's work is queued
-    means = {name: np.where(healthy, np.asarray(total) / count, np.nan) for name, total in sums.items()}
-    return Position(step, state, healthy), means
+    finite, state = keep_finite(active, position.state, state, sums["loss"])
+    finite = np.asarray(finite)  # the host waits only here, once all the chunk's work is queued
+    means = {name: np.where(finite, np.asarray(total) / (step - position.step), np.nan) for name, total in sums.items()}
+    return Position(step, state, np.where(active, finite, position.healthy), position.kept), to_record(step, means)
 
 
-def _check_health(before: Position, after: Position, journal: Journal | None) -> None:
-    lost = np.asarray(before.healthy) & ~np.asarray(after.healthy)
-    what = f"stopped being finite between steps {before.step} and {after.step}"
-    if not np.asarray(after.healthy).any():
+def _check_health(stepper: Stepper, before: Position, after: Position, journal: Journal | None) -> None:
+    if not (lost := np.flatnonzero(before.healthy & ~after.healthy).tolist()):
+        return
+    # Looking for a fault takes a compilation, so a wide sweep pays for it at its first loss and its last alone.
+    fault = stepper.fault_in_data(before.state, lost[0]) if before.healthy.all() or not after.healthy.any() else None
+    what = f"stopped being finite between steps {before.step} and {after.step}" + f": {fault}" * bool(fault)
+    if not after.healthy.any():
         kept = f"; the checkpoint of step {journal.saved_step} is kept" if journal and journal.saved_step else ""
-        raise DivergedError(f"the loss or the parameters {what}: try a lower learning rate{kept}")
-    if lost.any():
-        warnings.warn(f"members {np.flatnonzero(lost).tolist()} {what}; the others go on", stacklevel=3)
+        raise DivergedError(f"the loss or the parameters {what}{'' if fault else ': try a lower learning rate'}{kept}")
+    warnings.warn(f"members {lost} {what}; the others go on", stacklevel=3)
 
 
-def _evaluated(evaluate: Evaluate, position: Position, record: Record) -> Record:
-    """The record, with the figures of an evaluation added."""
-    if position.healthy.ndim:
-        members = [evaluate(member(position.state.params, index)) for index in range(len(position.healthy))]
-        figures = {name: np.where(position.healthy, [each[name] for each in members], np.nan) for name in members[0]}
-    else:
-        figures = dict(evaluate(position.state.params))
-    if taken := sorted(figures.keys() & record.keys()):
-        raise ValueError(f"`evaluate` returns `{taken[0]}`, which training records too: call it `test_{taken[0]}`")
-    return record | to_record(position.step, figures)
+def _evaluated(
+    evaluate: Evaluate | None, position: Position, active: np.ndarray, record: Record, devices: Devices
+) -> Record:
+    """The record, with the metrics of an evaluation of the members that are still training."""
+    params, metrics = position.state.params, {}
+    if evaluate and not active.ndim:
+        metrics = dict(evaluate(_copied(params)))
+    elif evaluate:
+        each = {index: evaluate(member(params, index)) for index in np.flatnonzero(active & position.healthy).tolist()}
+        for name, value in next(iter(each.values()), {}).items():
+            blank = np.full(np.shape(value), np.nan)
+            metrics[name] = [each[index][name] if index in each else blank for index in range(len(active))]
+    if taken := sorted(metrics.keys() & record.keys()):
+        raise ValueError(f"`evaluate` returns `{taken[0]}`, which training records too: call it `valid_{taken[0]}`")
+    record = record | to_record(position.step, metrics)
+    if position.kept and (active & position.healthy).any():
+        if (metric := position.kept.metric) not in record or np.shape(record[metric]) != active.shape:
+            raise ValueError(f"`keep_best` must name a scalar metric among {', '.join(list(record)[1:])}, not {metric}")
+        record = devices.from_leader((), record)[1]  # so that every process stops at the same step
+    return record
 
 
 def _stopped_by(callbacks: Sequence[Callback], record: Record, params: Tree) -> bool:
     stopped = False
     for callback in callbacks:
         try:
-            callback(record, params)
+            callback(record, _copied(params))
         except StopIteration:
             stopped = True
     return stopped
+
+
+def _copied(params: Tree) -> Tree:
+    """The same arrays in new containers, so that a caller's `model.eval()` does not reach the training."""
+    return jax.tree.map(lambda leaf: leaf, params)

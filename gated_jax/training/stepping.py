@@ -4,8 +4,9 @@ import contextlib
 import dataclasses
 import functools
 import math
+import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +14,13 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from gated_jax._checks import faults_reported, report_fault
 from gated_jax._sharding import split_rows
 from gated_jax._types import Key, Tree, is_key
-from gated_jax.training.batches import Source
-from gated_jax.training.checksum import checksum
+from gated_jax.training.batches import Source, Span, keys_of_step
 from gated_jax.training.devices import Devices, gathered, split_members
-from gated_jax.training.draws import Draw, keys_of_step
 from gated_jax.training.learner import Learner, State, Sweep
+from gated_jax.training.variables import check_unshared
 
 Totals = dict[str, Array]
 
@@ -43,7 +44,7 @@ class _Program(NamedTuple):
     """What a compiled call is specialised to."""
 
     make: Callable[..., Learner]
-    draw: Draw
+    source: Any
     length: int | None
     mixed_precision: bool
     library_work: str | None
@@ -56,58 +57,114 @@ class Stepper:
         self, key: Key, learner: Learner | Sweep, *, same_batches: bool, mixed_precision: bool, mesh: Mesh | None
     ) -> None:
         self.key = key if is_key(key) else jax.random.wrap_key_data(key)
-        sweep = learner if isinstance(learner, Sweep) else Sweep(_Fixed(learner), {})
-        self._make, self.values, self._mixed_precision = sweep.make, sweep.values, mixed_precision
-        self._same_batches = same_batches and self.key.ndim == 1
-        self.batch_key = self.key[0] if self._same_batches else self.key
-        self.devices = Devices.of(mesh, population=self.key.ndim > 0)
-        self._program: _Program | None = None
         if self.key.ndim > 1:
             raise ValueError(f"`key` must be one key or a vector of keys, not an array of shape {self.key.shape}")
+        self._keys = _threefry(self.key)
+        sweep = learner if isinstance(learner, Sweep) else Sweep(_Fixed(learner), {})
+        self._make, self.values = sweep.make, sweep.values
+        self._mixed_precision = mixed_precision and _has_bfloat16()
+        self.same_batches = same_batches and self.key.ndim == 1
+        self.batch_key = self._keys[0] if self.same_batches else self._keys
+        self.devices = Devices.of(mesh, population=self.key.ndim > 0)
+        self._program: _Program | None = None
+        self._suspect: Span | None = None
         for name, value in self.values.items():
             if not self.key.ndim or value.shape[:1] != self.key.shape:
                 raise ValueError(f"a sweep needs one key for each value of `{name}`: use jax.random.split")
 
-    def identity(self) -> dict[str, int | None]:
-        """What can be checked of the key and the learner when a run resumes."""
-        return {
-            "the random key's checksum": checksum(self.key),
-            "the sweep's checksum": checksum(self.values),
-            "same_batches": self._same_batches or None,
-        }
-
     def init(self, params: Tree) -> State:
         """The state before the first step."""
+        check_unshared(params)
         if self.key.ndim and any(np.shape(leaf)[:1] != self.key.shape for leaf in jax.tree.leaves(params)):
             raise ValueError(f"{len(self.key)} keys need `params` for {len(self.key)} members: use jax.vmap(init)")
-        return _compiled_init(self._make)(*self.devices.local((self.key, self.values, params)))
+        return _compiled_init(self._make)(*self.devices.local((self._keys, self.values, params)))
 
-    def advance(self, state: State, source: Source, start: int, stop: int) -> tuple[int, State, list[Totals]]:
+    def traced(self, params: Tree, state: State, batch: Tree) -> list[tuple[Any, int]]:
+        """The jaxprs of the learner's `init` and `step`, each with how many of its first results are the state."""
+        arguments = self.devices.local((self._keys, self.values, params))
+        one = jax.eval_shape(lambda tree: self._member(tree, 0), (self.values, self._keys, state))
+        programs = _compiled_init(self._make).trace(*arguments), _compiled_step(self._make).trace(*one, batch)
+        return [(program.jaxpr, len(jax.tree.leaves(state))) for program in programs]
+
+    def advance(
+        self, state: State, active: np.ndarray, source: Source, start: int, stop: int
+    ) -> tuple[int, State, list[Totals]]:
         """Takes the steps up to `stop` that there are batches for: the step reached, the state, each call's totals."""
-        common_key = self.batch_key if self._same_batches else None
+        common_key = self.batch_key if self.same_batches else None
         totals: list[Totals] = []
-        for first, last, operand in source.spans(start, stop):
+        for span in source.spans(start, stop):
+            first, start, block = span
             if self._program is None:
-                work = _library_work(source.draw, state.params, operand)
-                self._program = _Program(self._make, source.draw, None, self._mixed_precision, work)
+                work = _library_work(state.params, block)
+                self._program = _Program(self._make, jax.tree.structure(block), None, self._mixed_precision, work)
             # On a CPU one program runs any number of steps, so a resumed run rounds as an unbroken one does. Elsewhere
             # a loop of unknown length waits for the host at every step, so the few lengths of a chunk get one each.
-            length = None if jax.default_backend() == "cpu" or source.in_blocks else last - first
-            arrays = self.devices.everywhere((self.key, common_key, self.values, state, operand))
+            length = None if jax.default_backend() == "cpu" or source.in_blocks else start - first
+            arrays = self.devices.everywhere((self._keys, common_key, self.values, state, block))
             with self.devices.active():
-                state, total = _compiled(self._program._replace(length=length))(first, last, *arrays)
-            jax.block_until_ready(totals[-1:])  # so that the host reads one block ahead, and no further
-            start = last
+                state, total = _compiled(self._program._replace(length=length))(first, start, *arrays)
+            # Waiting for the call before this one lets the host read one block ahead, and no further.
+            if not totals or (np.isfinite(self.devices.local(totals[-1]["loss"])) | ~active).all():
+                self._suspect = span
             totals.append(total)
         return start, self.devices.local(state), self.devices.local(totals)
 
+    def fault_in_data(self, state: State, index: int) -> str | None:
+        """Why a member's loss stopped being finite in the last `advance`, if its batches show it. It compiles anew."""
+        assert self._program and self._suspect
+        (first, last, block), common_key = self._suspect, self.batch_key if self.same_batches else None
+        key, values, state = self._member((self._keys, self.values, state), index)
+        with faults_reported() as faults:
+            again = jax.jit(functools.partial(_advance, self._program))
+            jax.block_until_ready(again(first, last, key, common_key, values, state, self.devices.local(block)))
+        return faults[0] if faults else None
+
+    def _member(self, tree: Tree, index: int) -> Tree:
+        return member(tree, index) if self.key.ndim else tree
+
+
+def _threefry(key: Key) -> Key:
+    """Under `vmap` other kinds of key, such as `rbg`, draw from the first key alone, and batches would not repeat."""
+    if jax.random.key_impl(key) == "threefry2x32":
+        return key
+
+    def converted(words: Array) -> Key:
+        return functools.reduce(jax.random.fold_in, words, jax.random.key(0, impl="threefry2x32"))
+
+    return _each_member(converted, key)(jax.random.key_data(key))
+
+
+def _has_bfloat16() -> bool:
+    device = jax.local_devices()[0]
+    if too_old := getattr(device, "compute_capability", "").startswith(("5.", "6.", "7.")):
+        warnings.warn(f"a {device.device_kind} has no bfloat16 products, so mixed precision is off", stacklevel=4)
+    return not too_old
+
 
 @functools.lru_cache(_PROGRAMS_KEPT)
-def _compiled_init(make: Callable[..., Learner]) -> Callable[[Key, Tree, Tree], State]:
+def _compiled_init(make: Callable[..., Learner]) -> Any:
     def member(values: Tree, params: Tree) -> State:
         return _strongly_typed(make(**values).init(_strongly_typed(params)))
 
     return jax.jit(lambda key, values, params: _each_member(member, key)(values, params))
+
+
+@functools.lru_cache(_PROGRAMS_KEPT)
+def _compiled_step(make: Callable[..., Learner]) -> Any:
+    """One member's step. It is jitted so that all who need it share one trace."""
+
+    def not_finite(name: str, array: np.ndarray) -> str | None:
+        value = "NaN" if np.isnan(array).any() else "an infinite value" if np.isinf(array).any() else None
+        return value and f"`data{name}` holds {value}"
+
+    def step(values: Tree, key: Key, state: State, batch: Tree) -> tuple[State, Totals]:
+        for path, leaf in jax.tree.leaves_with_path(batch):
+            if jnp.issubdtype(leaf.dtype, jnp.floating):
+                report_fault(functools.partial(not_finite, jax.tree_util.keystr(path)), leaf)
+        state, metrics = make(**values).step(key, state, batch)
+        return state, {name: jnp.asarray(value, float) for name, value in metrics.items()}
+
+    return jax.jit(step)
 
 
 def _advance(
@@ -118,23 +175,22 @@ def _advance(
     common_key: Key | None,
     values: Tree,
     state: State,
-    operand: Tree,
+    source: Source,
 ) -> tuple[State, Totals]:
-    make, draw, length, mixed_precision, _ = program
+    make, _, length, mixed_precision, _ = program
 
     def one(key: Key, values: Tree, state: State) -> tuple[State, Totals]:
         def randomness(index: Array) -> tuple[Key, Tree]:
             batch_key, step_key = keys_of_step(key, index)
             if common_key is not None:
                 batch_key, _ = keys_of_step(common_key, index)
-            return step_key, draw.ticket(batch_key, index - start, operand)
+            return step_key, source.pick(batch_key, index - start)
 
         @jax.jit  # so that `eval_shape` and the loop share one trace
-        def step(state: State, step_key: Key, ticket: Tree) -> tuple[State, Totals]:
-            batch = split_rows(draw.batch(ticket, operand))
+        def step(state: State, step_key: Key, picked: Tree) -> tuple[State, Totals]:
+            batch = split_rows(source.batch(picked))
             with jax.default_matmul_precision("BF16_BF16_F32") if mixed_precision else contextlib.nullcontext():
-                state, metrics = make(**values).step(step_key, state, batch)
-            return state, {name: jnp.asarray(value, float) for name, value in metrics.items()}
+                return _compiled_step(make)(values, step_key, state, batch)
 
         def body(carried: tuple[State, Totals], random: tuple[Key, Tree]) -> tuple[State, Totals]:
             state, metrics = step(carried[0], *random)
@@ -158,7 +214,7 @@ def _advance(
     return gathered(_each_member(one, key)(*split_members((key, values, state))))
 
 
-def _library_work(draw: Draw, params: Tree, operand: Tree) -> str | None:
+def _library_work(params: Tree, source: Source) -> str | None:
     """What XLA should leave to YNNPACK on a CPU, if not both products and sums.
 
     XLA's own products make a small step 10-30% faster, and its own sums make one on sequences up to twice as fast. The
@@ -166,17 +222,12 @@ def _library_work(draw: Draw, params: Tree, operand: Tree) -> str | None:
     """
     if jax.default_backend() != "cpu":
         return None
-    batch = jax.tree.leaves(_some_batch.eval_shape(draw, operand))
+    batch = jax.tree.leaves(source.shapes())
     real = [leaf.shape for leaf in batch if jnp.issubdtype(leaf.dtype, jnp.floating) and leaf.ndim > 1]
     flat = real and all(math.prod(shape[1:-1]) <= _FEW_FRAMES for shape in real)
     if not flat and sum(leaf.size for leaf in batch) > _SMALL_BATCH:
         return "DOT"
     return "REDUCE" if all(leaf.size <= _SMALL_MATRIX for leaf in jax.tree.leaves(params)) else None
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _some_batch(draw: Draw, operand: Tree) -> Tree:
-    return draw.batch(draw.ticket(jax.random.key(0), 0, operand), operand)
 
 
 @functools.lru_cache(_PROGRAMS_KEPT)
@@ -187,15 +238,17 @@ def _compiled(program: _Program) -> Callable:
 
 
 @jax.jit
-def keep_finite(healthy: Array, old: State, new: State, loss: Array) -> tuple[Array, State]:
-    """Which members are still finite, and the state with every other member put back as it was."""
+def keep_finite(active: Array | np.ndarray, old: State, new: State, loss: Array) -> tuple[Array, State]:
+    """Which active members are still finite, and the state with every other member put back as it was."""
+    numbers = [leaf for leaf in (loss, *jax.tree.leaves(new.params)) if not is_key(leaf)]
+    finite = jnp.stack([jnp.isfinite(leaf).all(range(active.ndim, leaf.ndim)) for leaf in numbers]).all(0) & active
+    return finite, choose_members(finite, new, old)
 
-    def member(healthy: Array, old: State, new: State, loss: Array) -> tuple[Array, State]:
-        for leaf in (loss, *jax.tree.leaves(new.params)):
-            healthy &= is_key(leaf) or jnp.isfinite(leaf).all()
-        return healthy, jax.tree.map(functools.partial(jax.lax.select, healthy), new, old)
 
-    return _each_member(member, healthy)(healthy, old, new, loss)
+@jax.jit
+def choose_members(chosen: Array | np.ndarray, these: Tree, others: Tree) -> Tree:
+    """Each member from `these` if it is chosen, and else from `others`."""
+    return jax.tree.map(functools.partial(_each_member(jax.lax.select, chosen), chosen), these, others)
 
 
 def member(population: Tree, index: int | np.integer | Array) -> Tree:
@@ -203,7 +256,7 @@ def member(population: Tree, index: int | np.integer | Array) -> Tree:
     return jax.tree.map(lambda leaf: leaf[index], population)
 
 
-def _each_member(function: Callable, one_per_member: Array) -> Callable:
+def _each_member(function: Callable, one_per_member: Array | np.ndarray) -> Callable:
     return jax.vmap(function, axis_size=len(one_per_member)) if one_per_member.ndim else function
 
 

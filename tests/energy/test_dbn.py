@@ -138,7 +138,9 @@ def test_samples_match_enumeration_with_and_without_a_label():
 
     check(dbn.sample(KEY, UNTIED, 10_000, sweeps=40), joint.sum(1))
     labels = np.r_[-1, 3, np.repeat(range(3), 10_000)]
-    samples = np.asarray(dbn.sample(KEY, UNTIED, len(labels), label=labels, sweeps=40))
+    with pytest.raises(ValueError, match="from 0 to 2, and one is -1"):
+        dbn.sample(KEY, UNTIED, len(labels), label=labels)
+    samples = np.asarray(jax.jit(lambda label: dbn.sample(KEY, UNTIED, len(label), label=label, sweeps=40))(labels))
     assert np.isnan(samples[:2]).all()
     for label in range(3):
         check(samples[labels == label], joint[:, label])

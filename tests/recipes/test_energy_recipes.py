@@ -10,7 +10,7 @@ from gated_jax.data.formats import check_columns, column_names
 from gated_jax.energy import rbm
 from gated_jax.errors import InputError
 from gated_jax.recipes import driver
-from gated_jax.recipes.coding import Coding
+from gated_jax.recipes.rbm import RbmRecipe
 from gated_jax.recipes.settings import Rbm
 from tests.helpers import assert_refused, command, metrics
 
@@ -50,6 +50,9 @@ def test_the_rbm_likelihood_is_that_of_enumeration_and_near_the_truth(tmp_path, 
     truth = np.log(np.where(test[:, None] == prototypes, 0.95, 0.05).prod(-1).mean(1)).mean()
     assert run.metrics["test_log_likelihood"] == pytest.approx(truth, abs=0.1)
     assert run.evaluate(tmp_path / "test.npy").items() <= run.metrics.items()
+    assert run.metrics["test_log_likelihood_baseline"] == pytest.approx(
+        np.log(np.where(test, train.mean(0), 1 - train.mean(0))).sum(1).mean(), 1e-3
+    )
 
     holed = np.where(np.arange(7) < 4, 255.0 * prototypes, np.nan)
     np.testing.assert_allclose(run.predict(x=holed)["filled"], 255 * prototypes, atol=50)
@@ -86,9 +89,11 @@ def test_an_unreliable_likelihood_says_so_and_can_be_redone_without_training(tmp
 
 def test_a_coding_restores_its_rows_after_a_trip_through_json(rng):
     table = np.c_[rng.normal(size=50), rng.integers(2, size=50), np.ones(50), 1e5 * rng.normal(size=50)]
-    coding = Coding.from_json(json.loads(json.dumps(Coding.fit(table, "auto").to_json())))
-    np.testing.assert_array_equal(coding.encode(table)[:, 0], table[:, 1])
-    np.testing.assert_allclose(coding.decode(coding.encode(table)), table, rtol=1e-4)
+    coding = RbmRecipe.restored(
+        {}, json.loads(json.dumps(RbmRecipe.prepare(Rbm(), {"x": table}).preprocessing()))
+    ).coding
+    np.testing.assert_array_equal(coding.apply(table, "x")[:, 0], table[:, 1])
+    np.testing.assert_allclose(coding.invert(coding.apply(table, "x")), table, rtol=1e-4)
 
 
 @pytest.mark.slow

@@ -71,7 +71,7 @@ def test_fcrbm_animates_a_folder_of_bvh_files(tmp_path):
         (tmp_path / f"{name}.bvh").write_text(BVH[: BVH.index("Frames")] + f"Frames: 60\nFrame Time: 0.04\n{lines}")
     assert command("train", "fcrbm", "--data", tmp_path, "--out", tmp_path / "run", "--steps", 100, "--factors", 8) == 0
     assert command("sample", tmp_path / "run", "--style", "wave", "--count", 5, "--out", tmp_path / "a.gif") == 0
-    assert (tmp_path / "a.gif").read_bytes().startswith(b"GIF") and metrics(tmp_path / "run")["train_rows"] == 96
+    assert (tmp_path / "a.gif").read_bytes().startswith(b"GIF") and metrics(tmp_path / "run")["train_rows"] == 78
 
 
 def test_pyramid_report(tmp_path, rng):

@@ -6,7 +6,7 @@ import pytest
 import gated_jax
 from gated_jax import data
 from gated_jax.data.stories import errands
-from gated_jax.recipes import memn2n
+from gated_jax.recipes.qrn import QrnRecipe
 from tests.helpers import assert_refused, command, metrics
 
 STORIES = errands(np.random.default_rng(0), 300)
@@ -42,7 +42,7 @@ def test_an_answer_that_was_never_seen_counts_as_an_error(answerer, tmp_path):
 
 
 def test_whole_stories_are_held_out():
-    train, test = ({question.story for question in part["questions"]} for part in memn2n.builtin())
+    train, test = ({question.story for question in part["questions"]} for part in QrnRecipe.builtin(None))
     assert (len(train), len(test), train & test) == (900, 100, set())
 
 
@@ -69,6 +69,7 @@ def test_a_folder_of_tasks_trains_one_model_and_is_scored_on_its_test_files(tmp_
     assert (figures["test_questions"], figures["training_set"]) == (32, "1k")
     assert figures["test_error"] == pytest.approx((figures["test_error_task_1"] + 7 * figures["test_error_task_7"]) / 8)
     assert gated_jax.load(tmp_path / "run").evaluate(tmp_path).items() <= figures.items()
+    assert gated_jax.load(tmp_path / "run").kind == "qrn" and command("ask", tmp_path / "run", TYPED) == 0
     assert len(data.babi("test", size=None, path=tmp_path)) == 3
 
 

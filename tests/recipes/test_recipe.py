@@ -1,9 +1,15 @@
 import numpy as np
 import pytest
+from scipy import stats
 
-from gated_jax.recipes import Gae, gae
-from gated_jax.recipes.recipe import Trained, hold_out_rows, open_ended_decay
-from tests.helpers import assert_close, dense_drive, normal, random_gate, sigmoid
+from gated_jax import recipes
+from gated_jax.data import Coding, clips
+from gated_jax.data.rows import hold_out_rows
+from gated_jax.recipes import Gae
+from gated_jax.recipes.gae import GaeRecipe
+from gated_jax.recipes.pyramid import PyramidRecipe
+from gated_jax.recipes.settings.registry import recipe_class
+from tests.helpers import dense_drive, normal, random_gate, sigmoid
 
 
 @pytest.mark.parametrize(("count", "held_out"), [(4, 2), (250, 25), (200_000, 10_000)])
@@ -15,35 +21,85 @@ def test_held_out_rows_are_apart_aligned_and_always_the_same(count, held_out):
     np.testing.assert_array_equal(hold_out_rows(data)[1]["y"], -test["x"])
 
 
-def test_the_rate_warms_up_and_halves_on_time():
-    assert_close(open_ended_decay(2.0, halved_at=3000)(np.array([0, 3000, 9000])), np.array([0.02, 1, 0.2]))
-
-
 def test_the_built_in_pairs_are_the_shifts_that_their_labels_say():
-    train, test = gae.builtin()
+    train, test = GaeRecipe.builtin(Gae())
     for x, y, label in zip(*(array[:50] for array in test.values()), strict=True):
         np.testing.assert_array_equal(y, np.roll(x, (label // 7 - 3, label % 7 - 3), (0, 1)))
     assert not {x.tobytes() for x in train["x"]} & {x.tobytes() for x in test["x"]}
 
 
-def test_the_figures_follow_their_definitions():
-    x, y = normal(0, 4, 5), normal(1, 4, 3)
-    facts = {"x": {"mean": [0] * 5, "spread": [1] * 5}, "y": {"mean": [5] * 3, "spread": [1, 2, 3]}}
-    gate, raw_y = random_gate(), y * [1, 2, 3] + 5
+def test_the_metrics_follow_their_definitions_whatever_the_units():
+    x, y, spread = normal(0, 4, 5), normal(1, 4, 3), np.array([1, 2, 3000])
+    recipe = GaeRecipe(Gae(), Coding(np.zeros(5), np.ones(5)), Coding(np.full(3, 5.0), spread))
+    gate, raw_y = random_gate(), y * spread + 5
 
     def error(source_x, source_y, new_x, target):
         output = dense_drive(gate, [new_x, None, sigmoid(dense_drive(gate, [source_x, source_y, None], 2))], 1)
-        return ((output * [1, 2, 3] + 5 - target) ** 2).mean() / target.var(0).mean()
+        return ((output - target) ** 2).mean() / target.var(0).mean()
 
-    found = gae.evaluate(Trained(gate, {}, facts), {"x": x, "y": raw_y, "transformation": np.array([0, 0, 1, 1])})
-    assert found["test_relative_error"] == pytest.approx(error(x, y, x, raw_y), 1e-4)
-    assert found["test_analogy_error"] == pytest.approx(error(x[[1, 0, 3, 2]], y[[1, 0, 3, 2]], x, raw_y), 1e-4)
-    found = gae.evaluate(Trained(gate, {}, facts), {"x": x[:2], "y": raw_y[:2]})  # two rows have one shuffle
-    assert found["test_relative_error_shuffled"] == pytest.approx(error(x[1::-1], y[:2], x[1::-1], raw_y[:2]), 1e-4)
+    found = recipe.evaluate(gate, {"x": x, "y": raw_y, "transformation": np.array([0, 0, 1, 1])})
+    assert found["test_relative_error"] == pytest.approx(error(x, y, x, y), 1e-4)
+    assert found["test_analogy_error"] == pytest.approx(error(x[[1, 0, 3, 2]], y[[1, 0, 3, 2]], x, y), 1e-4)
+    found = recipe.evaluate(gate, {"x": x[:2], "y": raw_y[:2]})  # two rows have one shuffle
+    assert found["test_relative_error_shuffled"] == pytest.approx(error(x[1::-1], y[:2], x[1::-1], y[:2]), 1e-4)
 
 
-def test_test_data_that_starts_with_a_long_constant_stretch_is_still_watched():
-    train = {"x": normal(0, 20, 5), "y": normal(1, 20, 3)}
-    test = {name: np.r_[np.zeros((1500, array.shape[1])), array] for name, array in train.items()}
-    plan = gae.plan(*gae.prepare(Gae(), train), train, test)
-    assert np.isfinite(plan.evaluate(random_gate())["test_relative_error"])
+def baseline(settings, train, test):
+    recipe = recipe_class(settings.kind).prepare(settings, train)
+    return recipe.baseline(recipe.encode(train), recipe.encode(test))
+
+
+def halves(**arrays):
+    return [{name: array[part::2] for name, array in arrays.items()} for part in (0, 1)]
+
+
+def test_ridge_regression_leaves_the_noise():
+    x = normal(0, 4000, 3)
+    y = (x[:, :2] + normal(1, 4000, 2)) * [1, 1e6]
+    assert baseline(Gae(), *halves(x=x, y=y)) == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("settings", [recipes.GatedSoftmax(), recipes.Dbn()])
+def test_logistic_regression_nears_the_least_error(settings, rng):
+    label = rng.integers(2, size=4000)
+    x = (normal(0, 4000, 2) + [2, 0] * label[:, None]) * [1e-5, 1e5]
+    assert baseline(settings, *halves(x=x, label=label)) == pytest.approx(100 * stats.norm.cdf(-1), abs=2)
+
+
+def test_k_means_leaves_the_variance_within_clusters(rng):
+    x = normal(0, 2000, 2) + 3 * rng.choice([-1, 1], (2000, 1))
+    assert baseline(recipes.GatedClustering(clusters=2), *halves(x=x)) == pytest.approx(0.1, abs=0.01)
+
+
+def test_repeating_a_frame_of_noise_doubles_its_variance_in_any_units():
+    steady = np.sin(np.arange(4000) / 50)[:, None]
+    frames = clips.table([np.c_[normal(0, 4000, 1), 1e6 * steady]])
+    assert baseline(recipes.Pyramid(), frames, frames) == pytest.approx(1, abs=0.05)  # the mean of 2 and 0
+
+
+def test_letter_counts_cost_the_entropy(tmp_path):
+    (tmp_path / "text").write_text("aabc" * 1000)
+    text = recipe_class("mrnn").read(tmp_path / "text")
+    assert baseline(recipes.Mrnn(), text, text) == pytest.approx(1.5, abs=0.01)
+
+
+def test_the_commonest_answer_and_each_outputs_frequency(tmp_path):
+    (tmp_path / "stories").write_text("".join(f"Mary saw {a}.\nWhat did Mary see? {a}\n\n" for a in "aaabc"))
+    stories = recipe_class("qrn").read(tmp_path / "stories")
+    assert baseline(recipes.Qrn(), stories, stories) == 40
+    y = np.tile([[[0.0, 0], [1, 0], [0, 0], [1, 1], [1, 1]]], (500, 1, 1))
+    episodes = {"x": y, "y": y, "mask": np.tile(np.arange(5) < 4, (500, 1))}
+    assert baseline(recipes.Ntm(), episodes, episodes) == pytest.approx(4 * (1 + stats.entropy([1, 3], base=2)), 1e-3)
+
+
+def test_a_class_with_one_row_is_not_lost_to_validation():
+    data = {"x": normal(0, 40, 2), "label": np.r_[np.arange(30), np.zeros(10, int)]}
+    train, valid = recipe_class("dbn").prepare(recipes.Dbn(), data).split_validation(data)
+    assert (len(set(train["label"])), len(train["label"]), valid["label"].tolist()) == (30, 38, [0, 0])
+
+
+def test_validation_clips_are_apart_from_the_others_though_their_numbers_have_gaps():
+    known, test = PyramidRecipe.split(clips.table(normal(0, 30, 8, 2)))
+    train, valid = PyramidRecipe.prepare(recipes.Pyramid(), known).split_validation(known)
+    numbers = [set(part["clip"]) for part in (train, valid, test)]
+    assert ([*map(len, numbers)], set().union(*numbers)) == ([25, 2, 3], set(range(30)))

@@ -1,12 +1,13 @@
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pytest
 
 import gated_jax
-from gated_jax import energy, gating, training, units
+from gated_jax import energy, training, units
+from gated_jax._types import NODE_CLASSES
 from gated_jax.errors import RunError
-from gated_jax.recipes.kinds import KINDS
 from tests.helpers import KEY, assert_same, random_gate
 
 IDLE = training.Learner(training.State, lambda key, state, batch: (state, {"loss": 0.0}))
@@ -51,10 +52,25 @@ def test_every_energy_model_loads_without_a_template(tmp_path):
     np.testing.assert_array_equal(loaded[3].weights != 0, ring)
 
 
-def test_the_table_of_kinds_holds_every_unit_type_and_core():
-    public = [getattr(module, name) for module in (units, gating) for name in module.__all__]
-    abstract = {units.Units, gating.Core, gating.Filtered}
-    assert {kind for kind in public if isinstance(kind, type)} - abstract <= set(KINDS.values())
+def test_a_users_node_loads_by_its_name_and_is_never_taken_for_the_librarys(tmp_path, monkeypatch):
+    def defined_in(module):
+        return type("RBM", (gated_jax.Node,), {"__annotations__": {"weight": object}, "__module__": module})
+
+    monkeypatch.setitem(NODE_CLASSES, "RBM", dict(NODE_CLASSES["RBM"]))
+    ours = energy.rbm.init(KEY, (3, 2))
+    save([defined_in("notebook")(np.ones(2)), ours], tmp_path)
+    del NODE_CLASSES["RBM"]["notebook"]
+    with pytest.raises(RunError, match="import `notebook`"):
+        gated_jax.load(tmp_path)
+    moved = [defined_in("package")(np.ones(2)), ours]
+    assert_same(gated_jax.load(tmp_path).model, moved)
+    with pytest.warns(UserWarning, match="no step"):
+        save(moved, tmp_path)
+
+
+def test_a_nodes_fields_are_its_own():
+    assert vars(units.Gaussian(2.0)) == {"variance": 2.0}
+    assert jax.tree.structure(units.Spin(**vars(units.Bernoulli()))) == jax.tree.structure(units.Spin())
 
 
 def test_a_class_of_ones_own_needs_the_parameters_that_fit_was_given(tmp_path):

@@ -109,3 +109,14 @@ def test_the_programs_of_old_learners_are_let_go(monkeypatch):
         gc.collect()
         counts.append(len(jax.extend.backend.get_backend().live_executables()))
     assert counts[3] - counts[1] <= 2  # each learner's tiny `init` is kept for longer
+
+
+def test_an_rbg_key_gives_the_same_batches_however_the_run_is_cut_up(mapped, tmp_path):
+    key = jax.random.key(3, impl="rbg")
+    unbroken = fit(key=key, log_every=7).params
+    fit(key=key, steps=4, directory=tmp_path / "run")
+    assert_same(fit(key=key, directory=tmp_path / "run").params, unbroken)
+    assert_close(fit(mapped, key=key).params, unbroken, 1e-6)
+    keys = jax.random.split(key, 3)
+    alone = fit(key=keys[2], params=training.member(POPULATION, 2)).params
+    assert_close(training.member(fit(key=keys, params=POPULATION).params, 2), alone)

@@ -12,6 +12,7 @@ import pytest
 from gated_jax import units
 from gated_jax.errors import RunError
 from gated_jax.training import checkpoints
+from gated_jax.training.folder import locked
 from gated_jax.training.structure import as_json, describe
 from tests.helpers import KEY, assert_same, normal, random_gate
 from tests.training.toy import fit, steps_of
@@ -33,7 +34,7 @@ def test_awkward_leaves_survive(tmp_path):
         "more than ten": tuple(np.arange(12, dtype=np.float32)),
     }
     checkpoint = saved(tmp_path, tree)
-    for found in (checkpoint.restore("tree", tree), checkpoint.rebuild("tree", {})):
+    for found in (checkpoint.restore("tree", tree), checkpoint.rebuild("tree")):
         assert_same(found, tree)
         assert [leaf.dtype for leaf in jax.tree.leaves(found)] == [leaf.dtype for leaf in jax.tree.leaves(tree)]
 
@@ -110,7 +111,7 @@ def test_a_damaged_or_half_written_step_is_saved_again(run):
     with pytest.warns(UserWarning, match="damaged"):
         resumed = fit(directory=run, steps=12)
     assert steps_of(resumed) == [3, 6, 9, 12]
-    assert_same(checkpoints.latest(run).rebuild("params", {}), fit(steps=12).params)
+    assert_same(checkpoints.latest(run).rebuild("params"), fit(steps=12).params)
     assert len(list(run.glob("checkpoints/damaged-*/12"))) == 1
 
 
@@ -142,6 +143,6 @@ def test_a_failed_save_is_an_error_and_deletes_nothing(run, monkeypatch):
 
 def test_a_second_writer_is_refused_until_the_first_is_done(run):
     with ThreadPoolExecutor(1) as other:
-        with checkpoints.locked(run), pytest.raises(RunError, match="another process"):
+        with locked(run), pytest.raises(RunError, match="another process"):
             other.submit(fit, directory=run, steps=12).result()
         assert other.submit(fit, directory=run, steps=12).result().step == 12

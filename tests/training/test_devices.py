@@ -2,6 +2,7 @@ import re
 import socket
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import jax
@@ -68,3 +69,15 @@ def test_mixed_precision_reaches_every_product_but_those_that_need_all_bits(lear
     assert asked == {precision}
     assert mixed["w"].dtype == np.float32
     assert_close(mixed, fit(learner=learner).params, 2e-2)
+
+
+def test_a_gpu_without_bfloat16_trains_without_mixed_precision(monkeypatch):
+    def step(*arguments):
+        asked.append(jax.config.jax_default_matmul_precision)
+        return LEARNER.step(*arguments)
+
+    asked, card = [], types.SimpleNamespace(compute_capability="7.5", device_kind="Tesla T4")
+    monkeypatch.setattr(jax, "local_devices", lambda: [card])
+    with pytest.warns(UserWarning, match="Tesla T4 has no bfloat16"):
+        fit(learner=LEARNER._replace(step=step), mixed_precision=True)
+    assert asked == ["highest"]

@@ -121,4 +121,5 @@ def test_another_run_is_refused_and_changes_nothing(finished, options, message):
 
 
 def test_a_finished_run_is_returned_as_it_is(finished):
-    assert_same(fit(directory=finished, spec={"rate": 0.1})[:3], fit()[:3])
+    with pytest.warns(UserWarning, match="no step was taken"):
+        assert_same(fit(directory=finished, spec={"rate": 0.1})[:3], fit()[:3])

@@ -6,7 +6,8 @@ import optax
 import pytest
 
 import gated_jax
-from gated_jax import training
+from gated_jax import optim, training
+from gated_jax.energy import contrastive, rbm
 from tests.helpers import KEY, assert_close, assert_same
 from tests.training.toy import DATA, PARAMS, fit, loss
 
@@ -44,3 +45,55 @@ def test_a_frozen_gradient_takes_no_part_in_clipping():
 def test_freezing_nothing_is_an_error():
     with pytest.raises(ValueError, match="picks no array"):
         fit(learner=training.gradient(loss, optax.sgd(0.1), frozen=lambda params: None))
+
+
+def optax_loop(optimizer, steps, **extras):
+    def value(params):
+        return loss(KEY, params, DATA)[0]
+
+    @jax.jit
+    def step(params, state):
+        updates, state = optimizer.update(jax.grad(value)(params), state, params, **extras)
+        return optax.apply_updates(params, updates), state
+
+    learner = training.gradient(lambda key, params, batch: value(params), optimizer)
+    params, state, path = PARAMS, optimizer.init(PARAMS), []
+    for _ in range(steps):
+        params, state = step(params, state)
+        path.append(params)
+    return learner, path, state
+
+
+@pytest.mark.parametrize("opaque", [False, True])
+def test_sharpness_aware_minimisation_trains_as_in_optax(opaque):
+    optimizer = optax.contrib.sam(optax.sgd(0.1), optax.sgd(0.05), opaque_mode=opaque)
+    learner, path, _ = optax_loop(optimizer, 6, grad_fn=lambda p, _: jax.grad(lambda p: loss(KEY, p, DATA)[0])(p))
+    assert_close(fit(learner=learner, steps=6).params, path[-1])
+
+
+def test_a_schedule_free_optimizer_gives_the_parameters_to_evaluate():
+    learner, path, state = optax_loop(optax.chain(optax.clip(1.0), optax.contrib.schedule_free_adamw(0.1)), 7)
+    expected = optax.contrib.schedule_free_eval_params(state[1], path[-1])
+    assert np.abs(expected["w"] - path[-1]["w"]).max() > 0.01
+    assert_close(fit(learner=learner).params, expected)
+
+
+def test_an_average_weighs_step_t_as_a_rising_factorial():
+    learner, path, _ = optax_loop(optax.sgd(0.1), 7)
+    expected = np.average([each["w"] for each in path], 0, [t * (t + 1) for t in range(1, 8)])
+    assert_close(fit(learner=training.averaged(learner, power=2.0)).params["w"], expected)
+
+
+@pytest.mark.parametrize(("dtype", "x64"), [(jnp.bfloat16, False), (jnp.float32, True), (jnp.float64, True)])
+def test_every_kind_of_learner_keeps_the_parameters_type(dtype, x64):
+    least_squares = (lambda key, p, batch: batch[0] @ p["w"] + p["b"]), lambda y, batch: ((y - batch[1]) ** 2).mean()
+    with jax.enable_x64(x64):
+        params, machine = optax.tree.cast(PARAMS, dtype), rbm.init(KEY, (3, 2), dtype=dtype)
+        for learner, model, batch in [
+            (training.averaged(training.gradient(loss, optax.adam(optax.linear_schedule(0.1, 0, 9)))), params, DATA),
+            (optim.hessian_free(*least_squares, precondition=True), params, optax.tree.cast(DATA, float)),
+            (contrastive.learner(optax.adam(0.1), contrastive.pcd(), centred=True), machine, X),
+        ]:
+            state = jax.eval_shape(learner.init, model)
+            assert jax.eval_shape(learner.step, KEY, state, batch)[0] == state
+            assert {leaf.dtype for leaf in jax.tree.leaves(state.params)} == {np.dtype(dtype)}

@@ -3,62 +3,81 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform, get_args
 
 from gated_jax.errors import InputError
 
 
+class Range(NamedTuple):
+    """The values that a setting may have, as in `Annotated[int, Range(at_least=1)]`. NaN is in no range."""
+
+    at_least: float = -math.inf
+    above: float = -math.inf
+    below: float = math.inf
+
+    def check(self, name: str, value: float | None) -> None:
+        if value is not None and not (self.at_least <= value < self.below and value > self.above):
+            bounds = (f"{word} {bound}" for word, bound in self._asdict().items() if math.isfinite(bound))
+            raise InputError(
+                f"--{name.replace('_', '-')} must be {' and '.join(bounds).replace('_', ' ')}, not {value}"
+            )
+
+
+Same = TypeVar("Same", bound="Settings")
+Count = Annotated[int, Range(at_least=1)]
+Whole = Annotated[int, Range(at_least=0)]
+Positive = Annotated[float, Range(above=0)]
+NonNegative = Annotated[float, Range(at_least=0)]
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What every recipe takes."""
+    """What every recipe takes. A subclass is a dataclass: its `kind` names the model, and each field is an option."""
 
     kind: ClassVar[str]
-    free_on_resume: ClassVar[tuple[str, ...]] = (
-        "data",
-        "test_data",
-        "out",
-        "steps",
-        "devices",
-        "mixed_precision",
-        "save_seconds",
-    )
+    free_on_resume: ClassVar[tuple[str, ...]] = ()  # its own settings that do not shape the model
 
     data: Path | None = None
     """Training data. Without it, the recipe's built-in task."""
     test_data: Path | None = None
-    """Test data. Without it, a part of the training data is held out, the same for every seed."""
+    """Test data. Without it, a part of the data is held out, the same for every seed. Another part validates."""
     out: Path | None = None
     """The run's folder, by default runs/MODEL. A run that is there is resumed."""
-    seed: int = 0
+    seed: Annotated[int, Range(at_least=0, below=2**31)] = 0
     """The seed of the initial weights, the batches and the noise."""
-    seeds: int = 1
+    seeds: Count = 1
     """How many models to train at once, from consecutive seeds."""
-    steps: int = 10_000
+    steps: Count = 10_000
     """The total number of steps, counting those already taken in the run's folder."""
-    devices: int = 1
+    devices: Count = 1
     """How many devices, or CPU cores as devices, share each batch or, with `--seeds`, the models."""
     mixed_precision: bool = False
     """Train with bfloat16 matrix products, for speed on a GPU or TPU. The weights stay float32."""
-    save_seconds: float = 60.0
+    save_seconds: NonNegative = 60.0
     """The time between checkpoints."""
 
-    def __post_init__(self) -> None:
-        self.require("seeds", "steps", "batch_size", "devices", at_least=1)
-        self.require("learning_rate", above=0)
-        self.require("weight_decay", "save_seconds", at_least=0)
-        self.require("seed", at_least=0, below=2**31)
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 
-    def require(
-        self, *names: str, at_least: float = -math.inf, above: float = -math.inf, below: float = math.inf
-    ) -> None:
-        """Checks the range of those of these settings that a recipe has, and that are given."""
-        bounds = {"at least": at_least, "above": above, "below": below}
-        wanted = " and ".join(f"{word} {bound}" for word, bound in bounds.items() if math.isfinite(bound))
-        for name in names:
-            value = getattr(self, name, None)
-            if value is not None and not (at_least <= value < below and value > above):
-                raise InputError(f"--{name.replace('_', '-')} must be {wanted}, not {value}")
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            marks = (mark for kind in (field.type, *get_args(field.type)) for mark in getattr(kind, "__metadata__", ()))
+            for mark in marks:
+                if isinstance(mark, Range):
+                    mark.check(field.name, getattr(self, field.name))
 
     def of_model(self) -> dict[str, Any]:
         """The settings that shape the result, and so must not change when a run resumes."""
-        return {name: value for name, value in dataclasses.asdict(self).items() if name not in self.free_on_resume}
+        free = "data", "test_data", "out", "steps", "devices", "mixed_precision", "save_seconds", *self.free_on_resume
+        return {name: value for name, value in dataclasses.asdict(self).items() if name not in free}
+
+    def with_defaults(self: Same, **defaults: Any) -> Same:
+        """These settings, with each of the named ones that is `None` filled in."""
+        return dataclasses.replace(
+            self, **{name: each for name, each in defaults.items() if getattr(self, name) is None}
+        )
+
+    def canonical(self) -> "Settings":
+        """The settings of the recipe that does the work, where an option stands for another recipe."""
+        return self

@@ -1,77 +1,66 @@
 """The settings of the energy-based models' recipes."""
 
-import dataclasses
-from typing import Literal
+from typing import Annotated, Literal
 
 from gated_jax.errors import InputError
-from gated_jax.recipes.settings.base import Settings
+from gated_jax.recipes.settings.base import Count, Positive, Range, Settings
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Hopfield(Settings):
     """A Hopfield network, which stores patterns and recalls them from damaged copies. Data: a two-valued matrix."""
 
     kind = "hopfield"
 
-    steps: int = 1
+    steps: Count = 1
     """One step stores every pattern, and more change nothing."""
     rule: Literal["pseudo-inverse", "storkey", "hebb"] = "pseudo-inverse"
     """The storage rule. Hebb's and Storkey's fail on patterns that resemble each other, as real ones do."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Rbm(Settings):
     """A restricted Boltzmann machine, which learns the distribution of rows. Data: a matrix, binary or real-valued."""
 
     kind = "rbm"
-    free_on_resume = (*Settings.free_on_resume, "temperatures")
+    free_on_resume = ("temperatures",)
 
     visible: Literal["auto", "binary", "gaussian"] = "auto"
     """The visible units. `auto` makes two-valued data and columns of 0 and 1 binary, and the rest Gaussian. `binary`
     also takes values from 0 to 1, as probabilities."""
-    hidden: int | None = None
+    hidden: Count | None = None
     """Hidden units. By default from 16 to 500, more for more and wider rows."""
     chains: Literal["pcd", "cd", "tempering"] = "pcd"
     """How the model's own states are drawn."""
-    sweeps: int = 1
+    sweeps: Count = 1
     """Gibbs sweeps for each update."""
-    sparsity: float | None = None
+    sparsity: Annotated[float, Range(above=0, below=1)] | None = None
     """A mean activity to hold the hidden units near."""
-    learning_rate: float | None = None
-    """Adam's first rate, which is halved by step 3,000. By default it follows the data's width and type."""
-    prior: float | None = None
+    learning_rate: Positive | None = None
+    """Adam's rate. By default it follows the data's width and type."""
+    prior: Positive | None = None
     """The deviation of a Gaussian prior on the weights, against overfitting. By default 0.5, or 1 for real values."""
-    batch_size: int = 100
+    batch_size: Count = 100
     """Rows in a step, and the number of persistent chains."""
-    temperatures: int = 5_000
+    temperatures: Count = 5_000
     """Steps of annealed importance sampling in each direction, where the likelihood cannot be summed exactly."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require("hidden", "sweeps", "temperatures", at_least=1)
-        self.require("prior", above=0)
-        self.require("sparsity", above=0, below=1)
 
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Dbn(Settings):
     """A deep belief network, which classifies and generates. Data: an .npz with x and label, one example a row."""
 
     kind = "dbn"
 
-    steps: int = 2_000
+    steps: Count = 2_000
     """The total number of fine-tuning steps, counting those already taken in the run's folder."""
     layers: tuple[int, ...] | None = None
     """The hidden layers' sizes, at least two. By default up to 500 500 2000, following the data's width."""
-    layer_steps: int = 3_000
+    layer_steps: Count = 3_000
     """Steps of greedy training for each layer, before fine-tuning."""
-    learning_rate: float | None = None
+    learning_rate: Positive | None = None
     """Adam's first rate for each layer; fine-tuning starts at a tenth of it. By default it follows the layers' size."""
-    batch_size: int = 100
+    batch_size: Count = 100
     """Rows in a step."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("layer_steps", at_least=1)
         if self.layers is not None and (len(self.layers) < 2 or min(self.layers) < 1):
             raise InputError(f"--layers must be at least two positive sizes, not {self.layers}")

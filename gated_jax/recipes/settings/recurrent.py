@@ -1,37 +1,34 @@
 """The settings of the character model's recipe."""
 
-import dataclasses
 from typing import Literal
 
 from gated_jax.errors import InputError
-from gated_jax.recipes.settings.base import Settings
+from gated_jax.recipes.settings.base import Count, NonNegative, Positive, Settings
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Mrnn(Settings):
     """A multiplicative RNN, which predicts and writes text a character at a time. Data: a UTF-8 text file."""
 
     kind = "mrnn"
 
-    steps: int | None = None  # type: ignore[assignment]
+    steps: Count | None = None  # type: ignore[assignment]
     """The total number of steps. By default up to 2,000, fewer for a short text; or 100 Hessian-free ones."""
     network: Literal["mrnn", "mlstm", "rnn"] = "mrnn"
     """The multiplicative RNN, a multiplicative LSTM or a plain RNN."""
-    hidden: int | None = None
+    hidden: Count | None = None
     """Hidden units, and as many factors. By default 256, or 128 for under 200,000 characters."""
     optimizer: Literal["muon", "adam", "hessian-free"] = "muon"
     """In the same time, Muon gets furthest and Hessian-free least far."""
-    length: int = 64
+    length: Count = 64
     """The characters that a gradient reaches back over."""
-    batch_size: int | None = None
+    batch_size: Count | None = None
     """Sequences in a step. By default 32; or 512 for Hessian-free, whose curvature comes from an eighth of them."""
-    learning_rate: float | None = None
-    """The first rate. By default 0.02 for Muon; for Adam it follows the number of hidden units."""
-    weight_decay: float | None = None
+    learning_rate: Positive | None = None
+    """The rate. By default 0.02 for Muon; for Adam it follows the number of hidden units."""
+    weight_decay: NonNegative | None = None
     """The weight decay. By default it is stronger for a shorter text."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("hidden", "length", at_least=1)
         if self.optimizer == "hessian-free" and (self.learning_rate, self.weight_decay) != (None, None):
             raise InputError("--learning-rate and --weight-decay are not for Hessian-free, which sets its own steps")

@@ -1,0 +1,109 @@
+"""Between a user's columns and a model's layer."""
+
+import dataclasses
+import math
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gated_jax._types import Self
+from gated_jax.data.scaling import Scaling, as_rows
+from gated_jax.errors import InputError
+
+Kind = Literal["real", "bounded", "binary", "probability", "constant"]
+
+_VALUES_AT_ONCE = 2**22  # scaling works in float64
+
+
+@dataclasses.dataclass(frozen=True)
+class Coding(Scaling):
+    """A `Scaling` whose columns each have a kind. The layer is the columns from 0 to 1, and then the real ones.
+
+    | Kind | In the layer |
+    | --- | --- |
+    | real | standardised |
+    | bounded | the training range as 0 to 1, and clipped to that |
+    | binary | the two `levels` as 0 and 1; any other value is refused |
+    | probability | as it is; a value outside 0 to 1 is refused |
+    | constant | left out, and restored on the way back |
+
+    Without `kinds`, as from `Coding.fit`, every column is real.
+    """
+
+    kinds: tuple[Kind, ...] = ()
+    levels: tuple[float, float] = (0.0, 1.0)
+
+    @classmethod
+    def bounded(cls, data: np.ndarray) -> Self:
+        """Maps each column's range to that of a Bernoulli unit's mean."""
+        low, high = np.array([data.min(0), data.max(0)], float)
+        return cls(low, high - low, ("bounded",) * low.size)
+
+    @classmethod
+    def for_density(cls, data: np.ndarray, visible: str = "auto") -> Self:
+        """Finds the binary columns, unless `visible` makes all `binary` or `gaussian`, and leaves out constant ones."""
+        rows, found = data.reshape(len(data), -1), two_levels(data)
+        if (rows == rows[0]).all():
+            raise InputError("every training row is the same, so there is no distribution to learn")
+        bits = np.full(rows.shape[1], visible == "binary" or (visible == "auto" and found is not None))
+        if visible == "auto" and not found:
+            # A column that is rarely 1 may be the edge of a grey image, where other rows hold other values.
+            bits = ((rows == 0) | (rows == 1)).all(0) & ((rows == 1).mean(0) >= 0.01) & (rows == 0).any(0)
+        (low, high), real = found or (0.0, 1.0), Scaling.fit(rows[:, ~bits])
+        mean, spread = np.full(len(bits), low), np.full(len(bits), high - low)
+        mean[~bits], spread[~bits] = real.mean, real.spread
+        kind = "probability" if visible == "binary" and not found else "binary"
+        kinds = np.where(bits, kind, np.where(spread > 0, "real", "constant")).tolist()
+        return cls(mean.reshape(data.shape[1:]), spread.reshape(data.shape[1:]), tuple(kinds), (low, high))
+
+    def columns(self, *kinds: Kind) -> np.ndarray:
+        """The indices of the columns of these kinds, or by default that of each unit of the layer."""
+        if not kinds:
+            return np.r_[self.columns("bounded", "binary", "probability"), self.columns("real")]
+        return np.flatnonzero(np.isin(self.kinds or ["real"] * self.mean.size, kinds))
+
+    @property
+    def log_jacobian(self) -> float:
+        """What turns a log-density of the layer into one in the data's own units."""
+        return -math.fsum(np.log(self.spread.ravel()[self.columns("real")]))
+
+    def apply(self, data: np.ndarray, name: str) -> np.ndarray:
+        """`(rows, units)` of the layer, in float32. NaN stays NaN."""
+        given = as_rows(data, self.mean.shape, name)
+        blocks = np.array_split(given, min(given.size // _VALUES_AT_ONCE + 1, max(len(given), 1)))
+        rows = np.concatenate([Scaling.apply(self, block, name) for block in blocks])
+        if not self.kinds:
+            return rows
+        bits, chances, bounded = (self.columns(kind) for kind in ("binary", "probability", "bounded"))
+        for columns, wrong, wanted in (
+            (bits, lambda each: (each != 0) & (each != 1) & ~np.isnan(each), "only {:g} and {:g}".format(*self.levels)),
+            (chances, lambda each: (each < 0) | (each > 1), "values from 0 to 1"),
+        ):
+            for row, index in np.argwhere(wrong(rows[:, columns]))[:1]:
+                place = f"column {columns[index] + 1} holds {float(given[row, columns[index]]):g}"
+                raise InputError(f"{place}, but its unit takes {wanted}: recode it, or train with --visible gaussian")
+        if len(bounded) and np.mean(np.abs(rows[:, bounded] - 0.5) > 1.5) > 0.05:
+            raise InputError(f"{name} lies far outside the range of the training data: is it in the same units?")
+        rows[:, bounded] = np.clip(rows[:, bounded], 0, 1)
+        return rows.take(self.columns(), 1)
+
+    def invert(self, rows: ArrayLike) -> np.ndarray:
+        """Rows of the layer, or its means, in the data's own units and shape."""
+        placed, bits = self.in_columns(rows), self.columns("binary")
+        values = super().invert(placed).reshape(placed.shape)
+        values[:, bits] = (1 - placed[:, bits]) * self.levels[0] + placed[:, bits] * self.levels[1]  # exact at each
+        return values.reshape(-1, *self.mean.shape)
+
+    def in_columns(self, layer: ArrayLike) -> np.ndarray:
+        """Puts each unit's value in its own column, and 0 in those that are left out."""
+        layer = np.reshape(np.asarray(layer), (-1, len(columns := self.columns())))
+        placed = np.zeros((len(layer), self.mean.size))
+        placed[:, columns] = layer
+        return placed
+
+
+def two_levels(data: np.ndarray) -> tuple[float, float] | None:
+    """The low and the high value of data that holds exactly two, leaving NaN aside."""
+    low, high = float(np.nanmin(data)), float(np.nanmax(data))
+    return (low, high) if low < high and ((data == low) | (data == high) | np.isnan(data)).all() else None

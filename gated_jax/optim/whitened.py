@@ -1,0 +1,35 @@
+"""Adam in coordinates where the input's strongest directions no longer dominate."""
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import ArrayLike, Shaped
+
+from gated_jax._types import Scalar
+from gated_jax.training.learner import matrices
+
+
+def whitening(data: Shaped[ArrayLike, "rows inputs"], *, directions: int = 64) -> optax.GradientTransformation:
+    """Scales each `(inputs, outputs)` matrix of an update down along the data's strongest principal directions.
+
+    With variances `v_1 >= v_2 >= ...`, direction `i <= directions` is scaled by `sqrt(v_{directions + 1} / v_i)`. At
+    most an eighth of the directions in which the data varies are scaled. It runs on the host.
+    """
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(np.asarray(data).T)))
+    weak = len(variances) - min(directions, int((variances > 1e-8 * variances[-1]).sum()) // 8)
+    strong = jnp.asarray(axes[:, weak:])
+    shrunk = strong * jnp.asarray(1 - np.sqrt(variances[weak - 1] / variances[weak:]))
+    return optax.masked(
+        optax.stateless_with_tree_map(lambda change, _: change - shrunk @ (strong.T @ change)), matrices
+    )
+
+
+def whitened_adamw(
+    rate: optax.ScalarOrSchedule, whiten: optax.GradientTransformation, *, weight_decay: Scalar = 0.01
+) -> optax.GradientTransformation:
+    """AdamW on the weights of the whitened input, for a model such as an RBM whose matrices all read that input.
+
+    `whiten` comes from `whitening`. It gains about a nat for PCD on MNIST, and harms CD.
+    """
+    decay = optax.add_decayed_weights(weight_decay, matrices)
+    return optax.chain(whiten, optax.scale_by_adam(), whiten, decay, optax.scale_by_learning_rate(rate))

@@ -1,0 +1,96 @@
+"""What the classifiers' recipes share: examples with a class each, named by a number or by text."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gated_jax._types import Tree
+from gated_jax.data import Coding, read_arrays, read_matrix, small_digits
+from gated_jax.data.rows import Arrays, flat_labels, given_matrix, hold_out_rows, subsample, take
+from gated_jax.errors import InputError
+from gated_jax.recipes.recipe import Json, Recipe
+
+Labelled = tuple[np.ndarray, np.ndarray]
+
+_MOST_CLASSES = 1000
+
+
+def digits() -> tuple[Arrays, Arrays]:
+    """8 x 8 digits."""
+    return hold_out_rows(dict(zip(("x", "label"), small_digits(), strict=True)))
+
+
+def classes_of(label: np.ndarray) -> tuple:
+    """The distinct labels."""
+    if not 2 <= len(classes := np.unique(label)) <= _MOST_CLASSES:
+        raise InputError(f"label must hold from 2 to {_MOST_CLASSES} classes, not {len(classes)}")
+    return tuple(classes.tolist())
+
+
+class ClassifierRecipe(Recipe):
+    """A subclass gives `prepare`, `plan` and `probabilities`."""
+
+    x: Coding
+    classes: tuple
+
+    metric, baseline_name = "test_error", "logistic regression"
+
+    @classmethod
+    def read(cls, path: Path) -> Arrays:
+        data = read_arrays(path, ("x", "label"), labels=("label",))
+        return data | {"label": flat_labels(data["label"], f"{path}: label")}
+
+    @classmethod
+    def read_inputs(cls, path: Path) -> Arrays:
+        return {"x": read_matrix(path)}
+
+    @classmethod
+    def builtin(cls, settings: Any) -> tuple[Arrays, Arrays]:
+        return digits()
+
+    def split_validation(self, data: Arrays) -> tuple[Arrays, Arrays]:
+        """Each class keeps a row for training, however rare it is."""
+        firsts = np.unique(data["label"], return_index=True)[1]
+        held_out = hold_out_rows({"row": np.delete(np.arange(len(data["label"])), firsts)})[1]["row"]
+        return take(data, np.delete(np.arange(len(data["label"])), held_out)), take(data, held_out)
+
+    def encode(self, data: Arrays) -> Labelled:
+        """A class that training never saw gets -1, and so counts as an error."""
+        x, index = self.x.apply(data["x"], "x"), {name: position for position, name in enumerate(self.classes)}
+        label = np.array([index.get(name, -1) for name in data["label"].tolist()], np.int32)
+        if (label < 0).all():
+            raise InputError(f"no label is among those of training, such as {self.classes[0]!r}")
+        return x, label
+
+    def probabilities(self, model: Tree, x: np.ndarray) -> np.ndarray:
+        """Of each class, for rows of the layer."""
+        raise NotImplementedError
+
+    def score(self, model: Tree, rows: Labelled) -> float:
+        return error(self.probabilities(model, rows[0]).argmax(1), rows[1])
+
+    def validate(self, model: Tree, rows: Labelled) -> Json:
+        """Brier's score chooses. On few rows errors tie, and one confident mistake would decide the cross-entropy."""
+        chances, label = self.probabilities(model, rows[0]), rows[1]
+        brier = np.square(chances - (label[:, None] == np.arange(len(self.classes)))).sum(1).mean()
+        return {"valid_loss": brier, "valid_error": error(chances.argmax(1), label)}
+
+    def baseline(self, train: Labelled, test: Labelled) -> float:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        standard = Coding.fit(train[0])
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = LogisticRegression(max_iter=100).fit(*subsample((standard.apply(train[0], "x"), train[1]), 50_000))
+        return error(fitted.predict(standard.apply(test[0], "x")), test[1])
+
+    def predict(self, model: Tree, inputs: dict[str, Any]) -> Arrays:
+        names, chances = np.array(self.classes), self.probabilities(model, self.x.apply(given_matrix(inputs), "x"))
+        return {"label": names[chances.argmax(1)], "probabilities": chances, "classes": names}
+
+
+def error(guesses: np.ndarray, label: np.ndarray) -> float:
+    """The percentage that are wrong."""
+    return 100 * float(np.mean(guesses != label))
