@@ -51,8 +51,9 @@ class Predict(_OnRun):
     """A .csv or .tsv table, or an .npz of named arrays. Answers go to any other file, one a line."""
 
     def execute(self) -> None:
+        from gated_jax._writers import write_predictions
         from gated_jax.data.formats import check_columns
-        from gated_jax.recipes.outputs import check_output, write_predictions
+        from gated_jax.recipes.guard import check_output
 
         check_output(self.out, self.run, self.data)
         run = gated_jax.load(self.run)
@@ -79,7 +80,8 @@ class Sample(_OnRun):
     """For a model of text: under 1 is more cautious, and 0 takes the most probable character. By default 1."""
 
     def execute(self) -> None:
-        from gated_jax.recipes.outputs import check_output, write_samples
+        from gated_jax._writers import write_samples
+        from gated_jax.recipes.guard import check_output
 
         check_output(out := self.out or self.run / "samples.png", self.run)
         options = {

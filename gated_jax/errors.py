@@ -16,4 +16,6 @@ class RunError(GatedJaxError):
 
 
 class DivergedError(GatedJaxError, FloatingPointError):
-    """Training stopped because its loss or its state was no longer finite."""
+    """Training stopped because its loss or its state was no longer finite. `params` has any weights that it kept."""
+
+    params: object = None

@@ -109,7 +109,7 @@ def test_a_run_that_is_terminated_and_resumed_equals_an_unbroken_one(run, folder
             signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
 
     fit, handler = training.fit, signal.getsignal(signal.SIGTERM)
-    monkeypatch.setattr(training, "fit", lambda *args, **options: fit(*args, **options, callbacks=[terminate]))
+    monkeypatch.setattr(training, "fit", lambda *args, **options: fit(*args, **options | {"callbacks": [terminate]}))
     assert train(folder, tmp_path, *SMALL, "--steps", 400) == 130
     assert signal.getsignal(signal.SIGTERM) == handler
     assert gated_jax.load(tmp_path).step == 300

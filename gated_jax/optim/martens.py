@@ -23,7 +23,7 @@ from gated_jax.optim.cg import Solution, Stop, conjugate_gradient
 from gated_jax.optim.chunks import chunked_mean, fits
 from gated_jax.optim.curvature import hessian, linearised, squared_distance
 from gated_jax.training.learner import Learner, State, cast_like
-from gated_jax.training.variables import trainable
+from gated_jax.training.variables import carried, trainable
 
 Whole = Callable[[Tree], Tree]  # from the trained weights to the model
 
@@ -87,7 +87,8 @@ def hessian_free(
 
     def model(whole: Whole, key: Key, batch: Tree, weights: Tree) -> tuple[Tree, Tree]:
         outputs = forward(key, params := whole(weights), batch)
-        if any(map(operator.is_not, jax.tree.leaves(whole(weights)), jax.tree.leaves(trainable(params)[1](weights)))):
+        after = trainable(carried(before := whole(weights), params))[1](weights)
+        if any(map(operator.is_not, jax.tree.leaves(before), jax.tree.leaves(after))):
             raise ValueError(
                 "`hessian_free` cannot train a model whose state changes as it runs, as with BatchNorm or Dropout: "
                 "call `model.eval()` first, or use `training.gradient`"

@@ -17,7 +17,8 @@ def whitening(data: Shaped[ArrayLike, "rows inputs"], *, directions: int = 64) -
     """
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(np.asarray(data).T)))
     weak = len(variances) - min(directions, int((variances > 1e-8 * variances[-1]).sum()) // 8)
-    strong = jnp.asarray(axes[:, weak:])
+    axes = axes[:, weak:] * np.sign(np.arange(1, len(axes) + 1) ** 0.5 @ axes[:, weak:])  # as any LAPACK would give
+    strong = jnp.asarray(axes)
     shrunk = strong * jnp.asarray(1 - np.sqrt(variances[weak - 1] / variances[weak:]))
     return optax.masked(
         optax.stateless_with_tree_map(lambda change, _: change - shrunk @ (strong.T @ change)), matrices

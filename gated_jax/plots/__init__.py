@@ -5,6 +5,7 @@ from gated_jax.plots.images import filters, image_grid, image_rows
 from gated_jax.plots.memory import attention, machine_trace
 from gated_jax.plots.page import report
 from gated_jax.plots.relations import analogies, filter_pairs, flow, flow_fields
+from gated_jax.plots.samples import generated
 from gated_jax.plots.skeletons import skeleton_animation
 from gated_jax.plots.style import image_shape
 
@@ -16,6 +17,7 @@ __all__ = [
     "filters",
     "flow",
     "flow_fields",
+    "generated",
     "image_grid",
     "image_rows",
     "image_shape",

@@ -52,9 +52,9 @@ class ClassifierRecipe(Recipe):
 
     def split_validation(self, data: Arrays) -> tuple[Arrays, Arrays]:
         """Each class keeps a row for training, however rare it is."""
-        firsts = np.unique(data["label"], return_index=True)[1]
-        held_out = hold_out_rows({"row": np.delete(np.arange(len(data["label"])), firsts)})[1]["row"]
-        return take(data, np.delete(np.arange(len(data["label"])), held_out)), take(data, held_out)
+        rows, firsts = np.arange(len(data["label"])), np.unique(data["label"], return_index=True)[1]
+        held_out = super().split_validation({"row": np.delete(rows, firsts)})[1]["row"]
+        return take(data, np.delete(rows, held_out)), take(data, held_out)
 
     def encode(self, data: Arrays) -> Labelled:
         """A class that training never saw gets -1, and so counts as an error."""
@@ -72,10 +72,7 @@ class ClassifierRecipe(Recipe):
         return error(self.probabilities(model, rows[0]).argmax(1), rows[1])
 
     def validate(self, model: Tree, rows: Labelled) -> Json:
-        """Brier's score chooses. On few rows errors tie, and one confident mistake would decide the cross-entropy."""
-        chances, label = self.probabilities(model, rows[0]), rows[1]
-        brier = np.square(chances - (label[:, None] == np.arange(len(self.classes)))).sum(1).mean()
-        return {"valid_loss": brier, "valid_error": error(chances.argmax(1), label)}
+        return brier_and_error(self.probabilities(model, rows[0]), rows[1])
 
     def baseline(self, train: Labelled, test: Labelled) -> float:
         from sklearn.exceptions import ConvergenceWarning
@@ -94,3 +91,9 @@ class ClassifierRecipe(Recipe):
 def error(guesses: np.ndarray, label: np.ndarray) -> float:
     """The percentage that are wrong."""
     return 100 * float(np.mean(guesses != label))
+
+
+def brier_and_error(chances: np.ndarray, label: np.ndarray) -> Json:
+    """Brier's score chooses. On few rows errors tie, and one confident mistake would decide the cross-entropy."""
+    brier = np.square(chances - (label[:, None] == np.arange(chances.shape[1]))).sum(1).mean()
+    return {"valid_loss": brier, "valid_error": error(chances.argmax(1), label)}

@@ -5,7 +5,6 @@ dict of the two networks, `generator` and `classifier`.
 """
 
 import functools
-import os
 
 import jax
 import numpy as np
@@ -15,7 +14,6 @@ from gated_jax._types import Key, Metrics, Self, Tree
 from gated_jax.data import Coding
 from gated_jax.data.rows import Arrays
 from gated_jax.energy import dbn
-from gated_jax.recipes import outputs
 from gated_jax.recipes.classifier import ClassifierRecipe, Labelled, classes_of, error
 from gated_jax.recipes.recipe import Json, Phase, Plan, adamw
 from gated_jax.recipes.settings import Dbn
@@ -36,16 +34,7 @@ class DbnRecipe(ClassifierRecipe):
         settings, x = self.settings, train[0]
         assert settings.layers and settings.learning_rate
         init = functools.partial(dbn.init, sizes=(x.shape[1], *settings.layers), classes=len(self.classes), data=x)
-        learners = dbn.greedy_learners(
-            len(settings.layers), settings.layer_steps, rate=float(os.environ.get("GR", 0.1))
-        )
-        if os.environ.get("ADAM"):
-            from gated_jax.energy import contrastive
-
-            one = contrastive.learner(
-                adamw(settings.learning_rate, 0.05), contrastive.cd(1, mean_field=True), centred=True
-            )
-            learners = [dbn.greedy(d, one) for d in range(3)]
+        learners = dbn.greedy_learners(len(settings.layers), settings.layer_steps, rate=30 * settings.learning_rate)
         *lower, top = (Phase(f"layer{depth}", each, settings.layer_steps) for depth, each in enumerate(learners, 1))
         top = top._replace(then=lambda network: {"generator": dbn.untied(network), "classifier": network})
         learner = training.gradient(_fine_tuning_loss, adamw(settings.learning_rate / 10, 0.05))
@@ -66,7 +55,7 @@ class DbnRecipe(ClassifierRecipe):
         drawn = {"The first layer's weights.": plots.filters(weights, shape)}
         if len(self.classes) <= 20:
             generated = self.sample(model, jax.random.key(0), 12 * len(self.classes))
-            drawn["Independent samples, with a row for each class."] = outputs.picture(generated)
+            drawn["Independent samples, with a row for each class."] = plots.generated(generated)
         return drawn
 
     def sample(self, model: Networks, key: Key, count: int = 100) -> Arrays:

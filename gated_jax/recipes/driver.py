@@ -1,6 +1,7 @@
 """From settings to a finished run's folder, for any recipe."""
 
 import dataclasses
+import functools
 import json
 import warnings
 from pathlib import Path
@@ -15,8 +16,8 @@ from gated_jax.data.formats import check_columns, column_names
 from gated_jax.data.rows import Arrays, row_count
 from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.environment import environment
-from gated_jax.recipes.job import PHASES, Job
-from gated_jax.recipes.outputs import METRICS, REPORT, SETTINGS, check_inputs_outside, input_paths
+from gated_jax.recipes.guard import METRICS, PHASES, REPORT, SETTINGS, input_paths
+from gated_jax.recipes.job import Job
 from gated_jax.recipes.recipe import Json, Recipe
 from gated_jax.recipes.run import Run, load, recipe_spec
 from gated_jax.recipes.settings import Settings
@@ -27,7 +28,6 @@ from gated_jax.training.folder import is_run, local_path, locked
 from gated_jax.training.structure import as_json, first_difference
 
 _BYTES_A_VALUE = 16
-_OPTIMIZER = "learning_rate", "weight_decay"  # whose meaning may change with a recipe's revision
 
 
 def train(settings: Settings, *, progress: bool = True) -> Run:
@@ -44,7 +44,8 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
     settings = settings.canonical()
     if (kind := recipe_class(settings.kind)) is None:
         raise InputError(f"no recipe is registered for {settings.kind}: call `recipes.register` first")
-    _check_folder(directory, settings)
+    _check_folder(directory)
+    inputs = input_paths(settings, directory)
     mesh = _mesh(settings.devices)
     data, test = kind.datasets(settings)
     columns = column_names(Path(settings.data)) if settings.data and "x" in data else []
@@ -55,33 +56,41 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
     with warnings.catch_warnings(action="ignore"):  # `fit` tells of a damaged checkpoint
         saved = checkpoints.latest(directory)
         begun = saved or next(filter(None, map(checkpoints.latest, directory.glob(f"{PHASES}/*"))), None)
-    recipe, spec = _prepared(kind, settings, data, begun.spec["given"] or {"recipe": None} if begun else {}, directory)
+    old = begun and (recipe_spec(begun.spec["given"]) or {"recipe": None})
+    recipe, spec = _resumed(kind, settings, data, old, directory) if old else _prepared(kind, settings, data, {})
     job, test_rows = Job.of(recipe, data), recipe.encode(test)
     job.check_loadable()
     described = {"settings": {"model": settings.kind, **vars(recipe.settings)}, "environment": environment()}
-    description = as_text(described | {"columns": columns, "inputs": input_paths(settings, directory)})
-    with locked(directory):
+    description = as_text(described | {"columns": columns, "inputs": inputs})
+    describe = functools.cache(lambda: write_text(directory / SETTINGS, description))
+    revised, idle = bool(old and old["revision"] != kind.revision), bool(saved and saved.step >= recipe.settings.steps)
+    with locked(directory), warnings.catch_warnings():
         if not begun:  # `fit` may yet refuse a resume, which must leave the folder as it was
-            write_text(directory / SETTINGS, description)
+            describe()
+        if revised and not idle:
+            warnings.warn(f"an earlier recipe made {directory}: going on from its weights with today's", stacklevel=2)
+        warnings.filterwarnings("ignore", "going on from")
         job.fit(
             trained=saved and saved.rebuild("params"),
             directory=directory,
             spec=spec,
-            warm_restart=begun is not None and begun.spec["given"]["revision"] != kind.revision,
+            warm_restart=revised or not saved,  # a phase may be of an earlier recipe still
+            callbacks=[lambda *_: describe()],
             save_seconds=settings.save_seconds,
             mesh=mesh,
             mixed_precision=settings.mixed_precision,
             progress=progress,
         )
-        write_text(directory / SETTINGS, description)
-        run = load(directory)
-        sizes = dict(zip(("train_rows", "valid_rows", "test_rows"), (*job.sizes, row_count(test)), strict=True))
+        describe()
+        run, sizes = load(directory), (row_count(data), 0) if revised and idle else job.sizes
+        counts = dict(zip(("train_rows", "valid_rows", "test_rows"), (*sizes, row_count(test)), strict=True))
         metrics = _metrics(run, test, float(recipe.baseline(job.train, test_rows)))
-        run = dataclasses.replace(run, metrics=metrics | {name: size for name, size in sizes.items() if size})
+        run = dataclasses.replace(run, metrics=metrics | {name: count for name, count in counts.items() if count})
         write_text(directory / METRICS, as_text(run.metrics))
-        write_text(directory / REPORT, _report(run, test, described))
-    if (verdict := _verdict(run)).startswith("this run loses"):
-        warnings.warn(verdict, stacklevel=2)
+        holds, verdict = _verdict(run)
+        write_text(directory / REPORT, _report(run, test, described, f"This run {verdict}."))
+    if not holds:
+        warnings.warn(f"this run {verdict}", stacklevel=2)
     return run
 
 
@@ -90,30 +99,37 @@ def as_text(value: Json) -> str:
     return json.dumps(as_json(value), indent=2) + "\n"
 
 
-def _prepared(kind: type[Recipe], given: Settings, data: Arrays, old: Json, folder: Path) -> tuple[Recipe, Json]:
-    """The recipe for this data, and its run's spec. An `old` run keeps its preprocessing and defaults."""
+def _prepared(kind: type[Recipe], given: Settings, data: Arrays, stored: Json) -> tuple[Recipe, Json]:
+    """The recipe for this data, with any `stored` preprocessing, and its run's spec."""
+    fresh = kind.prepare(given, data)
+    preprocessing = {name: stored.get(name, value) for name, value in fresh.preprocessing().items()}
+    recipe = kind.restored(vars(fresh.settings), preprocessing)  # so a resumed run has the numbers of an unbroken one
+    defaults = [name for name, value in given.of_model().items() if value is None]
+    spec = {"revision": kind.revision, "recipe": given.kind, "module": kind.__module__, "data": checksum(data)}
+    return recipe, spec | {"settings": recipe.settings.of_model(), "defaults": defaults, "preprocessing": preprocessing}
+
+
+def _resumed(kind: type[Recipe], given: Settings, data: Arrays, old: Json, directory: Path) -> tuple[Recipe, Json]:
+    """As `_prepared`, for a run that has begun. It keeps its preprocessing, and the defaults that it was given."""
 
     def check(before: object, now: object, *name: str) -> None:
-        if old and (difference := first_difference(before, as_json(now), name)):
-            raise RunError(f"{folder} holds another run: {difference}. Use another folder")
+        if difference := first_difference(before, as_json(now), name):
+            raise RunError(f"{directory} holds another run: {difference}. Use another folder")
 
-    spec = {"revision": kind.revision, "recipe": given.kind, "module": kind.__module__, "data": checksum(data)}
-    check(recipe_spec(old).get("recipe"), given.kind, "recipe")
-    check(old.get("data") or spec["data"], spec["data"], "the training data's checksum")
-    revised, stored = old.get("revision") != kind.revision, old.get("preprocessing", {})
-    fixed = {name: value for name, value in old.get("settings", {}).items() if not (revised and name in _OPTIMIZER)}
-    defaults = [name for name, value in given.of_model().items() if value is None]
-    inherited = {name: fixed[name] for name in defaults if name in fixed and name in old.get("defaults", defaults)}
-    fresh = kind.prepare(given.with_defaults(**inherited), data)
-    preprocessing = {name: stored.get(name, value) for name, value in fresh.preprocessing().items()}
-    check(preprocessing, preprocessing if old.get("data") else fresh.preprocessing())  # in place of a checksum
-    recipe = kind.restored(vars(fresh.settings), preprocessing)  # so a resumed run has the numbers of an unbroken one
+    summed = checksum(data)
+    check(old["recipe"], given.kind, "recipe")
+    check(old["data"] or summed, summed, "the training data's checksum")
+    same = old["revision"] == kind.revision
+    fixed = {name: value for name, value in old["settings"].items() if name in given.of_model()}
+    settings = given.with_defaults(**{name: fixed[name] for name in old.get("defaults", fixed) if name in fixed})
+    if same and settings.steps and as_json(settings.of_model()) == fixed:  # so nothing is left to fit or to fill in
+        return kind.restored(vars(settings), old["preprocessing"]), old
+    recipe, spec = _prepared(kind, settings, data, old["preprocessing"] if old["data"] else {})
     check(
-        fixed,
-        fixed | {name: value for name, value in recipe.settings.of_model().items() if name in fixed or not revised},
-    )
-    spec |= {"settings": recipe.settings.of_model(), "defaults": defaults, "preprocessing": preprocessing}
-    return recipe, spec if revised else old
+        spec["preprocessing"] | old["preprocessing"], old["preprocessing"] | spec["preprocessing"]
+    )  # with no checksum
+    check(fixed, {name: value for name, value in spec["settings"].items() if same or name in fixed})
+    return recipe, old if same else spec | {"defaults": list(fixed)}
 
 
 def _mesh(count: int) -> Mesh | None:
@@ -122,17 +138,16 @@ def _mesh(count: int) -> Mesh | None:
     return Mesh(devices[:count], "devices") if count > 1 else None
 
 
-def _check_folder(directory: Path, settings: Settings) -> None:
+def _check_folder(directory: Path) -> None:
     if directory.exists() and not directory.is_dir():
         raise RunError(f"{directory} is a file, and a run needs a folder")
     if not is_run(directory) and any(not path.name.startswith(".") for path in directory.glob("*")):
         raise RunError(f"{directory} holds other files and no run: choose a new or empty folder")
-    check_inputs_outside(settings, directory)
 
 
 def _metrics(run: Run, test: Arrays, baseline: float) -> Json:
     """The best member's, with the baseline after the headline. A population adds each one's mean and deviation."""
-    finished = [index for index, diverged in enumerate(run.diverged) if not diverged]
+    finished = [index for index, diverged in enumerate(run.diverged) if not diverged or index == run.best]
     recipe, each = run.recipe, {index: run.recipe.evaluate(run.members[index], test) for index in finished}
     headline = recipe.metric
     metrics = {headline: 0, f"{headline}_baseline": baseline, "baseline": recipe.baseline_name} | each[run.best]
@@ -144,19 +159,18 @@ def _metrics(run: Run, test: Arrays, baseline: float) -> Json:
     return as_json(metrics | {"best_step": run.table[run.best]["step"], "steps": run.step})
 
 
-def _verdict(run: Run) -> str:
+def _verdict(run: Run) -> tuple[bool, str]:
+    """Whether a run does as well as its baseline, and the words for that."""
     recipe, headline = run.recipe, run.recipe.metric
     ours, theirs = run.metrics[headline], run.metrics[f"{headline}_baseline"]
     gain = ours - theirs if recipe.higher_is_better else theirs - ours
     outcome = "beats" if gain > 0 else "ties with" if gain == 0 else "loses to"
-    return f"this run {outcome} its baseline, {recipe.baseline_name}: {headline} is {ours:.4g} against {theirs:.4g}"
+    return gain >= 0, f"{outcome} its baseline, {recipe.baseline_name}: {headline} is {ours:.4g} against {theirs:.4g}"
 
 
-def _report(run: Run, test: Arrays, described: Json) -> str:
+def _report(run: Run, test: Arrays, described: Json, lead: str) -> str:
     from gated_jax import plots
 
     curves = {"Training: each metric against the step.": plots.learning_curves(run.history)} if run.step > 1 else {}
     tables = {"Results": run.metrics, "Settings": described["settings"], "Environment": described["environment"]}
-    verdict = _verdict(run)
-    lead = f"{verdict[0].upper()}{verdict[1:]}."
     return plots.report(f"{run.kind} in {run.directory}", tables, curves | run.recipe.plots(run.model, test), lead=lead)

@@ -12,7 +12,6 @@ from gated_jax._types import Key, Self
 from gated_jax.data import Coding, clips, read_bvh
 from gated_jax.data.rows import Arrays
 from gated_jax.errors import InputError
-from gated_jax.recipes import outputs
 from gated_jax.recipes.clips import Clips, ClipsRecipe
 from gated_jax.recipes.recipe import Json, Plan, adamw
 from gated_jax.recipes.settings import Fcrbm
@@ -68,9 +67,11 @@ class FcrbmRecipe(ClipsRecipe):
         return motion.predict(model, past, frames, style=self._one_hot(style))
 
     def plots(self, model: motion.FCRBM, data: Arrays) -> Json:
+        from gated_jax import plots
+
         generated = {style: self.sample(model, jax.random.key(0), 300, style) for style in self.styles[:6]}
         return {
-            f"Generated frames{f', in the style {style}' * bool(style)}.": outputs.picture(each)
+            f"Generated frames{f', in the style {style}' * bool(style)}.": plots.generated(each)
             for style, each in generated.items()
         }
 

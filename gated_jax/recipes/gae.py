@@ -55,8 +55,8 @@ class PairsRecipe(Recipe):
                 raise InputError(f"{name} is the same in every training row, so there is no relation to learn")
         settings = settings.with_defaults(
             mappings=min(max(round(0.6 * y.mean.size), 4), 100),
-            learning_rate=min(1 / max(x.mean.size, y.mean.size), 0.005),
-            weight_decay=min(max(200 / row_count(data), 0.01), 0.5),
+            learning_rate=min(1.5 / max(x.mean.size, y.mean.size), 0.005),
+            weight_decay=min(max(200 / row_count(data), 0.02), 0.5),
         )
         return cls(settings, x, y)
 

@@ -43,6 +43,9 @@ class HopfieldRecipe(Recipe):
     def split(cls, data: Arrays) -> tuple[Arrays, Arrays]:
         return data, data
 
+    def split_validation(self, data: Arrays) -> tuple[Arrays, Arrays]:
+        return data, data
+
     @classmethod
     def prepare(cls, settings: Hopfield, data: Arrays) -> Self:
         if not (levels := two_levels(patterns := data["x"])):

@@ -15,10 +15,9 @@ from gated_jax._memory import check_fits
 from gated_jax._types import Key, Self, Tree
 from gated_jax.data.rows import Arrays, row_count
 from gated_jax.errors import InputError, RunError
+from gated_jax.recipes.guard import PHASES
 from gated_jax.recipes.recipe import Plan, Recipe
 from gated_jax.training.structure import describe, rebuild
-
-PHASES = "phases"
 
 _STATE_COPIES = 3  # before a chunk, after it, and once checked
 _FEW_ROWS = 1000
@@ -69,7 +68,7 @@ class Job:
         try:
             rebuild(describe(self.state_shapes.params), itertools.repeat(0))
         except RunError as error:
-            raise InputError(f"a recipe's model must be made of `Node`s, dicts, lists and tuples ({error})") from error
+            raise InputError("a recipe's model must be made of `Node`s, dicts, lists and tuples") from error
 
     def fit(self, *, trained: Tree = None, directory: Path | None = None, **options: Any) -> training.Result:
         """Trains through the phases or, to resume, on from `trained` weights. The options are those of `fit`."""
@@ -91,7 +90,7 @@ class Job:
             steps=settings.steps,
             log_every=plan.log_every,
             evaluate=lambda model: self.recipe.validate(model, self.valid),
-            evaluate_every=plan.evaluate_every or plan.log_every * (1 if max(self.sizes[1], 1) <= _FEW_ROWS else 5),
+            evaluate_every=plan.evaluate_every or plan.log_every * (1 if self.sizes[1] <= _FEW_ROWS else 5),
             keep_best="valid_loss",
             directory=directory,
         )

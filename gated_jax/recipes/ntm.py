@@ -51,7 +51,7 @@ class NtmRecipe(Recipe):
         return {}, _drawn(settings, 2014, 500)
 
     def split_validation(self, data: Arrays) -> tuple[Arrays, Arrays]:
-        return self.split(data) if data else ({}, _drawn(self.settings, 2015, 100))
+        return super().split_validation(data) if data else ({}, _drawn(self.settings, 2015, 100))
 
     @classmethod
     def prepare(cls, settings: Ntm, data: Arrays) -> Self:

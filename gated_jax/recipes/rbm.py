@@ -1,8 +1,6 @@
 """The restricted Boltzmann machine's recipe."""
 
 import dataclasses
-import math
-import os
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +14,11 @@ from gated_jax.data import Coding, read_matrix, small_digits
 from gated_jax.data.rows import Arrays, given_matrix, subsample
 from gated_jax.energy import Bipartite, contrastive, likelihood, rbm
 from gated_jax.energy.partition import fewest_states
-from gated_jax.recipes import outputs
 from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw, schedule
 from gated_jax.recipes.settings import Rbm
 
 _VARIANCE_FLOOR = 0.02  # of a column's own variance; without one, repeated values would have infinite density
-_FEW_STATES = 2**14
+_FEW_STATES, _MOST_WHITENED = 2**14, 4096
 
 
 class RbmRecipe(Recipe):
@@ -48,7 +45,7 @@ class RbmRecipe(Recipe):
         rows, width, real = len(data["x"]), len(coding.columns()), "real" in coding.kinds
         settings = settings.with_defaults(
             hidden=int(np.clip(min(4 * width, rows // 2), 16, 500)),
-            learning_rate=min(0.06 / math.sqrt(width), 0.01) / (3 if real else 1),
+            learning_rate=min(0.02 / width**0.25, 0.01) / (3 if real else 1),
             prior=1.0 if real else 0.5,
         )
         recipe = cls(settings, coding, np.zeros(width))
@@ -92,12 +89,12 @@ class RbmRecipe(Recipe):
             return prior_weight * (model.weights**2).sum() + sparse
 
         optimizer = adamw(settings.learning_rate, 0.0)
-        if os.environ.get("WHITE"):
-            rate = schedule(settings.learning_rate)
-            optimizer = optim.whitened_adamw(rate, optim.whitening(subsample(train, 20_000)), weight_decay=0.0)
+        if settings.chains != "cd" and train.shape[1] <= _MOST_WHITENED:
+            whiten = optim.whitening(subsample(train, 20_000))
+            optimizer = optim.whitened_adamw(schedule(settings.learning_rate), whiten, weight_decay=0.0)
         corrupt = noise.binarise if self.grey else noise.clean
         learner = contrastive.learner(optimizer, chains[settings.chains], centred=True, noise=corrupt, penalty=penalty)
-        return Plan(init, learner, train, settings.batch_size, evaluate_every=500)
+        return Plan(init, learner, train, settings.batch_size, evaluate_every=200 if len(train) < 2000 else 500)
 
     def validate(self, model: rbm.RBM, rows: np.ndarray) -> Json:
         """The negative log-likelihood, by a short run of AIS where `log Z` is no short sum."""
@@ -146,7 +143,7 @@ class RbmRecipe(Recipe):
         )
         return {
             "The hidden units' weights.": plots.filters(self.coding.in_columns(model.weights.T).T, shape),
-            "Independent samples.": outputs.picture(self._samples(model, jax.random.key(0), 50, sweeps=1000)),
+            "Independent samples.": plots.generated(self._samples(model, jax.random.key(0), 50, sweeps=1000)),
             "Missing values, filled in with their means.": plots.image_rows(images, scale_of=scales),
         }
 

@@ -12,12 +12,14 @@ import optax
 
 from gated_jax._types import Key, Scalar, Self, Tree
 from gated_jax.data import read_matrix
-from gated_jax.data.rows import Arrays, hold_out_rows
+from gated_jax.data.rows import Arrays, hold_out_rows, row_count
 from gated_jax.errors import InputError
 from gated_jax.training import Learner
 from gated_jax.training.structure import as_json
 
 Json = dict[str, Any]
+
+_FEWEST_SPLIT = 20
 
 
 class Phase(NamedTuple):
@@ -88,7 +90,7 @@ class Recipe:
 
     @classmethod
     def read_inputs(cls, path: Path) -> dict[str, Any]:
-        """A user's file for `predict`."""
+        """A user's file for `predict`. By default, as for training."""
         return cls.read(path)
 
     @classmethod
@@ -112,7 +114,9 @@ class Recipe:
         return hold_out_rows(data)
 
     def split_validation(self, data: Arrays) -> tuple[Arrays, Arrays]:
-        """The training and the validation data, from all but the test data."""
+        """The training and the validation data, from all but the test data. After an `InputError`, all of it trains."""
+        if row_count(data) < _FEWEST_SPLIT:
+            raise InputError("too few rows")
         return self.split(data)
 
     @classmethod
@@ -159,7 +163,7 @@ class Recipe:
     def preprocessing(self) -> Json:
         """The fields other than the settings, as JSON."""
         fields = {name: value for name, value in vars(self).items() if name != "settings" and value is not None}
-        return msgspec.json.decode(msgspec.json.encode(fields, enc_hook=as_json))
+        return as_json(msgspec.to_builtins(fields, enc_hook=as_json))
 
     @classmethod
     def restored(cls, settings: Json, preprocessing: Json) -> Self:
@@ -169,7 +173,7 @@ class Recipe:
             return np.array(value) if kind is np.ndarray else kind(value)
 
         try:
-            return msgspec.convert(preprocessing | {"settings": as_json(settings)}, cls, dec_hook=built)
+            return msgspec.convert(preprocessing | {"settings": as_json(settings)}, cls, dec_hook=built, str_keys=True)
         except msgspec.ValidationError as error:
             raise InputError(f"the settings or preprocessing do not suit {cls.__name__}: {error}") from error
 

@@ -3,12 +3,12 @@
 import dataclasses
 import functools
 import inspect
-import json
 import os
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from numpy.typing import ArrayLike
 
 import gated_jax.energy
@@ -19,7 +19,7 @@ from gated_jax._types import Tree
 from gated_jax.data.formats import check_columns
 from gated_jax.data.rows import Arrays
 from gated_jax.errors import InputError, RunError
-from gated_jax.recipes.outputs import METRICS, SETTINGS
+from gated_jax.recipes.guard import METRICS, SETTINGS, read_json
 from gated_jax.recipes.recipe import Json, Recipe
 from gated_jax.recipes.settings.registry import recipe_class
 from gated_jax.training import checkpoints, member
@@ -72,7 +72,7 @@ class Run:
         if self.kind is None:
             raise RunError("this run was not made by a recipe, so it offers only its `model`")
         if (kind := recipe_class(self.kind)) is None:
-            raise RunError(f"the recipe {self.kind} is not registered: import `{self._module}`, which defined it")
+            raise RunError(f"{self.kind} is not registered: first import its file, which was `{self._module}`")
         return kind.restored(self.settings, self.facts)
 
     def evaluate(self, path: str | os.PathLike[str]) -> Json:
@@ -82,7 +82,7 @@ class Run:
 
     def predict(self, **inputs: ArrayLike) -> Arrays:
         """Applies the model to new data, one example a row: `run.predict(x=x, y=y)["h"]`."""
-        return self.recipe.predict(self.model, inputs)
+        return {name: np.asarray(each) for name, each in self.recipe.predict(self.model, inputs).items()}
 
     def sample(self, *, seed: int, **options: Any) -> Arrays:
         """What a generative model generates: `count` of `samples` in the data's own units, or `text`."""
@@ -118,10 +118,9 @@ def load(directory: str | os.PathLike[str], *, like: Tree = None) -> Run:
     members = [member(params, index) for index in range(len(healthy))] if healthy.ndim else [params]
     history = read_history(directory, until=saved.step)
     records, name = [*history, spec["record"]], spec.get("selected_by", "loss")
-    recorded = [record[name] for record in reversed(records) if name in record]
-    best = best_member([kept.scores if kept else [], *recorded[:1], spec["record"]["loss"]], healthy)
+    best = best_member(kept, next((each[name] for each in records[::-1] if name in each), records[-1]["loss"]), healthy)
     table = table_of(spec["members"], kept, records, healthy)
-    metrics, described = (_json(directory / name) if of_recipe else {} for name in (METRICS, SETTINGS))
+    metrics, described = (read_json(directory / name) if of_recipe else {} for name in (METRICS, SETTINGS))
     return Run(
         model=members[best],
         settings=described.get("settings", {}) | of_recipe["settings"] if of_recipe else spec["given"],
@@ -143,8 +142,3 @@ def load(directory: str | os.PathLike[str], *, like: Tree = None) -> Run:
 def recipe_spec(given: Json) -> Json:
     """The `spec` of a run, if a recipe gave it and not a caller of `fit`."""
     return given if {"recipe", "revision", "settings", "preprocessing"} <= given.keys() else {}
-
-
-def _json(path: Path) -> Json:
-    """A file that an interrupted run may lack."""
-    return json.loads(path.read_text("utf-8")) if path.exists() else {}

@@ -23,6 +23,7 @@ from gated_jax.data.stories import errands
 from gated_jax.data.vocabulary import sentences_of
 from gated_jax.errors import InputError
 from gated_jax.memory.reading import Reading
+from gated_jax.recipes.classifier import brier_and_error
 from gated_jax.recipes.recipe import Json, Recipe, adamw
 from gated_jax.recipes.settings.memory import Stories
 
@@ -108,11 +109,8 @@ class StoriesRecipe(Recipe):
         return whole(rows) if small else rows
 
     def validate(self, model: Tree, rows: tuple) -> Json:
-        """Brier's score chooses, as for a classifier."""
         *story, answer = subsample(rows, _MOST_VALIDATED)
-        reading = _read(self.reader(), model, *story)
-        misses = np.asarray(jax.nn.softmax(reading.logits)) - (answer[:, None] == np.arange(len(self.vocabulary)))
-        return {"valid_loss": np.square(misses).sum(1).mean(), "valid_error": 100 * np.mean(reading.answer != answer)}
+        return brier_and_error(np.asarray(jax.nn.softmax(_read(self.reader(), model, *story).logits)), answer)
 
     def baseline(self, train: tuple, test: tuple) -> float:
         return 100 * float(np.mean(test[2] != np.bincount(train[2]).argmax()))

@@ -53,11 +53,9 @@ def start_of(stepper: Stepper, source: Source, data: Any, params: Tree, state: S
     operations = [word for program in programs for word in _operations(*program, constants)]
     versions = [package.__version__ for package in (gated_jax, jax, flax, optax)]
     return {
-        "context": [
-            *versions,
-            jax.default_backend(),
-            str([(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(batch)]),
-        ],
+        "context": [*versions, jax.default_backend()],
+        # A loader's first batch may rightly have another shape each time, and the trace then differs too.
+        "loaded": str([(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(batch)]) if is_loader(data) else None,
         "weights": [*map(_summary, jax.tree.leaves(params))],
         "operations": zlib.crc32(repr(operations).encode()),
         "constants": [*constants],
@@ -76,6 +74,8 @@ def difference(saved: Json, given: Json, params: Tree, trained: Sequence[Tree]) 
         return None
     if _unlike(old["weights"], new["weights"]) and checksum(params, as_on_device=True) not in map(checksum, trained):
         return "it began from other initial weights than these `params`"
+    if old["loaded"] != new["loaded"]:
+        return None
     if old["operations"] != new["operations"]:
         return "its learner had another loss, optimizer or setting"
     if changed := _unlike(old["constants"], new["constants"]):

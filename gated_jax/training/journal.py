@@ -15,7 +15,7 @@ from gated_jax.training.history import Record, append_history, rewind_history
 from gated_jax.training.identity import difference
 from gated_jax.training.learner import State
 from gated_jax.training.selection import Kept
-from gated_jax.training.structure import as_json
+from gated_jax.training.structure import as_json, describe, first_difference
 
 
 class Position(NamedTuple):
@@ -39,26 +39,29 @@ class Journal:
     def resume(self, fresh: Position, params: Tree, steps: int, *, restart: bool) -> tuple[Position, bool]:
         """The newest checkpoint, or `fresh` where there is none, and whether it differs from this run.
 
-        A difference is refused, unless the caller will `restart` the learner. Then only the saved weights come back.
+        A difference is refused, unless the caller will `restart` the learner. Then only its weights are of use.
         """
         if not (saved := checkpoints.latest(self._directory, set_damaged_aside=True)):
             return fresh, False
         state, kept = fresh.state, kept_in(saved, fresh.state.params)
         last = saved.restore("params", state.params)
         best = kept.after(last, saved.spec["record"]).params if kept else last
-        if (differs := difference(saved.spec, self._spec, params, [last, best])) and not restart:
-            raise RunError(f"{self._directory} holds another run: {differs}. Use another folder")
+        learner = _trees(fresh)["learner"]
+        differs = difference(saved.spec, self._spec, params, [last, best])
+        differs = differs or first_difference(saved.spec["trees"]["learner"], describe(learner), ("learner",))
+        if differs and not restart:
+            remedy = "Use another folder, or `warm_restart=True` to go on from its weights"
+            raise RunError(f"{self._directory} holds another run: {differs}. {remedy}")
         if saved.step > steps:
             raise RunError(f"{self._directory} is at step {saved.step}, past the total of {steps} steps asked for")
         self.saved_step, (healthy,) = saved.step, saved.arrays["healthy"]
         if differs:
             if saved.step < steps:
                 warnings.warn(f"going on from the weights of step {saved.step}, though {differs}", stacklevel=3)
-            return Position(saved.step, State(best), healthy, None), True
+            return Position(saved.step, State(best), healthy, kept), True
         if (start := saved.spec["start"]) and start["context"] == self._spec["start"]["context"]:
             self._spec["start"] = start  # since `params` may be the trained weights
-        learner = saved.restore("learner", _trees(fresh)["learner"])
-        return Position(saved.step, State(last, **learner), healthy, kept), False
+        return Position(saved.step, State(last, **saved.restore("learner", learner)), healthy, kept), False
 
     def history(self) -> list[Record]:
         """The records up to the saved step. Later ones are dropped from the file."""

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from gated_jax._precision import in_training_step
 from gated_jax._types import Key, Metrics, Tree
-from gated_jax.training.variables import trainable
+from gated_jax.training.variables import carried, trainable
 
 
 class State(NamedTuple):
@@ -88,7 +88,7 @@ def gradient(
                 result = loss(key, params, state.carry, batch) if init_carry else loss(key, params, batch)
             value, rest = result if isinstance(result, tuple) else (result, {})
             carry, metrics = rest if init_carry else (None, rest)
-            return value, (params, carry, metrics)
+            return value, (carried(state.params, params), carry, metrics)
 
         (value, (after, carry, metrics)), grad = jax.value_and_grad(objective, has_aux=True)(weights)
         update = functools.partial(optimizer.update, grad, state.optimizer, weights)
@@ -108,19 +108,26 @@ def averaged(learner: Learner, *, power: float = 8.0) -> Learner:
     noise as a decaying learning rate would, but needs no last step: so a run can be extended.
     """
 
+    def widened(leaf: Array) -> Array | None:
+        """In 16 bits the small changes to an average would round away, so those are summed in a float32 copy."""
+        return leaf.astype(jnp.float32) if leaf.dtype in (jnp.bfloat16, jnp.float16) else None
+
     def init(params: Tree) -> State:
-        inner = learner.init(params)
-        return State(inner.params, (jnp.zeros((), jnp.int32), inner))
+        inner = learner.init(jax.tree.map(jnp.asarray, params))
+        return State(inner.params, (jnp.zeros((), jnp.int32), inner, [*map(widened, jax.tree.leaves(inner.params))]))
 
     def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
-        count, inner = state.optimizer
+        count, inner, wide = state.optimizer
         inner, metrics = learner.step(key, inner, batch)
-        share = (power + 1) / (count + power + 1)
+        (leaves, structure), share = jax.tree.flatten(state.params), (power + 1) / (count + power + 1)
 
-        def moved(mean: Array, new: Array) -> Array:
-            return (mean + share * (new - mean)).astype(new.dtype) if jnp.issubdtype(new.dtype, jnp.inexact) else new
+        def moved(leaf: Array, copy: Array | None, new: Array) -> Array:
+            mean = leaf if copy is None else copy
+            return mean + share * (new - mean) if jnp.issubdtype(new.dtype, jnp.inexact) else new
 
-        return State(jax.tree.map(moved, state.params, inner.params), (count + 1, inner)), metrics
+        means = [*map(moved, leaves, wide, jax.tree.leaves(inner.params))]
+        wide = [None if copy is None else mean for copy, mean in zip(wide, means, strict=True)]
+        return cast_like(state, State(jax.tree.unflatten(structure, means), (count + 1, inner, wide))), metrics
 
     return Learner(init, step)
 

@@ -110,7 +110,8 @@ def fit(
     Raises:
         DivergedError: The loss or the parameters stopped being finite. In a population such a member stops alone, as
             it was before that chunk, and only the loss of all members is an error. The message names a fault in
-            the data, such as NaN or a label out of range, where there is one.
+            the data, such as NaN or a label out of range, where there is one. With `keep_best`, the kept weights
+            are saved, and are the error's `params`.
         RunError: `directory` holds another run or other files, is in use, is not local, or cannot be written.
     """
     evaluate_every = log_every if evaluate_every is None else evaluate_every
@@ -142,7 +143,9 @@ def fit(
                 which = {"given": spec or {}, "inputs": inputs(), "start": start, "members": members}
                 journal = Journal(directory, which, save_seconds)
                 position, differs = journal.resume(position, params, steps, restart=warm_restart)
-                position = begin(position.step, position.state.params, position.healthy) if differs else position
+                if differs:
+                    chosen, position = position.kept, begin(position.step, position.state.params, position.healthy)
+                    position = _scored(evaluate, position) if chosen else position
                 history = journal.history()
         position, history = _from_leader(devices, position, history)
         first = position.step
@@ -175,8 +178,11 @@ def fit(
                 history[-1] = _evaluated(evaluate, position, _active(position, patience), history[-1], devices)
                 if journal:
                     journal.amend(history[-1])
-        except DivergedError:
-            journal = None  # the state just before a divergence is a poor one to resume from
+        except DivergedError as error:
+            if position.kept and any(score is not None for score in position.kept.scores):
+                error.params = position.kept.params
+            else:
+                journal = None  # the state just before a divergence is a poor one to resume from
             raise
         finally:
             if journal:
@@ -192,6 +198,13 @@ def _from_leader(devices: Devices, position: Position, history: list[Record]) ->
     arrays, notes = (position.state, kept and kept.params), [position.healthy.tolist(), kept and kept.to_json()]
     (state, best), (step, history, healthy, standing) = devices.from_leader(arrays, [position.step, history, *notes])
     return Position(step, state, np.array(healthy), kept and Kept(best, **standing)), history
+
+
+def _scored(evaluate: Evaluate | None, position: Position) -> Position:
+    """Weights that an earlier learner kept as its best stay the best, until the new one beats them."""
+    metrics = _metrics(evaluate, position, position.healthy)
+    record = to_record(position.step, {"loss": np.full(position.healthy.shape, np.nan)} | metrics)
+    return position._replace(kept=position.kept and position.kept.after(position.state.params, record))
 
 
 def _active(position: Position, patience: int | None) -> np.ndarray:
@@ -227,22 +240,24 @@ def _check_health(stepper: Stepper, before: Position, after: Position, journal: 
     warnings.warn(f"members {lost} {what}; the others go on", stacklevel=3)
 
 
+def _metrics(evaluate: Evaluate | None, position: Position, active: np.ndarray) -> dict[str, Any]:
+    """An evaluation of the members that are still training."""
+    if evaluate is None or not active.ndim:
+        return dict(evaluate(_copied(position.state.params))) if evaluate else {}
+    each = {index: evaluate(member(position.state.params, index)) for index in np.flatnonzero(active).tolist()}
+    blank = {name: np.full(np.shape(value), np.nan) for name, value in next(iter(each.values()), {}).items()}
+    return {name: [each.get(index, blank)[name] for index in range(len(active))] for name in blank}
+
+
 def _evaluated(
     evaluate: Evaluate | None, position: Position, active: np.ndarray, record: Record, devices: Devices
 ) -> Record:
-    """The record, with the metrics of an evaluation of the members that are still training."""
-    params, metrics = position.state.params, {}
-    if evaluate and not active.ndim:
-        metrics = dict(evaluate(_copied(params)))
-    elif evaluate:
-        each = {index: evaluate(member(params, index)) for index in np.flatnonzero(active & position.healthy).tolist()}
-        for name, value in next(iter(each.values()), {}).items():
-            blank = np.full(np.shape(value), np.nan)
-            metrics[name] = [each[index][name] if index in each else blank for index in range(len(active))]
+    """The record, with the metrics of an evaluation added."""
+    metrics = _metrics(evaluate, position, active := np.asarray(active & position.healthy))
     if taken := sorted(metrics.keys() & record.keys()):
         raise ValueError(f"`evaluate` returns `{taken[0]}`, which training records too: call it `valid_{taken[0]}`")
     record = record | to_record(position.step, metrics)
-    if position.kept and (active & position.healthy).any():
+    if position.kept and active.any():
         if (metric := position.kept.metric) not in record or np.shape(record[metric]) != active.shape:
             raise ValueError(f"`keep_best` must name a scalar metric among {', '.join(list(record)[1:])}, not {metric}")
         record = devices.from_leader((), record)[1]  # so that every process stops at the same step

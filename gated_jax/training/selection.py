@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gated_jax._types import Key, Tree
+from gated_jax._types import Key, Tree, to_host
 from gated_jax.training.history import Record
 from gated_jax.training.stepping import choose_members
 
@@ -59,7 +59,7 @@ def members_of(key: Key, values: Mapping[str, Tree]) -> list[Row]:
     # By way of its shortest decimal form, a float32 0.1 comes back as 0.1.
     listed = {
         name: (value.astype(str).astype(float) if value.dtype.kind == "f" else value).tolist()
-        for name, value in jax.tree.map(np.asarray, dict(values)).items()
+        for name, value in jax.tree.map(to_host, dict(values)).items()
     }
     return [
         {"member": index, "seed": high << 32 | low} | {name: each[index] for name, each in listed.items()}
@@ -75,11 +75,13 @@ def table_of(members: Sequence[Row], kept: Kept | None, history: Sequence[Record
         metrics = {name: value for name, value in records.get(step, {}).items() if name != "step"}
         metrics = {name: value[index] if healthy.ndim else value for name, value in metrics.items()}
         metrics |= {kept.metric: kept.scores[index]} if kept else {}
-        rows.append(described | {"step": step} | metrics | {"diverged": not healthy.flat[index]})
+        rows.append(described | {"step": step} | metrics | {"diverged": not healthy.flat[index]} | described)
     return rows
 
 
-def best_member(scores: Sequence[Any], healthy: np.ndarray) -> int:
-    """The member that is lowest by the first of these lists of scores that has any. One that diverged is never best."""
-    known = next((each for each in (np.array(each, float) for each in scores) if np.isfinite(each).any()), np.zeros(1))
-    return int(np.argmin(np.where(healthy, np.nan_to_num(known, nan=np.finfo(float).max), np.inf)))
+def best_member(kept: Kept | None, scores: Any, healthy: np.ndarray) -> int:
+    """The member with the best kept weights or, before there are any, the healthy one that is lowest in `scores`."""
+    lowest = np.array(kept.scores if kept else [], float)
+    if np.isfinite(lowest).any():
+        return int(np.nanargmin(lowest))
+    return int(np.argmin(np.where(healthy, np.nan_to_num(np.array(scores, float), nan=np.finfo(float).max), np.inf)))

@@ -58,7 +58,7 @@ def _node_class(name: str, module: str | None) -> type:
     alike = [kind for home, kind in defined.items() if _is_ours(home) == (module is None)]
     if module in defined or len(alike) == 1:
         return defined.get(module or "", alike[0])
-    remedy = f"import `{module}`, which defined it" if module else "pass `like=` an instance"
+    remedy = f"first import the file that defines it, which was `{module}`" if module else "pass `like=` an instance"
     raise RunError(f"the run holds a `{name}`, which is not a model of this library: {remedy}")
 
 
@@ -81,7 +81,11 @@ def first_difference(saved: Any, given: Any, path: tuple[str, ...] = ()) -> str 
     """Says where two JSON values first differ, if they do."""
     if not (isinstance(saved, dict) and isinstance(given, dict)):
         where = ".".join(name for name in path if name not in ("children", "static"))
-        return None if saved == given else f"{where} was {json.dumps(saved)} and is now {json.dumps(given)}"
+        return (
+            None
+            if saved == given or json.dumps(saved) == json.dumps(given)
+            else f"{where} was {json.dumps(saved)} and is now {json.dumps(given)}"
+        )
     names = [name for name in saved | given if name != "module" or "children" not in saved]  # a class may move
     found = (first_difference(saved.get(name), given.get(name), (*path, name)) for name in names)
     return next(filter(None, found), None)

@@ -28,6 +28,12 @@ def trainable(params: Tree) -> tuple[Tree, Callable[[Tree], Tree]]:
     return jax.tree.unflatten(structure, (None if kept else leaf for leaf, kept in pairs)), whole
 
 
+def carried(before: Tree, after: Tree) -> Tree:
+    """A model's arrays `after` a call, in the form that it had `before`. What was sown is dropped."""
+    arrays = dict(jax.tree.leaves_with_path(after))
+    return jax.tree.map_with_path(lambda path, leaf: arrays.get(path, leaf), before)
+
+
 def check_unshared(params: Tree) -> None:
     """Refuses an NNX variable that is in two places. As a pytree it would be two, which training would pull apart."""
     places: dict[int, str] = {}

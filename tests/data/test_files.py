@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from gated_jax._writers import write_predictions
 from gated_jax.data.arrays import read_arrays
 from gated_jax.errors import InputError
-from gated_jax.recipes.outputs import write_predictions
 
 X = np.arange(6).reshape(3, 2)
 

@@ -6,8 +6,8 @@ from PIL import Image
 from scipy import io, sparse
 
 from gated_jax import _memory, data
+from gated_jax.data import clips
 from gated_jax.errors import InputError
-from gated_jax.recipes import clips
 
 X = np.array([[5.0, -1, 300], [0, 7, 2]])
 GREY = np.arange(12, dtype=np.uint8).reshape(3, 4) * 20
@@ -144,7 +144,7 @@ def test_images_are_the_frames_of_a_clip_for_each_folder(tmp_path):
     for index, name in enumerate(["a/1.png", "a/2.png", "b/1.png"]):
         save(tmp_path / name, GREY + index)
     for folder, numbers in ((tmp_path, [0, 0, 1]), (tmp_path / "a", [0, 0])):
-        found = clips.read(folder)
+        found = clips.read_clips(folder)
         assert found["clip"].tolist() == numbers
         assert found["x"].tolist() == [(GREY + i).tolist() for i in range(len(numbers))]
 

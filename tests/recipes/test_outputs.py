@@ -1,5 +1,6 @@
 """Outputs have the format that their names say, and replace nothing that a run needs."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,8 +9,8 @@ import pandas as pd
 import pytest
 
 import gated_jax
+from gated_jax._writers import write_predictions, write_samples
 from gated_jax.errors import InputError
-from gated_jax.recipes.outputs import write_predictions, write_samples
 from tests.helpers import assert_refused, command
 
 PATTERNS = np.random.default_rng(0).integers(2, size=(3, 12))
@@ -53,6 +54,24 @@ def test_no_output_replaces_an_input_or_a_file_of_the_run(original, project, cap
     assert_refused(command("sample", run, "--out", "gs://bucket/samples.csv"), capsys, "not a local path")
     assert_refused(command("train", "mrnn", "--data", run / "history.jsonl", "--out", run), capsys, "its input")
     assert contents(original, project) == before
+
+
+def test_the_inputs_of_an_interrupted_resume_are_known(project, monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    run, renamed = project / "runs/hopfield", (project / "train.csv").rename("renamed.csv")
+    monkeypatch.setattr("gated_jax.recipes.driver.load", interrupt)
+    assert command("train", "hopfield", "--data", renamed, "--out", run, "--steps", 2) == 130
+    capsys.readouterr()
+    for out in (renamed, project / "test.csv"):
+        assert_refused(command("sample", run, "--out", out), capsys, "would overwrite the input")
+
+
+@pytest.mark.parametrize(("typed", "status"), [("test.csv", 1), (".", 0)])
+def test_without_a_list_of_inputs_the_paths_as_typed_are_guarded(project, typed, status):
+    (project / "runs/hopfield/settings.json").write_text(json.dumps({"settings": {"data": typed}}))
+    assert command("sample", project / "runs/hopfield", "--out", project / "test.csv") == status
 
 
 def test_an_earlier_output_is_replaced(project):

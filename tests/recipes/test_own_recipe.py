@@ -1,7 +1,8 @@
+import json
 import shutil
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,7 @@ def test_an_installed_recipe_gets_the_command_seeds_a_resume_predictions_and_a_r
 
     package.unlink()
     forget()
-    with pytest.raises(RunError, match="import `line_recipe`"):
+    with pytest.raises(RunError, match=r"import .* `line_recipe`"):
         gated_jax.load("a")
     assert "line_recipe" not in sys.modules
 
@@ -68,6 +69,23 @@ def test_a_model_that_could_not_be_loaded_is_refused_before_training(package, mo
     with pytest.raises(InputError, match="must be made of `Node`s"):
         gated_jax.train(recipes.RECIPES["line"](data="data.npz"))
     assert kind and not Path("runs").exists()
+
+
+def test_preprocessing_and_ranges_survive_as_annotated():
+    class Odd(recipes.Settings):
+        kind = "odd"
+        rate: "Annotated[float, recipes.Range(above=0)]" = 1.0
+
+    class OddRecipe(recipes.Recipe):
+        settings: Odd
+        values: np.ndarray
+        bounds: dict[int, float]
+
+    stored = json.loads(json.dumps(OddRecipe(Odd(), np.array([1, np.nan]), {3: np.inf}).preprocessing()))
+    recipe = OddRecipe.restored({}, stored)
+    assert np.isnan(recipe.values).tolist() == [False, True] and recipe.bounds == {3: np.inf}
+    with pytest.raises(InputError, match="--rate must be above 0"):
+        Odd(rate=-1.0)
 
 
 def test_the_librarys_names_cannot_be_taken():

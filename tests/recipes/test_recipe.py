@@ -93,9 +93,9 @@ def test_the_commonest_answer_and_each_outputs_frequency(tmp_path):
 
 
 def test_a_class_with_one_row_is_not_lost_to_validation():
-    data = {"x": normal(0, 40, 2), "label": np.r_[np.arange(30), np.zeros(10, int)]}
+    data = {"x": normal(0, 50, 2), "label": np.r_[np.arange(30), np.zeros(20, int)]}
     train, valid = recipe_class("dbn").prepare(recipes.Dbn(), data).split_validation(data)
-    assert (len(set(train["label"])), len(train["label"]), valid["label"].tolist()) == (30, 38, [0, 0])
+    assert (len(set(train["label"])), len(train["label"]), valid["label"].tolist()) == (30, 48, [0, 0])
 
 
 def test_validation_clips_are_apart_from_the_others_though_their_numbers_have_gaps():

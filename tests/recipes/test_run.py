@@ -60,7 +60,7 @@ def test_a_users_node_loads_by_its_name_and_is_never_taken_for_the_librarys(tmp_
     ours = energy.rbm.init(KEY, (3, 2))
     save([defined_in("notebook")(np.ones(2)), ours], tmp_path)
     del NODE_CLASSES["RBM"]["notebook"]
-    with pytest.raises(RunError, match="import `notebook`"):
+    with pytest.raises(RunError, match=r"import .* `notebook`"):
         gated_jax.load(tmp_path)
     moved = [defined_in("package")(np.ones(2)), ours]
     assert_same(gated_jax.load(tmp_path).model, moved)

@@ -42,8 +42,8 @@ def test_a_stored_run_has_its_weights_history_predictions_and_metrics(archive, u
     if archive.stem in OPTIONS and archive.stem != "rbm-seeds":
         metrics = loaded.evaluate(data)
         for name, value in json.loads((run.parent / "figures.json").read_text()).items():
-            near = pytest.approx(value, rel=0.02 if name in REDEFINED else 1e-3, abs=1e-5)
-            assert metrics[name] == (near if isinstance(value, float) else value)
+            share = 0.02 if name in REDEFINED else 1e-3
+            assert metrics[name] == (pytest.approx(value, share, 1e-5) if isinstance(value, float) else value)
 
 
 def test_every_recipe_has_a_stored_run_of_each_format():
@@ -59,7 +59,7 @@ def test_a_run_of_format_1_goes_on_from_its_weights_and_says_so(name, unpacked, 
     data, run = unpacked(name)
     before = gated_jax.load(run)
     assert train(name, data, run, STEPS + 1) == 0
-    assert f"going on from the weights of step {STEPS}, though revision was 0" in capsys.readouterr().err
+    assert "going on from its weights with today's" in capsys.readouterr().err
     after = gated_jax.load(run)
     assert [record["step"] for record in after.history] == [STEPS, STEPS + 1]
     assert before.facts.keys() - after.facts.keys() <= {"halved_at", "linear"} and "linear" not in after.facts
@@ -75,8 +75,10 @@ def test_a_run_of_format_1_is_left_alone_until_it_takes_a_step_and_then_resumes(
     data, run = unpacked("gae")
     before = gated_jax.load(run)
     assert_refused(command("train", "gae", "--data", data, "--out", run, "--factors", 4), capsys, "factors was 3")
+    words = "train", *OPTIONS["gae"].split(), "--data", data, "--out", run
+    assert_refused(command(*words, "--learning-rate", 0.9), capsys, "learning_rate was 0.005")
     assert train("gae", data, run, STEPS) == 0
-    assert "no step was taken" in capsys.readouterr().err
+    assert "no step was taken" in capsys.readouterr().err and gated_jax.load(run).metrics["train_rows"] == 54
     assert_same(gated_jax.load(run).model, before.model)
     for steps in (STEPS + 1, STEPS + 2):
         assert train("gae", data, run, steps) == 0

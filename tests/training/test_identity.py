@@ -44,6 +44,7 @@ CHANGES = {
     "size 0.2 and is now 0.3": ({"learner": injected(0.2)}, {"learner": injected(0.3)}),
     "a constant": ({"learner": weighted(np.float32([1, 2]))}, {"learner": weighted(np.float32([2, 1]))}),
     "another loss": ({"data": generate}, {"data": lambda key: jax.tree.map(abs, generate(key))}),
+    "its learner had": ({"data": generate}, {"data": lambda key: tuple(part[:4] for part in generate(key))}),
     "keep_best was null": ({}, {"evaluate": total, "keep_best": "total"}),
 }
 

@@ -97,3 +97,10 @@ def test_every_kind_of_learner_keeps_the_parameters_type(dtype, x64):
             state = jax.eval_shape(learner.init, model)
             assert jax.eval_shape(learner.step, KEY, state, batch)[0] == state
             assert {leaf.dtype for leaf in jax.tree.leaves(state.params)} == {np.dtype(dtype)}
+
+
+def test_an_average_of_bfloat16_weights_does_not_stall():
+    jump = training.Learner(training.State, lambda key, state, batch: (training.State(batch[0]), {"loss": 0.0}))
+    late = [np.full(1, 1 + (step >= 2500), jnp.bfloat16) for step in range(3000)]
+    found = fit(late, learner=training.averaged(jump), params=late[0][0], steps=3000, log_every=3000).params
+    assert float(found) == pytest.approx(2 - (2500 / 3000) ** 9, abs=0.01)

@@ -72,6 +72,18 @@ def test_hessian_free_refuses_a_changing_model_and_trains_a_fixed_one():
     assert_same(trained.norm.mean[...], model.norm.mean[...])
 
 
+def test_what_a_model_sows_is_dropped():
+    def sowing(key, model, batch):
+        model.sow(nnx.Intermediate, "inputs", batch[0])
+        return loss(key, model, batch)
+
+    found, expected = (
+        training.fit(KEY, learner, Network(), DATA, steps=2, batch_size=30).params
+        for learner in (training.gradient(sowing, OPTIMIZER), LEARNER)
+    )
+    assert_close(found, expected)
+
+
 def test_a_variable_in_two_places_is_refused():
     model = Network()
     model.twin = model.out

@@ -6,6 +6,7 @@ import pytest
 
 import gated_jax
 from gated_jax import training
+from gated_jax.errors import DivergedError
 from tests.helpers import KEY, assert_same
 from tests.training.test_journal import press_ctrl_c
 from tests.training.toy import steps_of
@@ -93,3 +94,31 @@ def test_without_keep_best_the_table_has_the_last_record_and_the_values_as_typed
 def test_a_selection_that_cannot_work_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         walk(**options)
+
+
+def test_a_divergence_does_not_lose_the_best_weights(tmp_path):
+    def exploding(step):
+        return training.gradient(
+            lambda key, w, batch: -w, optax.sgd(lambda now: jax.numpy.where(now < step, 2, np.inf))
+        )
+
+    with pytest.raises(DivergedError) as raised:
+        walk(KEY, exploding(6), directory=tmp_path / "one")
+    assert raised.value.params == gated_jax.load(tmp_path / "one").model == 8
+    with pytest.warns(UserWarning, match=r"members \[1, 2\]"):
+        learners = training.sweep(exploding, step=[99, 6, 6])
+        walk(learner=learners, params=np.float32([-40, 0, 2]), directory=tmp_path / "many")
+    run = gated_jax.load(tmp_path / "many")
+    assert (run.diverged, run.best, run.model) == ([False, True, True], 2, 10)
+
+
+def test_a_warm_restart_keeps_the_best_weights_until_it_beats_them(tmp_path):
+    walk(KEY, WALK.make(1.0), directory=tmp_path)
+    with pytest.warns(UserWarning, match="going on"):
+        result = walk(KEY, WALK.make(3.0), directory=tmp_path, steps=20, warm_restart=True)
+    assert (result.params, result.state.params, gated_jax.load(tmp_path).model) == (10, 22, 10)
+
+
+def test_keys_can_be_swept():
+    learners = training.sweep(lambda step: WALK.make(1.0), step=KEYS)
+    assert [row["step"] for row in walk(learner=learners, steps=2).table] == [[0, 11], [0, 12], [0, 13]]

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform, get_args
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform, get_args, get_type_hints
 
 from gated_jax.errors import InputError
 
@@ -61,11 +61,11 @@ class Settings:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            marks = (mark for kind in (field.type, *get_args(field.type)) for mark in getattr(kind, "__metadata__", ()))
+        for name, hint in get_type_hints(type(self), include_extras=True).items():
+            marks = (mark for kind in (hint, *get_args(hint)) for mark in getattr(kind, "__metadata__", ()))
             for mark in marks:
                 if isinstance(mark, Range):
-                    mark.check(field.name, getattr(self, field.name))
+                    mark.check(name, getattr(self, name))
 
     def of_model(self) -> dict[str, Any]:
         """The settings that shape the result, and so must not change when a run resumes."""

@@ -56,7 +56,7 @@ class Dbn(Settings):
     layer_steps: Count = 3_000
     """Steps of greedy training for each layer, before fine-tuning."""
     learning_rate: Positive | None = None
-    """Adam's first rate for each layer; fine-tuning starts at a tenth of it. By default it follows the layers' size."""
+    """The layers' SGD takes 30 times this rate, and fine-tuning's Adam a tenth. By default it follows their size."""
     batch_size: Count = 100
     """Rows in a step."""
 

@@ -1,0 +1,93 @@
+"""Samples and predictions as files, in the format that each name's suffix says."""
+
+import csv
+import io
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+import gated_jax
+from gated_jax._atomic import replacing
+from gated_jax.data.rows import Arrays
+from gated_jax.errors import InputError
+
+Writer = Callable[[BinaryIO, Arrays], object]
+
+_NOT_TEXT = ".png", ".gif", ".npy", ".npz"
+
+
+def write_samples(path: Path, arrays: Arrays) -> None:
+    """Writes text as it is, and other samples in the format that the path's suffix names."""
+    if "text" in arrays:
+        return _write(path, arrays, {} if path.suffix.lower() in _NOT_TEXT else {path.suffix.lower(): _text})
+    writers: dict[str, Writer] = {
+        ".png": lambda file, arrays: gated_jax.plots.generated(arrays).savefig(file, format="png", dpi=150),
+        ".npz": _npz,
+        ".npy": lambda file, arrays: np.save(file, arrays["samples"]),
+        ".csv": lambda file, arrays: np.savetxt(file, _flat(arrays["samples"]).astype(float), "%s", ","),
+    }
+    return _write(path, arrays, writers | ({".gif": _animation} if "parents" in arrays else {}))
+
+
+def write_predictions(path: Path, arrays: Arrays) -> str:
+    """Writes a table, named arrays or text, as the path's suffix says, and tells what it holds."""
+    writers: dict[str, Writer] = {".csv": _table(","), ".tsv": _table("\t"), ".npz": _npz, "": _npz}
+    if "text" in arrays and path.suffix.lower() not in (".csv", ".tsv", *_NOT_TEXT):
+        _write(path, arrays, {path.suffix.lower(): _text})
+        return f"{len(str(arrays['text']).splitlines())} lines"
+    arrays = {name: np.asarray(array) for name, array in arrays.items() if name != "text"}
+    _write(path, arrays, writers)
+    return ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+
+
+def _write(path: Path, arrays: Arrays, writers: dict[str, Writer]) -> None:
+    if path.suffix.lower() not in writers:
+        raise InputError(f"cannot write {path}: its name must end in {', '.join(filter(None, writers)) or '.txt'}")
+    with replacing(path) as file:
+        writers[path.suffix.lower()](file, arrays)
+
+
+def _npz(file: BinaryIO, arrays: Any) -> None:
+    np.savez(file, **arrays)
+
+
+def _text(file: BinaryIO, arrays: Arrays) -> None:
+    file.write(str(arrays["text"]).encode(errors="backslashreplace"))
+
+
+def _table(separator: str) -> Writer:
+    """An array with several values a row gets the columns `h_1`, `h_2`, ...; probabilities are named by class."""
+
+    def write(file: BinaryIO, arrays: Arrays) -> None:
+        parts, header = {name: _flat(array) for name, array in arrays.items() if name != "classes"}, []
+        for name, part in parts.items():
+            ends = arrays["classes"] if name == "probabilities" and "classes" in arrays else range(1, part.shape[1] + 1)
+            header += [name] if arrays[name].ndim == 1 else [f"{name}_{end}" for end in ends]
+        table = csv.writer(
+            text := io.TextIOWrapper(file, "utf-8", newline=""), delimiter=separator, lineterminator="\n"
+        )
+        table.writerow(header)
+        table.writerows(
+            [cell for part in row for cell in part.astype(str)] for row in zip(*parts.values(), strict=True)
+        )
+        text.detach()
+
+    return write
+
+
+def _flat(array: np.ndarray) -> np.ndarray:
+    return array.reshape(len(array), -1)
+
+
+def _animation(file: BinaryIO, arrays: Arrays) -> None:
+    seconds = float(arrays["frame_seconds"])
+    stride = max(round(0.04 / seconds), 1)  # players slow down a GIF of more than 50 frames a second
+    animation = gated_jax.plots.skeleton_animation(
+        {"": arrays["samples"][::stride]}, arrays["parents"].tolist(), frame_seconds=stride * seconds
+    )
+    with tempfile.TemporaryDirectory() as scratch:  # Matplotlib saves an animation only by name
+        animation.save(path := Path(scratch, "samples.gif"), "pillow")
+        file.write(path.read_bytes())
