@@ -1,5 +1,6 @@
 import os
 import pkgutil
+import tempfile
 
 import jax
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from jaxtyping import install_import_hook
 
 import gated_jax
+from gated_jax import _cache
 
 jax.config.update("jax_default_matmul_precision", "highest")  # a GPU would round products to TF32
 
@@ -20,11 +22,13 @@ def pytest_configure():
 
 
 def pytest_sessionstart(session):
-    """Tests spend most of their time compiling, so they get a lazier compiler: laziest for those that run least."""
+    """Tests spend most of their time compiling, so they get the laziest compiler, and the slow ones share programs."""
     flags = ["--xla_cpu_use_fusion_emitters=false"] if jax.__version_info__ < (0, 11) else []
-    if session.config.option.markexpr == "not slow":
-        flags.append("--xla_backend_optimization_level=0")
-    os.environ.setdefault("XLA_FLAGS", " ".join(flags))
+    os.environ.setdefault("XLA_FLAGS", " ".join([*flags, "--xla_backend_optimization_level=0"]))
+    if session.config.option.markexpr != "not slow" and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        session.config.add_cleanup((folder := tempfile.TemporaryDirectory()).cleanup)
+        _cache._set("jax_compilation_cache_dir", folder.name)
+        _cache._set("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture

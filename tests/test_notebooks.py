@@ -23,9 +23,10 @@ def test_a_notebook_is_saved_with_its_pictures(path):
 
 @pytest.mark.slow
 @each_notebook
-def test_a_notebook_runs_and_draws_them_again(path, tmp_path):
+def test_a_notebook_runs_and_draws_them_again(path, tmp_path, monkeypatch):
     if "the first call downloads" in path.read_text("utf-8").lower() and "GATED_JAX_DATA" not in os.environ:
         pytest.skip("it would download its data")
+    monkeypatch.setenv("XLA_FLAGS", os.environ["XLA_FLAGS"].replace("level=0", "level=2"))  # these run for longer
     notebook = nbformat.read(path, 4)
     saved = pictures(notebook)
     assert pictures(nbclient.execute(notebook, cwd=str(tmp_path), timeout=300)) == saved

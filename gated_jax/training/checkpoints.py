@@ -43,7 +43,7 @@ class Checkpoint(NamedTuple):
     def restore(self, name: str, like: Tree) -> Tree:
         """A saved tree, which must have the very form of `like`."""
         if difference := first_difference(self.spec["trees"][name], describe(like), (name,)):
-            raise RunError(f"the saved run has another form: {difference}")
+            raise RunError(f"the folder holds another run, of another form: {difference}")
         leaves, structure = jax.tree.flatten(like)
         return jax.tree.unflatten(structure, map(from_host, self.arrays[name], leaves))
 
