@@ -13,6 +13,7 @@ import math
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from jax import Array
@@ -27,6 +28,7 @@ from gated_jax._types import Key, Leaf, Metrics, Node
 __all__ = [
     "AtMostOne",
     "Bernoulli",
+    "Categorical",
     "Gaussian",
     "LearnedGaussian",
     "Mixed",
@@ -117,6 +119,34 @@ class Softmax(Units):
 
     def sample(self, key: Key, drive: Array) -> Array:
         return jax.nn.one_hot(jax.random.categorical(key, drive), drive.shape[-1], dtype=drive.dtype)
+
+
+class Categorical(Units):
+    """Sites side by side, each in one of `states` and coded one-hot: Potts units, as for the letters of a sequence."""
+
+    states: int = struct.field(pytree_node=False)
+
+    def by_site(self, array: Array) -> Array:
+        """`(..., sites, states)`."""
+        if array.shape[-1] % self.states:
+            raise ValueError(f"{array.shape[-1]} units are no whole number of sites with {self.states} states")
+        return array.reshape(*array.shape[:-1], -1, self.states)
+
+    def mean(self, drive: Array) -> Array:
+        return Softmax().mean(self.by_site(drive)).reshape(drive.shape)
+
+    def potential(self, drive: Array) -> Array:
+        return Softmax().potential(self.by_site(drive)).sum(-1)
+
+    def drive_for(self, mean: Array) -> Array:
+        return jnp.log(mean)
+
+    def sample(self, key: Key, drive: Array) -> Array:
+        # One random number a site, and running sums as a product, are ten times as fast on a CPU as Gumbel's trick.
+        logits, ones = self.by_site(drive), np.triu(np.ones((self.states, self.states), np.float32))
+        sums = jnp.matmul(jnp.exp(logits - logits.max(-1, keepdims=True)), ones, precision="highest")
+        chosen = (sums[..., :-1] <= uniform(key, (*sums.shape[:-1], 1)) * sums[..., -1:]).sum(-1)
+        return jax.nn.one_hot(chosen, self.states, dtype=drive.dtype).reshape(drive.shape)
 
 
 class AtMostOne(Units):
