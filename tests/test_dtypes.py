@@ -31,16 +31,16 @@ def types(tree):
 def test_steps_on_float32_data_keep_the_types(kind, name):
     (init, learner, batch), (dtype, x64) = FAMILIES[kind], TYPES[name]
 
-    def steps(model):  # `scan` refuses a state that changes its types
+    def steps(model, batch):  # `scan` refuses a state that changes its types
         return jax.lax.scan(lambda state, _: learner.step(KEY, state, batch), learner.init(model), length=3)
 
     with jax.enable_x64(x64):
         model = jax.eval_shape(functools.partial(init, dtype=dtype))
         if kind in RUN:
-            state, metrics = jax.jit(steps)(filled(model))
+            state, metrics = jax.jit(steps)(filled(model), batch)
             assert np.isfinite(metrics["loss"]).all() and len(np.unique(metrics["loss"])) == 3
         else:
-            state, metrics = jax.eval_shape(steps, model)
+            state, metrics = jax.eval_shape(steps, model, batch)
     assert types(model) == types(state.params) == {np.dtype(dtype)}
     wide = dtype == jnp.float64 or (x64 and kind == "boltzmann")
     assert (metrics["loss"].shape, metrics["loss"].dtype) == ((3,), np.float64 if wide else np.float32)

@@ -9,6 +9,7 @@ from gated_jax import data, recipes, training
 
 class Line(gated_jax.Node):
     weights: jax.Array
+    bias: jax.Array
 
 
 class Lines(recipes.Settings):
@@ -39,13 +40,13 @@ class LineRecipe(recipes.Recipe):
 
     def plan(self, train):
         def init(key):
-            return Line(jax.random.normal(key, (train[0].shape[1], 1)))
+            return Line(jax.random.normal(key, (train[0].shape[1], 1)), jax.numpy.zeros(1))
 
         learner = training.gradient(lambda key, line, rows: self.error(line, rows), recipes.adamw(self.settings.rate))
         return recipes.Plan(init, learner, train, 16)
 
     def error(self, line, rows):
-        return ((rows[0] @ line.weights - rows[1]) ** 2).mean()
+        return ((rows[0] @ line.weights + line.bias - rows[1]) ** 2).mean()
 
     def score(self, line, rows):
         return float(self.error(line, rows))
@@ -54,7 +55,7 @@ class LineRecipe(recipes.Recipe):
         return np.mean((test[1] - train[1].mean()) ** 2)
 
     def predict(self, line, inputs):
-        return {"y": self.x.apply(inputs["x"], "x") @ line.weights}
+        return {"y": self.x.apply(inputs["x"], "x") @ line.weights + line.bias}
 
 
 recipes.register(Lines, LineRecipe)

@@ -65,7 +65,7 @@ def test_a_broken_package_is_named_and_stops_no_other(package):
 
 def test_a_model_that_could_not_be_loaded_is_refused_before_training(package, monkeypatch):
     kind = registry.recipe_class("line")
-    monkeypatch.setattr("line_recipe.Line", NamedTuple("Plain", [("weights", object)]))
+    monkeypatch.setattr("line_recipe.Line", NamedTuple("Plain", [("weights", object), ("bias", object)]))
     with pytest.raises(InputError, match="must be made of `Node`s"):
         gated_jax.train(recipes.RECIPES["line"](data="data.npz"))
     assert kind and not Path("runs").exists()
