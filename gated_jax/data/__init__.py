@@ -1,5 +1,6 @@
 """Generated tasks, public data sets, and readers for users' files. Everything here is NumPy on the host."""
 
+from gated_jax.data.alignments import Alignment, is_alignment, read_alignment
 from gated_jax.data.arrays import read_arrays, read_matrix, read_named
 from gated_jax.data.babi_tasks import babi
 from gated_jax.data.bvh import Motion, read_bvh
@@ -15,6 +16,7 @@ from gated_jax.data.text import Text, as_text, read_text, streams, windows
 from gated_jax.data.vocabulary import encode, supervised, unknown_words, vocabulary_of, with_ngrams
 
 __all__ = [
+    "Alignment",
     "Coding",
     "Motion",
     "Pairs",
@@ -31,6 +33,7 @@ __all__ = [
     "filmed",
     "grey",
     "histories",
+    "is_alignment",
     "mnist",
     "normalise_contrast",
     "padded",
@@ -39,6 +42,7 @@ __all__ = [
     "penn_treebank",
     "photographs",
     "random_dots",
+    "read_alignment",
     "read_arrays",
     "read_bvh",
     "read_matrix",
