@@ -8,6 +8,7 @@ from gated_jax.data.coding import Coding
 from gated_jax.data.natural import grey, normalise_contrast, patches, photographs, whiten
 from gated_jax.data.pairs import Pairs, analogy_partners, random_dots, rotated, shift_grid, shifted
 from gated_jax.data.public import mnist, penn_treebank, small_digits, stereo_pair
+from gated_jax.data.relatives import hold_out_families, sequence_weights
 from gated_jax.data.scaling import Scaling
 from gated_jax.data.sequences import bouncing_balls, chirps, filmed, histories, padded
 from gated_jax.data.shapes import convex_sets, rectangles
@@ -33,6 +34,7 @@ __all__ = [
     "filmed",
     "grey",
     "histories",
+    "hold_out_families",
     "is_alignment",
     "mnist",
     "normalise_contrast",
@@ -51,6 +53,7 @@ __all__ = [
     "read_text",
     "rectangles",
     "rotated",
+    "sequence_weights",
     "shift_grid",
     "shifted",
     "small_digits",
