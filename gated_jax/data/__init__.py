@@ -5,6 +5,7 @@ from gated_jax.data.arrays import read_arrays, read_matrix, read_named
 from gated_jax.data.babi_tasks import babi
 from gated_jax.data.bvh import Motion, read_bvh
 from gated_jax.data.coding import Coding
+from gated_jax.data.moments import moment_correlations
 from gated_jax.data.natural import grey, normalise_contrast, patches, photographs, whiten
 from gated_jax.data.pairs import Pairs, analogy_partners, random_dots, rotated, shift_grid, shifted
 from gated_jax.data.public import mnist, penn_treebank, small_digits, stereo_pair
@@ -37,6 +38,7 @@ __all__ = [
     "hold_out_families",
     "is_alignment",
     "mnist",
+    "moment_correlations",
     "normalise_contrast",
     "padded",
     "parse_stories",
