@@ -1,7 +1,10 @@
 """Figures, and an HTML report. Each plot returns a Matplotlib figure: `savefig` it, or let a notebook show it."""
 
+from gated_jax.plots.agreement import moments, principal_components
+from gated_jax.plots.contacts import contact_map
 from gated_jax.plots.curves import comparison, learning_curves, traces
 from gated_jax.plots.images import filters, image_grid, image_rows
+from gated_jax.plots.logos import motifs
 from gated_jax.plots.memory import attention, machine_trace
 from gated_jax.plots.page import report
 from gated_jax.plots.relations import analogies, filter_pairs, flow, flow_fields
@@ -13,6 +16,7 @@ __all__ = [
     "analogies",
     "attention",
     "comparison",
+    "contact_map",
     "filter_pairs",
     "filters",
     "flow",
@@ -23,6 +27,9 @@ __all__ = [
     "image_shape",
     "learning_curves",
     "machine_trace",
+    "moments",
+    "motifs",
+    "principal_components",
     "report",
     "skeleton_animation",
     "traces",
