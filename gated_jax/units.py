@@ -20,7 +20,7 @@ from jax import Array
 from jax.scipy.special import logit, spence
 from jaxtyping import ArrayLike, Float, Shaped
 
-from gated_jax._checks import as_one_hot, check_width
+from gated_jax._checks import as_one_hot, check_counts, check_width
 from gated_jax._precision import DType, builder, float_type
 from gated_jax._random import uniform
 from gated_jax._types import Key, Leaf, Metrics, Node
@@ -126,11 +126,14 @@ class Categorical(Units):
 
     states: int = struct.field(pytree_node=False)
 
+    def __post_init__(self) -> None:
+        check_counts(states=self.states)
+
     def by_site(self, array: Array) -> Array:
         """`(..., sites, states)`."""
         if array.shape[-1] % self.states:
             raise ValueError(f"{array.shape[-1]} units are no whole number of sites with {self.states} states")
-        return array.reshape(*array.shape[:-1], -1, self.states)
+        return array.reshape(*array.shape[:-1], array.shape[-1] // self.states, self.states)
 
     def mean(self, drive: Array) -> Array:
         return Softmax().mean(self.by_site(drive)).reshape(drive.shape)

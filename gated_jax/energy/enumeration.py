@@ -6,29 +6,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gated_jax.units import Bernoulli, Mixed, Softmax, Spin, Units
+from gated_jax.energy.sites import Part, parts
+from gated_jax.units import Units
 
 
 def state_count(units: Units, size: int) -> float:
-    """How many states a layer has: infinitely many if any of its units is real-valued."""
-    if isinstance(units, Mixed):
-        return math.prod(map(state_count, units.parts, units.sizes))
-    if isinstance(units, Softmax):
-        return float(size)
-    return 2.0**size if isinstance(units, Bernoulli | Spin) and size < 1024 else math.inf
+    """How many states a layer has: infinitely many if any of its units is real-valued, or if a float is too small."""
+    return math.prod(map(_count, parts(units, size)), start=1.0)
 
 
 def numbered_states(units: Units, size: int, numbers: Array) -> Array:
-    """The states with these numbers. Binary ones count upwards with the first unit as the highest bit."""
-    if isinstance(units, Mixed):
-        counts = [int(count) for count in map(state_count, units.parts, units.sizes)]
-        return jnp.concatenate(
-            list(map(numbered_states, units.parts, units.sizes, jnp.unravel_index(numbers, counts))), -1
-        )
-    if isinstance(units, Softmax):
-        return (numbers[..., None] == np.arange(size)).astype(float)
-    bits = (numbers[..., None] >> np.arange(size)[::-1] & 1).astype(float)
-    return 2 * bits - 1 if isinstance(units, Spin) else bits
+    """The states with these numbers, which count upwards with the first site as the highest digit."""
+    layer = parts(units, size)
+    return jnp.concatenate([*map(_numbered, layer, jnp.unravel_index(numbers, [int(_count(p)) for p in layer]))], -1)
 
 
 def all_states(units: Units, size: int) -> Array:
@@ -37,3 +27,17 @@ def all_states(units: Units, size: int) -> Array:
     if count > 2**20:
         raise ValueError(f"{size} {type(units).__name__} units have too many states to list: the limit is 2^20")
     return numbered_states(units, size, jnp.arange(int(count)))
+
+
+def _count(part: Part) -> float:
+    # A product overflows to inf, where a power would raise.
+    return math.prod([part.state_count] * part.sites, start=1.0) if part.levels else math.inf
+
+
+def _numbered(part: Part, numbers: Array) -> Array:
+    places = np.arange(part.sites)[::-1]
+    if part.one_hot:
+        digits = numbers[..., None] // part.width**places % part.width
+        return (digits[..., None] == np.arange(part.width)).astype(float).reshape(*numbers.shape, part.size)
+    off, on = part.states[:, 0].tolist()
+    return off + (on - off) * (numbers[..., None] >> places & 1).astype(float)  # dividing would triple a sum's time

@@ -13,9 +13,10 @@ from gated_jax._checks import as_floats, check_width
 from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf
 from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy, gibbs, inpaint, reconstruct, sample
+from gated_jax.energy.sites import parts
 from gated_jax.errors import InputError
 from gated_jax.noise import Noise, clean
-from gated_jax.units import Bernoulli, Mixed, Softmax, Spin, Units
+from gated_jax.units import Bernoulli, Mixed, Units
 
 __all__ = [
     "RBM",
@@ -77,26 +78,26 @@ def check_data(units: Units, data: ArrayLike, *, states: bool = False) -> None:
     _check_stochastic(units)
     if isinstance(data, jax.core.Tracer):
         return
-    data, name = np.asarray(data), type(units).__name__
+    data = np.atleast_1d(np.asarray(data))
     if not data.size:
         raise InputError("the data is empty")
     if not np.isfinite(data).all():
         raise InputError("the data holds NaN or infinite values")
     if isinstance(units, Mixed):
         check_width("data", data, sum(units.sizes))
-        for part, group in zip(units.parts, np.split(data, np.cumsum(units.sizes)[:-1], -1), strict=True):
-            check_data(part, group, states=states)
-    elif isinstance(units, Bernoulli | Spin | Softmax):
-        low = -1 if isinstance(units, Spin) else 0
-        if data.min() < low or data.max() > 1:
+    for part in parts(units, data.shape[-1]):
+        if not part.levels:
+            continue
+        values, name, low = data[..., part.span], type(part.units).__name__, part.levels[0]
+        if values.min() < low or values.max() > 1:
+            remedy = "give one-hot codes" if part.one_hot else "rescale the data, or use Gaussian units"
             raise InputError(
-                f"{name} units take values from {low} to 1, not {data.min():g} to {data.max():g}: "
-                "rescale the data, or use Gaussian units"
+                f"{name} units take values from {low} to 1, not {values.min():g} to {values.max():g}: {remedy}"
             )
-        if states and ((data != low) & (data != 1)).any():
+        if states and ((values != low) & (values != 1)).any():
             raise InputError(f"a likelihood under {name} units needs values of exactly {low} or 1: binarise the data")
-        if isinstance(units, Softmax) and not np.allclose(data.sum(-1), 1, atol=1e-3):
-            raise InputError("each row of a Softmax group must sum to 1, as a one-hot code does")
+        if part.one_hot and not np.allclose(values.reshape(-1, part.sites, part.width).sum(-1), 1, atol=1e-3):
+            raise InputError(f"each row of a {name} group must sum to 1, as a one-hot code does")
 
 
 def autoencoder_loss(key: Key, model: Bipartite, v: ArrayLike, *, noise: Noise = clean) -> Float[Array, ""]:

@@ -25,6 +25,8 @@ def test_a_fresh_model_has_small_weights_and_the_means_of_its_data():
         (units.Bernoulli(), [-1, 1], "from 0 to 1, not -1 to 1"),
         (units.Spin(), [-2, 1], "from -1 to 1"),
         (units.Softmax(), [1, 1], "sum to 1"),
+        (units.Categorical(2), [1, 1, 0, 0], "sum to 1"),
+        (units.Categorical(2), [0, 3], "give one-hot codes"),
         (units.Gaussian(), [0, np.nan], "NaN"),
         (units.ReLU(), [0, 1], "deterministic"),
         (MIXED.visible, [0, 1, 7, 0, 0, 0], "sum to 1"),

@@ -35,6 +35,8 @@ MODELS = {
     "mixed": random_rbm(units.Mixed((units.Bernoulli(), learned(0.4), units.Softmax()), (2, 1, 3)), 6),
 }
 BINARY, MIXED = MODELS["bernoulli"], MODELS["mixed"]
+# Two sites of three states, under two bits and a mixture's component.
+POTTS = random_rbm(units.Categorical(3), 6, units.Mixed((units.Bernoulli(), units.Categorical(4)), (2, 4)), 6)
 # All off or all on, the second about four times as often, with a barrier that Gibbs sampling does not cross.
 BIMODAL = BINARY.replace(
     **jax.device_put(
@@ -54,6 +56,9 @@ def layer(kind, size):
         return np.array([np.concatenate(row) for row in itertools.product(*grids)]), sum(volumes)
     if isinstance(kind, units.Softmax):
         return np.eye(size), 0
+    if isinstance(kind, units.Categorical):
+        sites = size // kind.states
+        return layer(units.Mixed((units.Softmax(),) * sites, (kind.states,) * sites), size)
     if isinstance(kind, units.Gaussian):
         return np.array(list(itertools.product(np.arange(-12, 12, _STEP), repeat=size))), size * np.log(_STEP)
     return np.array(list(itertools.product([-1.0 if isinstance(kind, units.Spin) else 0.0, 1.0], repeat=size))), 0

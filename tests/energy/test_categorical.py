@@ -1,0 +1,63 @@
+import jax
+import numpy as np
+import pytest
+from scipy import special
+
+from gated_jax import units
+from gated_jax.energy import bipartite, likelihood, rbm
+from tests.energy.tiny import POTTS, ROWS, Exact, assert_drawn_from, random_rbm
+from tests.helpers import KEY, assert_close, normal
+
+EXACT = Exact(POTTS)
+
+
+def test_sites_match_enumeration():
+    layer, drive = POTTS.visible, 1.5 * normal(0, 4, 6)
+    log_p = special.log_softmax(logits := drive @ EXACT.v.T, -1)
+    found = jax.jit(lambda a, s: (layer.potential(a), layer.mean(a), layer.loss(a[:, None], s)))(drive, EXACT.v)
+    assert_close(found, (special.logsumexp(logits, -1), np.exp(log_p) @ EXACT.v, -log_p))
+
+
+def test_samples_have_their_shares_at_any_offset_and_never_take_an_excluded_state():
+    drives = np.float32([normal(0, 6), 500 + normal(1, 6), [-1e9, 0, 1, 1, 0, -1e9]])
+    samples = np.asarray(jax.jit(POTTS.visible.sample)(KEY, np.tile(drives, (ROWS, 1, 1))))
+    for index, p in enumerate(special.softmax(drives @ EXACT.v.T, -1)):
+        assert_drawn_from(samples[:, index], EXACT.v, p)
+    assert not samples[:, 2, [0, 5]].any()
+
+
+def test_a_sweeps_program_does_not_grow_with_the_sites():
+    def lines(sites):
+        model = random_rbm(POTTS.visible, 3 * sites, POTTS.hidden, 6)
+        return str(jax.make_jaxpr(bipartite.sweep)(KEY, model, np.zeros((7, 3 * sites), np.float32))).count(" = ")
+
+    assert lines(4) == lines(400)
+
+
+def test_log_z_is_summed_over_hidden_bits_and_a_mixtures_component():
+    model = random_rbm(POTTS.visible, 12, POTTS.hidden, 6)  # 81 visible states, and 16 hidden ones
+    assert_close(likelihood.exact_log_z(model), Exact(model).log_z)
+
+
+def test_inpainting_gives_the_conditional_means_of_whole_and_partly_known_sites():
+    nan = np.nan
+    rows = np.float32([[nan, nan, nan, 0, 1, 0], [0, nan, nan, nan, nan, nan], [nan, 1, nan, nan, nan, 0]])
+    weights = ((rows[:, None] == EXACT.v) | np.isnan(rows)[:, None]).all(-1) * EXACT.p
+    filled = np.asarray(bipartite.inpaint(KEY, POTTS, np.tile(rows, (400, 1, 1)), sweeps=101))
+    assert_close(filled.mean(0), weights @ EXACT.v / weights.sum(1, keepdims=True), 0.01)
+
+
+def test_base_rates_give_each_sites_frequencies_and_leave_room_for_an_unseen_state():
+    data = np.eye(3, dtype=np.uint8)[[[0, 2], [0, 1], [1, 2], [0, 2]]].reshape(4, 6)
+    rbm.check_data(POTTS.visible, data, states=True)
+    bias = np.asarray(jax.jit(bipartite.base_rates)(POTTS.visible, data))
+    assert_close(special.softmax(bias.reshape(2, 3), -1), (np.array([[3, 1, 0], [0, 1, 3]]) + 1 / 3) / 5)
+
+
+def test_a_layer_must_hold_whole_sites():
+    with pytest.raises(ValueError, match="whole number"):
+        POTTS.visible.mean(jax.numpy.zeros(7))
+    with pytest.raises(ValueError, match="whole number"):
+        rbm.check_data(POTTS.visible, np.eye(7))
+    with pytest.raises(ValueError, match="`states`"):
+        units.Categorical(0)
