@@ -4,17 +4,15 @@ import warnings
 from typing import Literal, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import ArrayLike, Float, Shaped
+from jaxtyping import ArrayLike, Shaped
 
-from gated_jax._checks import as_floats, check_width
+from gated_jax._checks import check_width
 from gated_jax._types import Key
 from gated_jax.energy.bipartite import Bipartite, base_rates, free_energy
 from gated_jax.energy.partition import Estimate, ais, exact_log_z, fewest_states, reverse_ais
+from gated_jax.energy.pseudo_likelihood import pseudo_log_likelihood
 from gated_jax.energy.rbm import check_data
-from gated_jax.units import Bernoulli, Spin
 
 __all__ = [
     "Estimate",
@@ -100,29 +98,3 @@ def log_likelihood(
     return Likelihood(
         *values, float(max(forward.error, reverse.error)), effective, "AIS", reliable, float(forward.log_z)
     )
-
-
-def pseudo_log_likelihood(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "..."]:
-    """`sum_i log p(v_i | all other visible units)`, exactly, for Bernoulli or spin visible units.
-
-    It needs no `log Z`, but it is not a likelihood, and is usually much higher than one.
-    """
-    if not isinstance(model.visible, Bernoulli | Spin):
-        raise ValueError(f"the pseudo-likelihood needs binary visible units, not {type(model.visible).__name__}")
-    check_data(model.visible, v, states=True)
-    return _pseudo_log_likelihood(model, as_floats("v", v, model.sizes[0]))
-
-
-@jax.jit
-@jax.default_matmul_precision("highest")
-def _pseudo_log_likelihood(model: Bipartite, v: Array) -> Array:
-    changes = -2 * v if isinstance(model.visible, Spin) else 1 - 2 * v
-    drive = model.hidden_drive(v)
-    potential = model.hidden.potential(drive)
-
-    def log_probability(unit: Array) -> Array:
-        change = changes[..., unit]
-        flipped = drive + change[..., None] * model.up(jax.nn.one_hot(unit, model.sizes[0]))
-        return jax.nn.log_sigmoid(potential - model.hidden.potential(flipped) - change * model.visible_bias[..., unit])
-
-    return jax.lax.map(log_probability, jnp.arange(model.sizes[0])).sum(0)

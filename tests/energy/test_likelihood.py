@@ -79,4 +79,4 @@ def test_what_has_no_likelihood_is_refused():
     with pytest.raises(ValueError, match="for each row"):
         likelihood.log_likelihood(KEY, VIEW, np.ones((2, 4)))
     with pytest.raises(ValueError, match="binary visible"):
-        likelihood.pseudo_log_likelihood(MODELS["softmax"], np.eye(4))
+        likelihood.pseudo_log_likelihood(MIXED, Exact(MIXED).v[:2])
