@@ -20,8 +20,9 @@ from jax import Array
 from jax.scipy.special import logit, spence
 from jaxtyping import ArrayLike, Float, Shaped
 
+from gated_jax import _truncated
 from gated_jax._checks import as_one_hot, check_counts, check_width
-from gated_jax._precision import DType, builder, float_type
+from gated_jax._precision import DType, builder, cast, float_type
 from gated_jax._random import uniform
 from gated_jax._types import Key, Leaf, Metrics, Node
 
@@ -29,6 +30,7 @@ __all__ = [
     "AtMostOne",
     "Bernoulli",
     "Categorical",
+    "DReLU",
     "Gaussian",
     "LearnedGaussian",
     "Mixed",
@@ -229,6 +231,77 @@ class LearnedGaussian(Gaussian):
         return self.variance + jnp.exp(self.log_excess)
 
 
+class DReLU(Units):
+    """Double rectified linear units (Tubiana, Cocco and Monasson 2019): real states, with a parabola each side of 0.
+
+    `self_energy(h) = gamma_plus max(h, 0)^2 / 2 + gamma_minus min(h, 0)^2 / 2 + theta |h|`, so that given its drive a
+    unit is a mixture of two truncated Gaussians. The paper's two thresholds are `theta` less and plus the layer's bias.
+    A positive `theta` makes a unit sparse, and a negative one gives it two modes. Each unit learns its three
+    parameters, and any real values of them are valid. Its scale trades against its weights: see `rbm.normalise_hidden`.
+    """
+
+    log_gamma_plus: Leaf
+    log_gamma_minus: Leaf
+    theta: Leaf
+
+    @classmethod
+    @builder
+    def create(cls, size: int, *, dtype: DType = None) -> "DReLU":
+        """Units that start as Gaussians of variance 1."""
+        return cls(jnp.zeros(size), jnp.zeros(size), jnp.zeros(size))
+
+    def mean(self, drive: Array) -> Array:
+        (plus, minus), (above, below) = self._chances(drive), self._side_means(drive)
+        return plus * above - minus * below
+
+    def variance(self, drive: Array) -> Array:
+        """Of each unit, given its drive."""
+        (plus, minus), (above, below) = self._chances(drive), self._side_means(drive)
+        upper, lower = (scale**2 * _truncated.variance(cut) for scale, cut in self._sides(drive))
+        return plus * upper + minus * lower + plus * minus * (above + below) ** 2
+
+    def potential(self, drive: Array) -> Array:
+        return _quick_logaddexp(*self._log_masses(drive)).sum(-1)
+
+    def self_energy(self, state: Array) -> Array:
+        gamma = jnp.exp(jnp.where(state > 0, self.log_gamma_plus, self.log_gamma_minus))
+        return (gamma * state**2 / 2 + self.theta * jnp.abs(state)).sum(-1)
+
+    def drive_for(self, mean: Array) -> Array:
+        def halve(step: Array, guess: Array) -> Array:  # a search over `asinh(drive)`, which spans every scale
+            return guess + jnp.sign(mean - self.mean(jnp.sinh(guess))) * 16 * 0.5 ** step.astype(guess.dtype)
+
+        return jnp.sinh(jax.lax.fori_loop(0, 56, halve, jnp.zeros(mean.shape, float_type(self, mean))))
+
+    def sample(self, key: Key, drive: Array) -> Array:
+        side, share = uniform(key, (2, *drive.shape))
+        (up, up_cut), (down, down_cut), positive = *self._sides(drive), side < self._chances(drive)[0]
+        size = _truncated.exceeded(share + 2.0**-24, jnp.where(positive, up_cut, down_cut))
+        return (jnp.where(positive, up, -down) * size).astype(drive.dtype)
+
+    def rescaled(self, factor: Array) -> "DReLU":
+        """The units whose states are these over `factor`, under a drive that is `factor` times as large."""
+        change = 2 * jnp.log(factor)
+        return DReLU(self.log_gamma_plus + change, self.log_gamma_minus + change, self.theta * factor)
+
+    def _sides(self, drive: Array) -> list[tuple[Array, Array]]:
+        """For the positive and the negative side: the Gaussian's deviation, and where it is cut, in deviations."""
+        units, drive = cast((self, jnp.asarray(drive)), float_type(self, drive))
+        up, down = jnp.exp(-units.log_gamma_plus / 2), jnp.exp(-units.log_gamma_minus / 2)
+        return [(up, (units.theta - drive) * up), (down, (units.theta + drive) * down)]
+
+    def _log_masses(self, drive: Array) -> list[Array]:
+        return [_truncated.log_mass(cut) + jnp.log(scale) for scale, cut in self._sides(drive)]
+
+    def _chances(self, drive: Array) -> tuple[Array, Array]:
+        plus, minus = self._log_masses(drive)
+        return jax.nn.sigmoid(plus - minus), jax.nn.sigmoid(minus - plus)
+
+    def _side_means(self, drive: Array) -> list[Array]:
+        """The mean of `|h|` on each side."""
+        return [scale * _truncated.mean(cut) for scale, cut in self._sides(drive)]
+
+
 class Mixed(Units):
     """Groups of units of different types side by side, such as pixels and a label, or several softmaxes."""
 
@@ -306,6 +379,11 @@ def _quick_softplus(a: Array) -> Array:
 
 
 _quick_softplus.defjvps(lambda tangent, _, a: tangent * jax.nn.sigmoid(a))
+
+
+def _quick_logaddexp(a: Array, b: Array) -> Array:
+    """From the larger of the two, so that no digits cancel. The choice has no kink where they are equal."""
+    return jnp.where(a > b, a, b) + _quick_softplus(jnp.where(a > b, b - a, a - b))
 
 
 @jax.custom_jvp
