@@ -10,13 +10,14 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_width
-from gated_jax._precision import DType, builder
-from gated_jax._types import Key, Leaf
+from gated_jax._precision import DType, builder, float_type
+from gated_jax._types import Key, Leaf, Scalar
 from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy, gibbs, inpaint, reconstruct, sample
 from gated_jax.energy.sites import parts
 from gated_jax.errors import InputError
 from gated_jax.noise import Noise, clean
-from gated_jax.units import Bernoulli, Mixed, Units
+from gated_jax.training.learner import cast_like
+from gated_jax.units import Bernoulli, DReLU, Mixed, Units
 
 __all__ = [
     "RBM",
@@ -28,6 +29,7 @@ __all__ = [
     "gibbs",
     "init",
     "inpaint",
+    "normalise_hidden",
     "reconstruct",
     "sample",
 ]
@@ -107,6 +109,62 @@ def autoencoder_loss(key: Key, model: Bipartite, v: ArrayLike, *, noise: Noise =
     """
     v = as_floats("v", v, model.sizes[0])
     return model.visible.loss(model.visible_drive(features(model, noise(key, v))), v).mean()
+
+
+def normalise_hidden(
+    model: RBM,
+    v: Shaped[ArrayLike, "rows visible"],
+    *,
+    weights: Shaped[ArrayLike, " rows"] | None = None,
+    rate: Scalar = 1.0,
+) -> RBM:
+    """The same distribution of `v`, with each `DReLU` hidden unit rescaled to variance 1 over the data.
+
+    Dividing such a unit's state by `s`, and multiplying its weights and bias by `s`, moves every free energy by one
+    constant. So its weights can be compared or penalised only at a fixed scale. As in Tubiana, Cocco and Monasson
+    (2019), `s^2 = Var(E[h | v]) + E[Var(h | v)]` over the rows. Hidden states kept from before have the old scale.
+
+    Args:
+        model: Its hidden units of other types, in a `Mixed` layer or alone, stay as they are.
+        v: Rows of data.
+        weights: How much each row counts. By default all count alike.
+        rate: The share of the way to go, in `log s`. A small one averages over batches.
+
+    Returns:
+        The rescaled model, which is differentiable in the given one.
+    """
+    v = as_floats("v", v, model.sizes[0])
+    shares = row_shares(weights, v)
+
+    def rescaled(units: Units, drive: Array) -> tuple[Units, Array]:
+        if isinstance(units, Mixed):
+            groups, factors = zip(*map(rescaled, units.parts, units.split(drive)), strict=True)
+            return units.replace(parts=groups), jnp.concatenate(factors)
+        if not isinstance(units, DReLU):
+            return units, jnp.ones(drive.shape[-1], drive.dtype)
+        means = units.mean(drive)
+        factor = (shares @ ((means - shares @ means) ** 2 + units.variance(drive))) ** (rate / 2)
+        return units.rescaled(factor), factor
+
+    hidden, factor = rescaled(model.hidden, model.hidden_drive(v))
+    changed = model.replace(hidden=hidden, hidden_bias=model.hidden_bias * factor, weights=model.weights * factor)
+    return cast_like(model, changed)
+
+
+def row_shares(weights: ArrayLike | None, v: Array) -> Array:
+    """The weights of the rows of `v`, scaled to sum to 1."""
+    if v.ndim != 2 or not len(v):
+        raise ValueError(f"`v` must be a matrix with at least one row, not of shape {v.shape}")
+    if weights is None:
+        return jnp.full(len(v), 1 / len(v), float_type(v))
+    if np.shape(weights) != (len(v),):
+        raise ValueError(f"`weights` must hold one number for each of {len(v)} rows, not shape {np.shape(weights)}")
+    if not isinstance(weights, jax.core.Tracer):
+        given = np.asarray(weights)
+        if not (np.isfinite(given).all() and given.min() >= 0 and given.any()):
+            raise InputError("`weights` must be finite and not negative, and not all 0")
+    shares = jnp.asarray(weights, float_type(v))
+    return shares / shares.sum()
 
 
 def _check_stochastic(*layers: Units) -> None:
