@@ -10,12 +10,14 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_width
-from gated_jax._precision import DType, builder
-from gated_jax._types import Key, Leaf
+from gated_jax._precision import DType, builder, float_type
+from gated_jax._types import Key, Leaf, Scalar
 from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy, gibbs, inpaint, reconstruct, sample
+from gated_jax.energy.sites import parts
 from gated_jax.errors import InputError
 from gated_jax.noise import Noise, clean
-from gated_jax.units import Bernoulli, Mixed, Softmax, Spin, Units
+from gated_jax.training.learner import cast_like
+from gated_jax.units import Bernoulli, DReLU, Mixed, Units
 
 __all__ = [
     "RBM",
@@ -27,6 +29,7 @@ __all__ = [
     "gibbs",
     "init",
     "inpaint",
+    "normalise_hidden",
     "reconstruct",
     "sample",
 ]
@@ -77,26 +80,26 @@ def check_data(units: Units, data: ArrayLike, *, states: bool = False) -> None:
     _check_stochastic(units)
     if isinstance(data, jax.core.Tracer):
         return
-    data, name = np.asarray(data), type(units).__name__
+    data = np.atleast_1d(np.asarray(data))
     if not data.size:
         raise InputError("the data is empty")
     if not np.isfinite(data).all():
         raise InputError("the data holds NaN or infinite values")
     if isinstance(units, Mixed):
         check_width("data", data, sum(units.sizes))
-        for part, group in zip(units.parts, np.split(data, np.cumsum(units.sizes)[:-1], -1), strict=True):
-            check_data(part, group, states=states)
-    elif isinstance(units, Bernoulli | Spin | Softmax):
-        low = -1 if isinstance(units, Spin) else 0
-        if data.min() < low or data.max() > 1:
+    for part in parts(units, data.shape[-1]):
+        if not part.levels:
+            continue
+        values, name, low = data[..., part.span], type(part.units).__name__, part.levels[0]
+        if values.min() < low or values.max() > 1:
+            remedy = "give one-hot codes" if part.one_hot else "rescale the data, or use Gaussian units"
             raise InputError(
-                f"{name} units take values from {low} to 1, not {data.min():g} to {data.max():g}: "
-                "rescale the data, or use Gaussian units"
+                f"{name} units take values from {low} to 1, not {values.min():g} to {values.max():g}: {remedy}"
             )
-        if states and ((data != low) & (data != 1)).any():
+        if states and ((values != low) & (values != 1)).any():
             raise InputError(f"a likelihood under {name} units needs values of exactly {low} or 1: binarise the data")
-        if isinstance(units, Softmax) and not np.allclose(data.sum(-1), 1, atol=1e-3):
-            raise InputError("each row of a Softmax group must sum to 1, as a one-hot code does")
+        if part.one_hot and not np.allclose(values.reshape(-1, part.sites, part.width).sum(-1), 1, atol=1e-3):
+            raise InputError(f"each row of a {name} group must sum to 1, as a one-hot code does")
 
 
 def autoencoder_loss(key: Key, model: Bipartite, v: ArrayLike, *, noise: Noise = clean) -> Float[Array, ""]:
@@ -106,6 +109,62 @@ def autoencoder_loss(key: Key, model: Bipartite, v: ArrayLike, *, noise: Noise =
     """
     v = as_floats("v", v, model.sizes[0])
     return model.visible.loss(model.visible_drive(features(model, noise(key, v))), v).mean()
+
+
+def normalise_hidden(
+    model: RBM,
+    v: Shaped[ArrayLike, "rows visible"],
+    *,
+    weights: Shaped[ArrayLike, " rows"] | None = None,
+    rate: Scalar = 1.0,
+) -> RBM:
+    """The same distribution of `v`, with each `DReLU` hidden unit rescaled to variance 1 over the data.
+
+    Dividing such a unit's state by `s`, and multiplying its weights and bias by `s`, moves every free energy by one
+    constant. So its weights can be compared or penalised only at a fixed scale. As in Tubiana, Cocco and Monasson
+    (2019), `s^2 = Var(E[h | v]) + E[Var(h | v)]` over the rows. Hidden states kept from before have the old scale.
+
+    Args:
+        model: Its hidden units of other types, in a `Mixed` layer or alone, stay as they are.
+        v: Rows of data.
+        weights: How much each row counts. By default all count alike.
+        rate: The share of the way to go, in `log s`. A small one averages over batches.
+
+    Returns:
+        The rescaled model, which is differentiable in the given one.
+    """
+    v = as_floats("v", v, model.sizes[0])
+    shares = row_shares(weights, v)
+
+    def rescaled(units: Units, drive: Array) -> tuple[Units, Array]:
+        if isinstance(units, Mixed):
+            groups, factors = zip(*map(rescaled, units.parts, units.split(drive)), strict=True)
+            return units.replace(parts=groups), jnp.concatenate(factors)
+        if not isinstance(units, DReLU):
+            return units, jnp.ones(drive.shape[-1], drive.dtype)
+        means = units.mean(drive)
+        factor = (shares @ ((means - shares @ means) ** 2 + units.variance(drive))) ** (rate / 2)
+        return units.rescaled(factor), factor
+
+    hidden, factor = rescaled(model.hidden, model.hidden_drive(v))
+    changed = model.replace(hidden=hidden, hidden_bias=model.hidden_bias * factor, weights=model.weights * factor)
+    return cast_like(model, changed)
+
+
+def row_shares(weights: ArrayLike | None, v: Array) -> Array:
+    """The weights of the rows of `v`, scaled to sum to 1."""
+    if v.ndim != 2 or not len(v):
+        raise ValueError(f"`v` must be a matrix with at least one row, not of shape {v.shape}")
+    if weights is None:
+        return jnp.full(len(v), 1 / len(v), float_type(v))
+    if np.shape(weights) != (len(v),):
+        raise ValueError(f"`weights` must hold one number for each of {len(v)} rows, not shape {np.shape(weights)}")
+    if not isinstance(weights, jax.core.Tracer):
+        given = np.asarray(weights)
+        if not (np.isfinite(given).all() and given.min() >= 0 and given.any()):
+            raise InputError("`weights` must be finite and not negative, and not all 0")
+    shares = jnp.asarray(weights, float_type(v))
+    return shares / shares.sum()
 
 
 def _check_stochastic(*layers: Units) -> None:
