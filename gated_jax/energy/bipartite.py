@@ -8,12 +8,14 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_counts
 from gated_jax._precision import float_type, precise
 from gated_jax._types import Key, Leaf, Node, Scalar
+from gated_jax.errors import InputError
 from gated_jax.units import Units
 
 
@@ -138,41 +140,45 @@ def gibbs(
     return mean_sweep(jax.random.fold_in(key, count), model, end) if mean else end
 
 
-@functools.partial(jax.jit, static_argnames=("count", "sweeps", "mean"))
-def sample(
-    key: Key,
-    model: Bipartite,
-    count: int,
-    *,
-    sweeps: int = 5000,
-    base_bias: ArrayLike = 0.0,
-    mean: bool = False,
-) -> Float[Array, "{count} ... visible"]:
-    """Independent samples, each annealed from independent units with `base_bias` (see `base_rates`) to the model.
+def base_rates(
+    units: Units, data: Shaped[ArrayLike, "rows visible"], *, weights: Shaped[ArrayLike, " rows"] | None = None
+) -> Float[Array, " visible"]:
+    """The bias with which independent units match the data's means. One more, neutral row keeps it finite.
 
-    Annealing spreads the chains over the modes far better than Gibbs sampling from one place does.
+    A NaN is a missing entry, and `weights` says how much each row counts.
     """
-    check_counts(sweeps=sweeps)
-    start_key, anneal_key, last_key = jax.random.split(key, 3)
-
-    def anneal(index: Array, v: Array) -> Array:
-        beta = jnp.minimum(1.25 * index / sweeps, 1)  # the last fifth is spent at the model itself
-        return sweep(jax.random.fold_in(anneal_key, index), model.tempered(beta, base_bias), v)
-
-    v = jax.lax.fori_loop(1, sweeps + (not mean), anneal, sample_base(start_key, model, count, base_bias))
-    return mean_sweep(last_key, model, v) if mean else v
+    rows = jnp.asarray(data)
+    counts = 1 if weights is None else jnp.asarray(weights)[:, None]
+    sums, seen = jnp.nansum(rows * counts, 0, float), jnp.sum(~jnp.isnan(rows) * counts, 0)
+    return units.drive_for((sums + units.mean(jnp.zeros(rows.shape[1]))) / (seen + 1))
 
 
-def sample_base(key: Key, model: Bipartite, count: int, base_bias: ArrayLike) -> Array:
-    """Visible states drawn from independent units."""
-    drive = jnp.zeros((count, *model.batch_shape, model.sizes[0]), float_type(model)) + base_bias
-    return model.visible.sample(key, drive)
+def row_shares(weights: ArrayLike | None, v: Array) -> Array:
+    """The weights of the rows of `v`, scaled to sum to 1."""
+    if v.ndim != 2 or not len(v):
+        raise ValueError(f"`v` must be a matrix with at least one row, not of shape {v.shape}")
+    if weights is None:
+        return jnp.full(len(v), 1 / len(v), float_type(v))
+    if np.shape(weights) != (len(v),):
+        raise ValueError(f"`weights` must hold one number for each of {len(v)} rows, not shape {np.shape(weights)}")
+    if not isinstance(weights, jax.core.Tracer):
+        given = np.asarray(weights)
+        if not (np.isfinite(given).all() and given.min() >= 0 and given.any()):
+            raise InputError("`weights` must be finite and not negative, and not all 0")
+    shares = jnp.asarray(weights, float_type(v))
+    return shares / shares.sum()
 
 
-def base_rates(units: Units, data: Shaped[ArrayLike, "rows visible"]) -> Float[Array, " visible"]:
-    """The bias with which independent units match the data's means. One more, neutral row keeps it finite."""
-    rows, size = jnp.shape(data)
-    return units.drive_for((jnp.sum(jnp.asarray(data), 0, float) + units.mean(jnp.zeros(size))) / (rows + 1))
+def sample_missing(key: Key, units: Units, drive: Array, known: Array | None) -> Array:
+    """A sample that agrees with `known` where that is not NaN."""
+    if known is None:
+        return units.sample(key, drive)
+    return jnp.where(jnp.isnan(known), units.sample(key, _clamped(drive, known)), known)
+
+
+def _clamped(drive: Array, known: Array) -> Array:
+    """What is known of a softmax group bears on the rest of it."""
+    return jnp.where(jnp.isnan(known), drive, jnp.where(known > 0, 1e9, -1e9))
 
 
 @functools.partial(jax.jit, static_argnames="sweeps")
@@ -186,13 +192,12 @@ def inpaint(
     check_counts(sweeps=sweeps)
     v = as_floats("v", v, model.sizes[0])
     missing = jnp.isnan(v)
-    clamp = jnp.where(v > 0, 1e9, -1e9)  # what is known of a softmax group bears on the rest of it
 
     def step(index: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
         hidden_key, visible_key = jax.random.split(jax.random.fold_in(key, index))
-        drive = jnp.where(missing, model.visible_drive(model.sample_hidden(hidden_key, carried[0])), clamp)
-        total = carried[1] + (index >= sweeps // 2) * model.visible.mean(drive)
-        return jnp.where(missing, model.visible.sample(visible_key, drive), v), total
+        drive = model.visible_drive(model.sample_hidden(hidden_key, carried[0]))
+        total = carried[1] + (index >= sweeps // 2) * model.visible.mean(_clamped(drive, v))
+        return sample_missing(visible_key, model.visible, drive, v), total
 
     start = jnp.where(missing, model.visible.mean(model.visible_drive(features(model, jnp.nan_to_num(v)))), v)
     _, total = jax.lax.fori_loop(0, sweeps, step, (start, jnp.zeros_like(start)))

@@ -9,8 +9,10 @@ from jax import Array
 
 from gated_jax._checks import check_counts
 from gated_jax._precision import float_type
+from gated_jax._random import uniform
 from gated_jax._sharding import split_rows
 from gated_jax._types import Key, Metrics, Scalar, Tree
+from gated_jax.energy.annealing import Path, Seen
 from gated_jax.energy.bipartite import Bipartite, mean_sweep, sweep
 
 
@@ -69,17 +71,62 @@ def tempering(sweeps: int = 1, *, chains: int = 100, temperatures: int = 10) -> 
 
     def draw(key: Key, model: Bipartite, carry: tuple[Array, Array], data: Array) -> tuple[Array, Tree, Metrics]:
         (h, parity), (sweep_key, swap_key) = carry, jax.random.split(key)
-        betas, rungs = jnp.linspace(1, 0, temperatures), jnp.arange(temperatures)
+        betas, partners = jnp.linspace(1, 0, temperatures), _partners(temperatures, parity)
         v, h = _advance(sweep_key, model.tempered(betas[:, None, None]), h, sweeps)
         energy = -(v * model.visible_bias).sum(-1) - (h * model.hidden_drive(v)).sum(-1)  # the part that beta scales
-        partners = jnp.clip(rungs + jnp.where(rungs % 2 == parity, 1, -1), 0, temperatures - 1)
-        log_odds = (betas - betas[partners])[:, None] * (energy - energy[partners])
-        swap = jnp.log(jax.random.uniform(swap_key, energy.shape))[jnp.minimum(rungs, partners)] < log_odds
-        proposed = (partners != rungs)[:, None]
-        rate = (swap & proposed).sum() / jnp.maximum(proposed.sum() * chains, 1)
-        return v[0], (jnp.where(swap[..., None], h[partners], h), 1 - parity), {"swap_rate": rate}
+        h, rate = _swapped(swap_key, h, partners, (betas - betas[partners])[:, None] * energy)
+        return v[0], (h, 1 - parity), {"swap_rate": rate}
 
     return Chains(lambda model: (_resting(model, temperatures, chains), jnp.zeros((), int)), draw, persistent=True)
+
+
+def anchored(sweeps: int = 1, *, chains: int = 128, temperatures: int = 3) -> Chains:
+    """Parallel tempering along the straight path from a model's `anchor`, a mixture that is sampled exactly.
+
+    Each chain has `temperatures` copies, evenly spaced up to the model itself, and a fresh sample of the anchor below
+    them. So states of every mode keep arriving, and none need cross between modes. Neighbours swap by their free
+    energies, even pairs and odd pairs in turn. It reports the `swap_rate`; near 0, this is no better than `pcd`.
+    """
+    check_counts(sweeps=sweeps, chains=chains, temperatures=temperatures)
+
+    def path_to(model: Bipartite) -> Path:
+        if not hasattr(model, "anchor"):
+            raise ValueError("these chains need a model with an `anchor`: build it with `equilibrium.init`")
+        return Path(model.anchor, model)
+
+    def init(model: Bipartite) -> tuple[Array, Array]:
+        v = path_to(model).base.draw(jax.random.key(0), (temperatures, chains))
+        return v.astype(float_type(model)), jnp.zeros((), int)
+
+    def draw(key: Key, model: Bipartite, carry: tuple[Array, Array], data: Array) -> tuple[Array, Tree, Metrics]:
+        path, betas = path_to(model), jnp.linspace(0, 1, temperatures + 1, dtype=float_type(model))
+
+        def advance(carry: tuple[Array, Array], key: Key) -> tuple[tuple[Array, Array], Array]:
+            (v, parity), keys = carry, jax.random.split(key, temperatures + 2)
+            seen = path.see(split_rows(jnp.concatenate([path.base.draw(keys[0], (1, chains)), v]), -2))
+            partners = _partners(temperatures + 1, parity)
+            seen, rate = _swapped(keys[1], seen, partners, jax.vmap(path.gain)(seen, betas, betas[partners]))
+            return (jax.vmap(path.sweep)(keys[2:], Seen(*(each[1:] for each in seen)), betas[1:]), 1 - parity), rate
+
+        carry, rates = jax.lax.scan(advance, carry, jax.random.split(key, sweeps))
+        return carry[0][-1], carry, {"swap_rate": rates.mean()}
+
+    return Chains(init, draw, persistent=True)
+
+
+def _partners(count: int, parity: Array) -> Array:
+    """The temperature that each may swap with, or itself."""
+    rungs = jnp.arange(count)
+    return jnp.clip(rungs + jnp.where(rungs % 2 == parity, 1, -1), 0, count - 1)
+
+
+def _swapped(key: Key, states: Tree, partners: Array, gains: Array) -> tuple[Tree, Array]:
+    """Metropolis swaps and their rate, from the log-probability that each state gains at its partner's temperature."""
+    rungs = jnp.arange(len(partners))
+    swap = jnp.log(uniform(key, gains.shape))[jnp.minimum(rungs, partners)] < gains + gains[partners]
+    proposed = (partners != rungs)[:, None]
+    rate = (swap & proposed).sum() / jnp.maximum(proposed.sum() * gains.shape[1], 1)
+    return jax.tree.map(lambda each: jnp.where(swap[..., None], each[partners], each), states), rate
 
 
 def _advance(key: Key, model: Bipartite, h: Array, sweeps: int) -> tuple[Array, Array]:

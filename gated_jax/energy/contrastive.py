@@ -16,22 +16,23 @@ from jax import Array
 from gated_jax._checks import as_floats
 from gated_jax._precision import float_type
 from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
-from gated_jax.energy.bipartite import Bipartite, features, free_energy
-from gated_jax.energy.chains import Chains, cd, pcd, tempering
+from gated_jax.energy.annealing import paths_to
+from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy
+from gated_jax.energy.chains import Chains, anchored, cd, pcd, tempering
 from gated_jax.noise import Noise, clean
 from gated_jax.training.learner import Learner, State, cast_like, gradient
 from gated_jax.units import Bernoulli
 
-__all__ = ["Chains", "cd", "contrast", "learner", "loss", "pcd", "sparsity", "tempering"]
+__all__ = ["Chains", "anchored", "cd", "contrast", "learner", "loss", "pcd", "sparsity", "tempering"]
 
 Penalty = Callable[[Bipartite, Array], Array]
 
-_OFFSET_RATE = 0.01
+_OFFSET_RATE, _COMPLETING_SWEEPS = 0.01, 5
 
 
-def contrast(model: Bipartite, v: Array, negatives: Array) -> Array:
-    """`mean F(v) - mean F(negatives)`. Each phase is averaged over its own number of rows."""
-    return free_energy(model, v).mean() - free_energy(model, negatives).mean()
+def contrast(model: Bipartite, v: Array, negatives: Array, *, weights: Array | None = None) -> Array:
+    """`mean F(v) - mean F(negatives)`. Each phase is averaged over its own rows, and the data by its `weights`."""
+    return _mean_row(free_energy(model, v)[..., None], weights)[0] - free_energy(model, negatives).mean()
 
 
 def loss(
@@ -65,35 +66,46 @@ def learner(
     centred: bool | tuple[Scalar, Scalar] = False,
     noise: Noise = clean,
     penalty: Penalty | None = None,
+    missing: bool = False,
 ) -> Learner:
     """Learns from batches `v` of a bipartite model, or `(*context, v)` of a model with `given(*context)`.
 
+    In place of `v`, `{"v": v, "weights": weights}` says how much each row counts within its batch.
+
     Args:
         optimizer: Any Optax optimizer.
-        chains: From `cd`, `pcd` or `tempering`. The last two are refused for a model with a context.
+        chains: From `cd`, `pcd`, `tempering` or `anchored`. All but `cd` are refused for a model with a context.
         centred: Whether to take each step in terms of `v` and `h` less their running means (Montavon and Muller 2012).
             That changes the path and not the model, and usually learns much better. A pair gives fixed offsets for
             the two layers instead. Not for a model with a context.
         noise: Applied to each batch first, as `noise.binarise` is to grey pixels.
         penalty: `(view, v) -> scalar`, added to the loss, such as `sparsity(0.1)`.
+        missing: Whether a NaN is a missing entry. Each step then draws those from the model, given the rest of their
+            row, so that it climbs the likelihood of what was observed.
     """
 
-    def prepared(key: Key, params: Tree, batch: Tree) -> tuple[Bipartite, Array]:
-        *context, v = batch if isinstance(batch, tuple | list) else (batch,)
+    def prepared(key: Key, params: Tree, batch: Tree) -> tuple[Bipartite, _Rows]:
+        *context, rows = batch if isinstance(batch, tuple | list) else (batch,)
         model = params.given(*context) if context else params
+        v, weights = _Rows(**rows) if isinstance(rows, dict) else _Rows(rows)
         v = as_floats("the batch", v, model.sizes[0])
         if context and model.batch_shape != v.shape[:-1]:
             raise ValueError(f"the context has rows of shape {model.batch_shape}, and the visible units {v.shape[:-1]}")
-        return model, noise(key, v)
+        if not missing:
+            return model, _Rows(noise(key, v), weights)
+        noise_key, key = jax.random.split(key)
+        known = jnp.where(jnp.isnan(v), v, noise(noise_key, v))
+        return model, _Rows(_completed(key, jax.lax.stop_gradient(model), known), weights)
 
-    def penalised(key: Key, model: Bipartite, carry: Tree, v: Array) -> tuple[Array, tuple[Tree, Metrics]]:
-        negatives, carry, metrics = chains.draw(key, jax.lax.stop_gradient(model), carry, v)
-        return contrast(model, v, negatives) + (penalty(model, v) if penalty else 0), (carry, metrics)
+    def penalised(key: Key, model: Bipartite, carry: Tree, rows: _Rows) -> tuple[Array, tuple[Tree, Metrics]]:
+        negatives, carry, metrics = chains.draw(key, jax.lax.stop_gradient(model), carry, rows.v)
+        cost = penalty(model, rows.v) if penalty else 0
+        return contrast(model, rows.v, negatives, weights=rows.weights) + cost, (carry, metrics)
 
     def objective(key: Key, params: Tree, carry: Tree, batch: Tree) -> tuple[Array, tuple[Tree, Metrics]]:
         noise_key, key = jax.random.split(key)
-        model, v = prepared(noise_key, params, batch)
-        return penalised(key, model, carry, v)
+        model, rows = prepared(noise_key, params, batch)
+        return penalised(key, model, carry, rows)
 
     def init_chains(params: Tree) -> Tree:
         if (chains.persistent or centred) and hasattr(params, "given"):
@@ -111,24 +123,30 @@ def learner(
     def step_centred(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
         # Between steps the model is an ordinary one, so moving the offsets never changes its distribution.
         noise_key, key = jax.random.split(key)
-        (model, v), (carry, offsets) = prepared(noise_key, state.params, batch), state.carry
+        (model, rows), (carry, offsets) = prepared(noise_key, state.params, batch), state.carry
         if isinstance(centred, tuple | list):
             v_offset, h_offset = (
                 jnp.full(size, fixed, offsets.v.dtype) for size, fixed in zip(model.sizes, centred, strict=True)
             )
             offsets = offsets._replace(v=v_offset, h=h_offset)
         else:
-            offsets = cast_like(offsets, offsets.towards(_mean_row(v), _mean_row(features(model, v))))
+            means = (_mean_row(layer, rows.weights) for layer in (rows.v, features(model, rows.v)))
+            offsets = cast_like(offsets, offsets.towards(*means))
 
-        def in_centred_terms(key: Key, params: Bipartite, carry: Tree, v: Array) -> tuple[Array, Tree]:
-            return penalised(key, params.shifted(offsets.v, offsets.h), carry, v)
+        def in_centred_terms(key: Key, params: Bipartite, carry: Tree, rows: _Rows) -> tuple[Array, Tree]:
+            return penalised(key, params.shifted(offsets.v, offsets.h), carry, rows)
 
         inner = gradient(in_centred_terms, optimizer, init_carry=init_chains)
-        new, metrics = inner.step(key, State(model.shifted(-offsets.v, -offsets.h), state.optimizer, carry), v)
+        new, metrics = inner.step(key, State(model.shifted(-offsets.v, -offsets.h), state.optimizer, carry), rows)
         new = State(new.params.shifted(offsets.v, offsets.h), new.optimizer, (new.carry, offsets))
         return cast_like(state, new), metrics
 
     return Learner(init_centred, step_centred) if centred else gradient(objective, optimizer, init_carry=init_chains)
+
+
+class _Rows(NamedTuple):
+    v: Leaf
+    weights: Leaf | None = None
 
 
 class _Offsets(NamedTuple):
@@ -143,5 +161,16 @@ class _Offsets(NamedTuple):
         return _Offsets(self.v + rate * (v - self.v), self.h + rate * (h - self.h), self.steps + 1)
 
 
-def _mean_row(array: Array) -> Array:
-    return array.reshape(-1, array.shape[-1]).mean(0)
+def _mean_row(array: Array, weights: Array | None) -> Array:
+    rows = array.reshape(-1, array.shape[-1])
+    if weights is None:
+        return rows.mean(0)
+    if jnp.shape(weights) != array.shape[:-1]:
+        raise ValueError(f"`weights` must have shape {array.shape[:-1]}, one for each row, not {jnp.shape(weights)}")
+    return (jnp.reshape(weights, (-1, 1)) * rows).sum(0) / jnp.sum(weights)
+
+
+def _completed(key: Key, model: Bipartite, known: Array) -> Array:
+    """A few sweeps with the observed units clamped, from an exact sample of the anchor or of independent units."""
+    path = paths_to(model, base_rates(model.visible, known.reshape(-1, known.shape[-1])))[0]
+    return path.forward(key, 1, jnp.ones(_COMPLETING_SWEEPS + 1), known)[0][0]

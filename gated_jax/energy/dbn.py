@@ -19,7 +19,7 @@ from jaxtyping import ArrayLike, Float, Integer, Shaped
 from gated_jax._checks import as_floats, check_counts, check_indices
 from gated_jax._precision import DType, builder, precise
 from gated_jax._types import Key, Metrics, Node, Scalar, Tree
-from gated_jax.energy import bipartite, contrastive, rbm
+from gated_jax.energy import contrastive, rbm
 from gated_jax.energy.rbm import RBM
 from gated_jax.noise import Noise, binarise, clean
 from gated_jax.training.learner import Learner, State, matrices
@@ -198,12 +198,12 @@ def _sample(key: Key, network: DBN, count: int, label: ArrayLike | None, sweeps:
     top_key, down_key = jax.random.split(key)
     top, width = network.top, network.top.sizes[0] - network.classes
     if label is None:
-        code, valid = bipartite.sample(top_key, top, count, sweeps=sweeps)[:, :width], jnp.array(True)
+        code, valid = rbm.sample(top_key, top, count, sweeps=sweeps)[:, :width], jnp.array(True)
     else:
         labels = _one_hot(network, jnp.broadcast_to(label, (count,)))
         bias = top.hidden_bias + labels @ top.weights[width:]
         given = RBM(Bernoulli(), top.hidden, top.visible_bias[:width], bias, top.weights[:width])
-        code, valid = bipartite.sample(top_key, given, 1, sweeps=sweeps)[0], jnp.isfinite(labels[:, :1])
+        code, valid = rbm.sample(top_key, given, 1, sweeps=sweeps)[0], jnp.isfinite(labels[:, :1])
     bottom = network.downward[0]
     means = bottom.visible.mean(bottom.visible_drive(_sample_down(down_key, network, code)[1]))
     return jnp.where(valid, means, jnp.nan)

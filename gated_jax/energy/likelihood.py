@@ -1,18 +1,24 @@
 """How probable data is under a bipartite model, with a measure of how far to trust the answer."""
 
+import math
 import warnings
 from typing import Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jaxtyping import ArrayLike, Shaped
 
 from gated_jax._checks import check_width
 from gated_jax._types import Key
-from gated_jax.energy.bipartite import Bipartite, base_rates, free_energy
-from gated_jax.energy.partition import Estimate, ais, exact_log_z, fewest_states, reverse_ais
+from gated_jax.energy import mixture
+from gated_jax.energy.annealing import Path, paths_to
+from gated_jax.energy.bipartite import Bipartite, base_rates, free_energy, row_shares
+from gated_jax.energy.partition import Estimate, ais, backward, exact_log_z, fewest_states, forward, reverse_ais
 from gated_jax.energy.pseudo_likelihood import pseudo_log_likelihood
 from gated_jax.energy.rbm import check_data
+from gated_jax.energy.sites import parts
 
 __all__ = [
     "Estimate",
@@ -21,24 +27,28 @@ __all__ = [
     "exact_log_z",
     "log_likelihood",
     "pseudo_log_likelihood",
+    "quick_log_z",
     "reverse_ais",
+    "unnormalised",
 ]
 
-_MOST_EXACT_STATES = 2**20  # beyond this AIS is the quicker
+_MOST_EXACT_STATES, _FEW_STATES = 2**20, 2**14  # beyond these AIS is the quicker
 _WIDEST_GAP = 1.0  # nats
+_ROWS_AT_ONCE, _MOST_FITTED, _MOST_COMPONENTS = 10_000, 5_000, 32
 
 
 class Likelihood(NamedTuple):
     """A mean log-likelihood, in nats a row.
 
     Attributes:
-        value: The exact figure, or that of forward AIS, which errs on the flattering side.
-        reverse: The same by reverse AIS, which errs on the other side.
-        error: The larger standard error of the two estimates of `log Z`.
+        value: The exact figure, or the lowest that any annealing path or direction gives.
+        reverse: The figure by reverse AIS alone.
+        error: The larger standard error of `log Z`, forwards and backwards along the path that found most.
         effective_chains: The smaller of their effective numbers of chains.
         method: How `log Z` was found.
-        reliable: False if either direction rests on fewer than 10 chains, or they differ by over 1 nat.
+        reliable: False if either direction rests on fewer than 10 chains, or `gap` is over 1 nat.
         log_z: The `log Z` behind `value`.
+        gap: How far the higher of the two directions' figures lies above `value`.
     """
 
     value: float
@@ -48,6 +58,7 @@ class Likelihood(NamedTuple):
     method: Literal["exact", "AIS"]
     reliable: bool
     log_z: float
+    gap: float = 0.0
 
 
 def log_likelihood(
@@ -55,46 +66,120 @@ def log_likelihood(
     model: Bipartite,
     data: Shaped[ArrayLike, "rows visible"],
     *,
+    weights: Shaped[ArrayLike, " rows"] | None = None,
     base_bias: ArrayLike | None = None,
     starts: Shaped[ArrayLike, "some visible"] | None = None,
     chains: int = 100,
     temperatures: int = 14_500,
 ) -> Likelihood:
-    """The mean of `log p(v)`: exact where a layer has at most 2^20 states, and else by AIS in both directions.
+    """The mean of `log p(v)`: exact where a layer has at most 2^20 states, and else the most cautious of three by AIS.
 
-    It runs on the host, and warns when the estimate is unreliable. `base_bias` and the rows `starts`, from which the
-    reverse chains are drawn, are by default taken from `data`; for a handful of rows, take them from the training set.
+    AIS (Neal 2001) finds too small a `Z`, which flatters, wherever it misses a mode. So it runs from independent units,
+    which find modes far from the data; from a mixture, which finds narrow ones; and backwards from rows of data, along
+    the better of those paths. The largest `Z` counts, and no less than the rows' own states hold. The mixture is the
+    model's `anchor`, or else is fitted here. It runs on the host, and warns when the estimate is unreliable.
+
+    Args:
+        key: The random key.
+        model: Any bipartite view with one distribution.
+        data: Rows. A NaN is a missing entry, and is summed out as in `unnormalised`.
+        weights: How much each row counts. By default all count alike.
+        base_bias: The independent units' bias. By default, the `base_rates` of `starts`.
+        starts: Rows to start the reverse chains at, and to fit the mixture to. By default `data`; for a handful of
+            rows, give the training set.
+        chains: For each path.
+        temperatures: The steps of each path.
     """
-    check_width("data", data, model.sizes[0])
-    check_data(model.visible, data, states=True)
     if model.batch_shape:
         raise ValueError("this view has a `log Z` for each row: use `free_energy` with `exact_log_z` or `ais`")
+    rows_key, fit_key, pick_key, reverse_key, *forward_keys = jax.random.split(key, 6)
     rows = np.asarray(data)
-    blocks = np.split(rows, range(10_000, len(rows), 10_000))
-    unnormalised = -float(np.concatenate([free_energy(model, block) for block in blocks]).mean(dtype=float))
+    starts = rows if starts is None else np.asarray(starts)
+    check_width("data", rows, model.sizes[0])
+    check_data(model.visible, rows, states=True, missing=True)
+    check_data(model.visible, starts, missing=True)
+    base_bias = base_rates(model.visible, starts) if base_bias is None else base_bias
+    masses = unnormalised(rows_key, model, rows, base_bias=base_bias)
+    mean = float(np.average(masses, weights=np.asarray(row_shares(weights, jnp.empty((len(rows), 0))), float)))
     if fewest_states(model) <= _MOST_EXACT_STATES:
-        log_z = float(exact_log_z(model))
-        value = unnormalised - log_z
+        value = mean - (log_z := float(exact_log_z(model)))
         return Likelihood(value, value, 0.0, np.inf, "exact", bool(np.isfinite(value)), log_z)
 
-    forward_key, pick_key, reverse_key = jax.random.split(key, 3)
-    starts = rows if starts is None else np.asarray(starts)
-    check_data(model.visible, starts)
-    base_bias = base_rates(model.visible, starts) if base_bias is None else base_bias
-    picked = starts[np.asarray(jax.random.randint(pick_key, (chains,), 0, len(starts)))]
-    forward = ais(forward_key, model, base_bias=base_bias, chains=chains, temperatures=temperatures)
-    reverse = reverse_ais(
-        reverse_key, model, picked, base_bias=base_bias, temperatures=temperatures, burn_in=max(temperatures // 10, 1)
-    )
-    gap, effective = (
-        abs(float(forward.log_z - reverse.log_z)),
-        float(min(forward.effective_chains, reverse.effective_chains)),
-    )
-    reliable = bool(forward.reliable & reverse.reliable) and gap <= _WIDEST_GAP
+    paths = paths_to(model, base_bias)
+    paths += [] if len(paths) > 1 else [_from_fitted_mixture(fit_key, model, starts)]
+    options = {"chains": chains, "temperatures": temperatures}
+    found = jax.device_get([forward(each, path, **options) for each, path in zip(forward_keys, paths, strict=True)])
+    path, best = max(zip(paths, found, strict=True), key=lambda pair: pair[1].log_z - 2 * pair[1].error)
+    picked = jnp.asarray(starts[np.asarray(jax.random.randint(pick_key, (chains,), 0, len(starts)))], float)
+    picked = path.base.draw(fit_key, (chains,), picked) if np.isnan(starts).any() else picked
+    reverse = backward(reverse_key, path, picked, temperatures=temperatures, burn_in=max(temperatures // 10, 1))
+
+    least = _least_log_z(model, rows, masses)
+    log_z = float(np.max([least, reverse.log_z, *(each.log_z for each in found)]))
+    gap, effective = log_z - float(min(best.log_z, reverse.log_z)), min(best.effective_chains, reverse.effective_chains)
+    reliable = bool(best.reliable & reverse.reliable) and gap <= _WIDEST_GAP
     if not reliable:
-        detail = f"its two directions differ by {gap:.2f} nats, and one rests on {effective:.0f} of {chains} chains"
+        detail = f"its paths differ by {gap:.2f} nats, and one rests on {effective:.0f} of {chains} chains"
         warnings.warn(f"the likelihood estimate is unreliable: {detail}; use more temperatures", stacklevel=2)
-    values = unnormalised - float(forward.log_z), unnormalised - float(reverse.log_z)
-    return Likelihood(
-        *values, float(max(forward.error, reverse.error)), effective, "AIS", reliable, float(forward.log_z)
-    )
+    values, error = (mean - log_z, mean - max(float(reverse.log_z), least)), float(max(best.error, reverse.error))
+    return Likelihood(*values, error, float(effective), "AIS", reliable, log_z, gap)
+
+
+def quick_log_z(key: Key, model: Bipartite, *, base_bias: ArrayLike) -> Array:
+    """A rough `log Z`, to validate with while training: a short sum, or the largest of a short AIS on each path.
+
+    It anneals from independent units with `base_bias`, and from the model's `anchor` if it has one.
+    """
+    if fewest_states(model) <= _FEW_STATES:
+        return exact_log_z(model)
+    paths = paths_to(model, base_bias)
+    return jnp.stack([forward(key, path, chains=32, temperatures=300).log_z for path in paths]).max()
+
+
+def unnormalised(
+    key: Key, model: Bipartite, data: Shaped[ArrayLike, "rows visible"], *, base_bias: ArrayLike = 0.0, chains: int = 16
+) -> np.ndarray:
+    """`log p(v) + log Z` for each row: minus its free energy. Less a `Likelihood`'s `log_z`, it is a log-probability.
+
+    A row's NaNs are summed out by 50 steps of AIS with so many `chains`, which errs low. Those start at the model's
+    `anchor`, or else at independent units with `base_bias`. It runs on the host.
+    """
+    rows = np.asarray(data)
+    blocks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+    masses = -np.concatenate([free_energy(model, np.nan_to_num(block)) for block in blocks], dtype=float)
+    holed, size = np.flatnonzero(np.isnan(rows).any(1)), max(_ROWS_AT_ONCE // chains, 1)
+    for start in range(0, len(holed), size):
+        block, path = holed[start : start + size], paths_to(model, base_bias)[0]
+        known = jnp.asarray(rows[block])
+        masses[block] = forward(jax.random.fold_in(key, start), path, known, chains=chains, temperatures=50).log_z
+    return masses
+
+
+def _least_log_z(model: Bipartite, rows: np.ndarray, masses: np.ndarray) -> float:
+    """Discrete rows cannot be more probable than 1: neither alone, nor the distinct whole ones together."""
+    if not all(part.levels for part in parts(model.visible, model.sizes[0])):
+        return -np.inf
+    whole = ~np.isnan(rows).any(1)
+    _, distinct = np.unique(np.packbits(rows[whole] > 0, 1), axis=0, return_index=True)
+    return float(np.logaddexp.reduce(masses[whole][distinct], initial=-np.inf).clip(masses.max()))
+
+
+def _from_fitted_mixture(key: Key, model: Bipartite, rows: np.ndarray) -> Path:
+    """A path on which the mixture's one-hot group fades out as the model's own hidden units fade in."""
+    rows = rows[np.asarray(jax.random.permutation(key, len(rows)))[:_MOST_FITTED]]
+    count = int(np.clip(len(rows) // 20, 1, _MOST_COMPONENTS))
+    base = mixture.fit(key, model.visible, rows, count).beside(model.hidden, model.sizes[1])
+    bias = jnp.concatenate([model.hidden_bias, jnp.full(count, -math.log(count), model.hidden_bias.dtype)])
+    return Path(base, _Widened(model.visible, base.hidden, model.visible_bias, bias, model))
+
+
+class _Widened(Bipartite):
+    """A model with further hidden units that are joined to nothing."""
+
+    model: Bipartite
+
+    def up(self, v: Array) -> Array:
+        return jnp.pad(self.model.up(v), [(0, 0), (0, self.sizes[1] - self.model.sizes[1])])
+
+    def down(self, h: Array) -> Array:
+        return self.model.down(h[..., : self.model.sizes[1]])

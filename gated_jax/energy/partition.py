@@ -4,7 +4,6 @@ All products are taken at full precision, since a GPU's default would bias the s
 """
 
 import functools
-import math
 from typing import NamedTuple
 
 import jax
@@ -13,10 +12,11 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_counts
-from gated_jax._precision import float_type
 from gated_jax._types import Key, Leaf
-from gated_jax.energy.bipartite import Bipartite, free_energy, gibbs, sample_base
+from gated_jax.energy.annealing import Path, summarise
+from gated_jax.energy.bipartite import Bipartite, free_energy, gibbs
 from gated_jax.energy.enumeration import numbered_states, state_count
+from gated_jax.energy.mixture import independent
 
 MOST_STATES = 2**25
 _BLOCK = 2**10
@@ -81,11 +81,7 @@ def ais(key: Key, model: Bipartite, *, base_bias: ArrayLike, chains: int = 100, 
     It tends to find too small a `log Z`, which flatters the model: check it with `reverse_ais`. For `base_bias` use the
     training data's `base_rates`; from a uniform start it can be wrong by tens of nats.
     """
-    check_counts(chains=chains)
-    start_key, key = jax.random.split(key)
-    v = sample_base(start_key, model, chains, base_bias)
-    log_mean, *spread = _summarise(_anneal(key, model, base_bias, v, schedule(temperatures)))
-    return Estimate(_base_log_z(model, base_bias) + log_mean, *spread)
+    return forward(key, Path(independent(model, base_bias), model), chains=chains, temperatures=temperatures)
 
 
 @functools.partial(jax.jit, static_argnames=("temperatures", "burn_in"))
@@ -107,37 +103,23 @@ def reverse_ais(
     """
     if jnp.ndim(starts) < 2 + len(model.batch_shape):  # or the view's rows would be taken for chains
         raise ValueError(f"`starts` needs an axis of chains before those of {(*model.batch_shape, model.sizes[0])}")
+    path, v = Path(independent(model, base_bias), model), as_floats("starts", starts, model.sizes[0])
+    return backward(key, path, v, temperatures=temperatures, burn_in=burn_in)
+
+
+@functools.partial(jax.jit, static_argnames=("chains", "temperatures"))
+@jax.default_matmul_precision("highest")
+def forward(key: Key, path: Path, known: Array | None = None, *, chains: int, temperatures: int) -> Estimate:
+    """`ais` along any path. For rows `known`, it sums over the states of their NaNs alone."""
+    check_counts(chains=chains)
+    return Estimate(*summarise(path.forward(key, chains, schedule(temperatures), known)[1]))
+
+
+@functools.partial(jax.jit, static_argnames=("temperatures", "burn_in"))
+@jax.default_matmul_precision("highest")
+def backward(key: Key, path: Path, starts: Array, *, temperatures: int, burn_in: int) -> Estimate:
+    """`reverse_ais` along any path."""
     burn_key, key = jax.random.split(key)
-    v = gibbs(burn_key, model, as_floats("starts", starts, model.sizes[0]), sweeps=burn_in)
-    log_mean, *spread = _summarise(_anneal(key, model, base_bias, v, schedule(temperatures)[::-1]))
-    return Estimate(_base_log_z(model, base_bias) - log_mean, *spread)
-
-
-def _anneal(key: Key, model: Bipartite, base_bias: ArrayLike, v: Array, betas: Array) -> Array:
-    """The log importance weight of each chain, whose `v` is a sample at `betas[0]`."""
-
-    def step(v: Array, inputs: tuple[Key, Array, Array]) -> tuple[Array, Array]:
-        (hidden_key, visible_key), before, after = inputs
-        drive = model.hidden_drive(v)  # one product serves both free energies and the next sample
-        gain = model.hidden.potential(after * drive) - model.hidden.potential(before * drive)
-        gain += (after - before) * (v * (model.visible_bias - base_bias)).sum(-1)
-        h = model.hidden.sample(hidden_key, after * drive)
-        return model.tempered(after, base_bias).sample_visible(visible_key, h), gain
-
-    v = v.astype(float_type(v, betas))
-    # Summed afterwards, pairwise: a running float32 total would lose each small gain's last digits.
-    return jax.lax.scan(step, v, (jax.random.split(key, (len(betas) - 1, 2)), betas[:-1], betas[1:]))[1].sum(0)
-
-
-def _base_log_z(model: Bipartite, base_bias: ArrayLike) -> Array:
-    return model.visible.potential(jnp.zeros(model.sizes[0]) + base_bias) + model.hidden.potential(
-        jnp.zeros(model.sizes[1])
-    )
-
-
-def _summarise(log_weights: Array) -> tuple[Array, Array, Array]:
-    """The log of the mean weight, its standard error, and the effective number of chains."""
-    count = len(log_weights)
-    effective = 1 / (jax.nn.softmax(log_weights, 0) ** 2).sum(0)
-    error = jnp.sqrt(jnp.maximum(count / effective - 1, 0) / max(count - 1, 1))
-    return jax.nn.logsumexp(log_weights, 0) - math.log(count), error, effective
+    v = gibbs(burn_key, path.model, starts, sweeps=burn_in)
+    log_mean, *spread = summarise(path.anneal(key, v, schedule(temperatures)[::-1])[1])
+    return Estimate(path.base.log_z() - log_mean, *spread)

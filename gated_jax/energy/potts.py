@@ -15,8 +15,8 @@ from jaxtyping import ArrayLike, Float, Shaped
 from gated_jax._checks import as_floats
 from gated_jax._precision import float_type
 from gated_jax._types import Scalar
-from gated_jax.energy.bipartite import Bipartite
-from gated_jax.energy.rbm import RBM, normalise_hidden, row_shares
+from gated_jax.energy.bipartite import Bipartite, row_shares
+from gated_jax.energy.rbm import RBM, normalise_hidden
 from gated_jax.energy.sites import Part, parts
 
 __all__ = ["couplings", "couplings_from", "hidden_covariance", "squared_l1"]

@@ -12,7 +12,8 @@ from jaxtyping import ArrayLike, Float, Shaped
 from gated_jax._checks import as_floats, check_width
 from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key, Leaf, Scalar
-from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy, gibbs, inpaint, reconstruct, sample
+from gated_jax.energy.annealing import sample
+from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy, gibbs, inpaint, reconstruct, row_shares
 from gated_jax.energy.sites import parts
 from gated_jax.errors import InputError
 from gated_jax.noise import Noise, clean
@@ -72,10 +73,10 @@ def init(
     return RBM(visible, hidden, bias, jnp.zeros(sizes[1]), scale * jax.random.normal(key, sizes))
 
 
-def check_data(units: Units, data: ArrayLike, *, states: bool = False) -> None:
+def check_data(units: Units, data: ArrayLike, *, states: bool = False, missing: bool = False) -> None:
     """Refuses data that these units cannot stand for. Means, such as grey pixels, pass unless `states` are needed.
 
-    Traced data has no values to look at, and passes.
+    With `missing`, NaN passes. Traced data has no values to look at, and passes.
     """
     _check_stochastic(units)
     if isinstance(data, jax.core.Tracer):
@@ -83,7 +84,7 @@ def check_data(units: Units, data: ArrayLike, *, states: bool = False) -> None:
     data = np.atleast_1d(np.asarray(data))
     if not data.size:
         raise InputError("the data is empty")
-    if not np.isfinite(data).all():
+    if np.isinf(data).any() or (not missing and np.isnan(data).any()):
         raise InputError("the data holds NaN or infinite values")
     if isinstance(units, Mixed):
         check_width("data", data, sum(units.sizes))
@@ -91,14 +92,13 @@ def check_data(units: Units, data: ArrayLike, *, states: bool = False) -> None:
         if not part.levels:
             continue
         values, name, low = data[..., part.span], type(part.units).__name__, part.levels[0]
-        if values.min() < low or values.max() > 1:
+        known = values[~np.isnan(values)] if missing else values
+        if known.min(initial=low) < low or known.max(initial=1) > 1:
             remedy = "give one-hot codes" if part.one_hot else "rescale the data, or use Gaussian units"
-            raise InputError(
-                f"{name} units take values from {low} to 1, not {values.min():g} to {values.max():g}: {remedy}"
-            )
-        if states and ((values != low) & (values != 1)).any():
+            raise InputError(f"{name} units take values from {low} to 1, not {known.min():g} to {known.max():g}: {remedy}")
+        if states and ((known != low) & (known != 1)).any():
             raise InputError(f"a likelihood under {name} units needs values of exactly {low} or 1: binarise the data")
-        if part.one_hot and not np.allclose(values.reshape(-1, part.sites, part.width).sum(-1), 1, atol=1e-3):
+        if part.one_hot and (np.abs(values.reshape(-1, part.sites, part.width).sum(-1) - 1) > 1e-3).any():
             raise InputError(f"each row of a {name} group must sum to 1, as a one-hot code does")
 
 
@@ -149,22 +149,6 @@ def normalise_hidden(
     hidden, factor = rescaled(model.hidden, model.hidden_drive(v))
     changed = model.replace(hidden=hidden, hidden_bias=model.hidden_bias * factor, weights=model.weights * factor)
     return cast_like(model, changed)
-
-
-def row_shares(weights: ArrayLike | None, v: Array) -> Array:
-    """The weights of the rows of `v`, scaled to sum to 1."""
-    if v.ndim != 2 or not len(v):
-        raise ValueError(f"`v` must be a matrix with at least one row, not of shape {v.shape}")
-    if weights is None:
-        return jnp.full(len(v), 1 / len(v), float_type(v))
-    if np.shape(weights) != (len(v),):
-        raise ValueError(f"`weights` must hold one number for each of {len(v)} rows, not shape {np.shape(weights)}")
-    if not isinstance(weights, jax.core.Tracer):
-        given = np.asarray(weights)
-        if not (np.isfinite(given).all() and given.min() >= 0 and given.any()):
-            raise InputError("`weights` must be finite and not negative, and not all 0")
-    shares = jnp.asarray(weights, float_type(v))
-    return shares / shares.sum()
 
 
 def _check_stochastic(*layers: Units) -> None:

@@ -5,9 +5,11 @@ A site is one unit, or the units of a one-hot code.
 
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from gated_jax.units import AtMostOne, Bernoulli, Categorical, Mixed, Softmax, Spin, Units
+from gated_jax.units import AtMostOne, Bernoulli, Categorical, Gaussian, Mixed, Softmax, Spin, Units
 
 
 class Part(NamedTuple):
@@ -64,3 +66,16 @@ def parts(units: Units, size: int, start: int = 0) -> list[Part]:
         return [Part(units, start, size)] if size else []
     starts = (start + np.cumsum((0, *units.sizes))[:-1]).tolist()
     return [part for each in zip(units.parts, units.sizes, starts, strict=True) for part in parts(*each)]
+
+
+def unit_potentials(units: Units, drive: Array) -> Array:
+    """`units.potential(drive)` before its sum. The units of a site share its term evenly."""
+
+    def each(part: Part) -> Array:
+        own = drive[..., part.span]
+        if isinstance(part.units, Gaussian):
+            return (own * part.units.mean(own) + jnp.log(2 * np.pi * part.units.variances())) / 2
+        terms = part.units.potential(own.reshape(*own.shape[:-1], part.sites, part.width))
+        return jnp.repeat(terms / part.width, part.width, -1)
+
+    return jnp.concatenate([each(part) for part in parts(units, drive.shape[-1])], -1)

@@ -1,0 +1,32 @@
+"""An RBM whose chains stay in equilibrium, because it starts as a fitted mixture and stays tied to it.
+
+A one-hot group of hidden units is a mixture of independent units. So an RBM with such a group beside its other hidden
+units can start with the data's modes in their right weights, and need only learn what the mixture lacks. It keeps that
+mixture as its `anchor`, from which training's chains, `rbm.sample` and `likelihood` all anneal.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gated_jax._precision import DType, builder
+from gated_jax._types import Key, Scalar
+from gated_jax.energy import rbm
+from gated_jax.energy.bipartite import Bipartite
+from gated_jax.energy.contrastive import Penalty
+from gated_jax.energy.mixture import Mixture
+from gated_jax.units import Bernoulli, Units
+
+
+class AnchoredRBM(rbm.RBM):
+    """An RBM whose last hidden units are a one-hot group, with the mixture that it started as."""
+
+    anchor: Mixture
+
+
+@builder
+def init(key: Key, start: Mixture, size: int, *, hidden: Units = Bernoulli(), scale: float = 0.01, dtype: DType = None) -> AnchoredRBM:
+    anchor = start.beside(hidden, size)
+    fresh = scale * jax.random.normal(key, (start.sizes[0], size))
+    weights = jnp.concatenate([fresh, start.weights], 1)
+    return AnchoredRBM(anchor.visible, anchor.hidden, anchor.visible_bias, anchor.hidden_bias, weights, anchor)

@@ -1,0 +1,143 @@
+"""Mixtures of independent units: bipartite models with exact samples and an exact `log Z`, from which to anneal."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import ArrayLike, Float, Shaped
+
+from gated_jax._checks import check_counts
+from gated_jax._precision import float_type
+from gated_jax._types import Key, Leaf, Scalar
+from gated_jax.energy.bipartite import Bipartite, base_rates, row_shares, sample_missing
+from gated_jax.energy.sites import unit_potentials
+from gated_jax.units import Categorical, LearnedGaussian, Mixed, Units
+
+__all__ = ["Mixture", "fit", "independent", "log_probability"]
+
+_ITERATIONS = 40
+
+
+class Mixture(Bipartite):
+    """`p(v) = sum_k p(k) prod_i p(v_i | k)`, where component k drives the units by `visible_bias + weights[:, k]`.
+
+    The last hidden units are a one-hot code of k. Any before them are idle, with no weights and no bias, so that the
+    mixture can have the layers of another model.
+    """
+
+    weights: Leaf
+
+    @property
+    def idle(self) -> int:
+        return self.sizes[1] - self.weights.shape[1]
+
+    def up(self, v: Array) -> Array:
+        return jnp.pad(v @ self.weights, [(0, 0)] * (v.ndim - 1) + [(self.idle, 0)])
+
+    def down(self, h: Array) -> Array:
+        return jnp.einsum("...k,vk->...v", h[..., self.idle :], self.weights)
+
+    def log_masses(self, known: Array | None = None) -> Array:
+        """Each component's part of `Z`; or, for rows with NaN where they are free, of the sum over those states."""
+        bias, drives = self.hidden_bias[self.idle :], self.visible_bias[..., None, :] + self.weights.T
+        bias += self.hidden.potential(jnp.zeros_like(self.hidden_bias)) - math.log(len(bias))  # the idle units' part
+        if known is None:
+            return bias + self.visible.potential(drives)
+        free, v = jnp.isnan(known).astype(drives.dtype), jnp.nan_to_num(known)
+        terms = v @ drives.T + free @ unit_potentials(self.visible, drives).T
+        return bias + terms - self.visible.self_energy(v)[..., None]
+
+    def log_z(self, known: Array | None = None) -> Array:
+        """Exactly, and with `known` as for `log_masses`."""
+        return jax.nn.logsumexp(self.log_masses(known), -1)
+
+    def draw(self, key: Key, shape: tuple[int, ...], known: Array | None = None) -> Array:
+        """Exact samples with these leading axes, which agree with `known` where that is not NaN."""
+        (pick_key, key), components = jax.random.split(key), self.weights.shape[1]
+        logits = jnp.broadcast_to(self.log_masses(known), (*shape, components))
+        drive = self.visible_bias + Categorical(components).sample(pick_key, logits) @ self.weights.T
+        return sample_missing(key, self.visible, drive, known)
+
+    def beside(self, hidden: Units, size: int) -> "Mixture":
+        """The same distribution, with `size` idle units first in its hidden layer."""
+        layer = Mixed((hidden, self.hidden), (size, self.sizes[1]))
+        return self.replace(hidden=layer, hidden_bias=jnp.pad(self.hidden_bias, (size, 0)))
+
+
+def independent(model: Bipartite, bias: ArrayLike) -> Mixture:
+    """Independent units with this bias, and the model's layers."""
+    visible, hidden = (jnp.zeros(size, float_type(model)) for size in model.sizes)
+    return Mixture(model.visible, model.hidden, visible + bias, hidden, visible[:, None])
+
+
+@functools.partial(jax.jit, static_argnames="components")
+@jax.default_matmul_precision("highest")
+def fit(
+    key: Key,
+    visible: Units,
+    data: Shaped[ArrayLike, "rows visible"],
+    components: int,
+    *,
+    weights: Shaped[ArrayLike, " rows"] | None = None,
+    smoothing: Scalar = 1.0,
+) -> Mixture:
+    """A mixture of independent units, by 40 steps of expectation-maximisation (Dempster, Laird and Rubin 1977).
+
+    Args:
+        key: It picks the rows at which the components start, each likely far from those before (k-means++).
+        visible: The units. The components share the variances of `LearnedGaussian` ones, which are fitted too.
+        data: Rows, with NaN for missing entries.
+        components: How many.
+        weights: How much each row counts. By default all count alike.
+        smoothing: Each component also gets this many rows' worth of the data's means.
+    """
+    check_counts(components=components)
+    rows = jnp.asarray(data, float_type(visible, data))
+    shares, seen, v = row_shares(weights, rows), 1 - jnp.isnan(rows).astype(rows.dtype), jnp.nan_to_num(rows)
+    counts = shares / shares.max()
+    overall = visible.mean(base_rates(visible, rows, weights=counts))
+
+    def maximised(memberships: Array) -> Mixture:
+        belonging = memberships * counts[:, None]
+        sums, sizes = belonging.T @ v, belonging.T @ seen
+        means = (sums + smoothing * overall) / (sizes + smoothing)
+        squares = counts @ v**2 + (sizes * means**2 - 2 * sums * means).sum(0)
+        units = _with_variances(visible, (squares + components) / jnp.maximum(sizes.sum(0), 1))
+        bias, drives = units.drive_for(overall), units.drive_for(means)
+        logits = jnp.log(belonging.sum(0) + 0.1) - units.potential(drives)
+        return Mixture(units, Categorical(components), bias, logits - logits.mean(), (drives - bias).T)
+
+    def improved(_: Array, mixture: Mixture) -> Mixture:
+        return maximised(jax.nn.softmax(mixture.log_masses(rows)))
+
+    nearest = _nearest_of_spread_rows(key, jnp.where(seen, v, overall), shares, components)
+    return jax.lax.fori_loop(0, _ITERATIONS, improved, maximised(jax.nn.one_hot(nearest, components, dtype=v.dtype)))
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def log_probability(mixture: Mixture, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "..."]:
+    """The exact `log p` of each row, in which a NaN is summed out."""
+    return mixture.log_z(jnp.asarray(v, float_type(mixture, v))) - mixture.log_z()
+
+
+def _nearest_of_spread_rows(key: Key, v: Array, shares: Array, count: int) -> Array:
+    lengths = (v**2).sum(1)
+
+    def add(index: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
+        nearest, least = carried
+        row = jax.random.choice(jax.random.fold_in(key, index), len(v), p=shares * jnp.where(index, least + 1e-9, 1))
+        distance = jnp.maximum(lengths + lengths[row] - 2 * v @ v[row], 0)
+        return jnp.where(distance < least, index, nearest), jnp.minimum(distance, least)
+
+    return jax.lax.fori_loop(0, count, add, (jnp.zeros(len(v), int), jnp.full(len(v), jnp.inf, v.dtype)))[0]
+
+
+def _with_variances(units: Units, variances: Array) -> Units:
+    if isinstance(units, Mixed):
+        return units.replace(parts=tuple(map(_with_variances, units.parts, units.split(variances))))
+    if isinstance(units, LearnedGaussian):
+        return units.replace(log_excess=jnp.log(jnp.maximum(variances - units.variance, units.variance / 10)))
+    return units
