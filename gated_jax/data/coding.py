@@ -14,6 +14,7 @@ from gated_jax.errors import InputError
 Kind = Literal["real", "bounded", "binary", "probability", "constant"]
 
 _VALUES_AT_ONCE = 2**22  # scaling works in float64
+_FEWEST_INKED, _FEWEST_PHOTOGRAPHED = 32, 256  # columns with which flat rows may be images
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +57,32 @@ class Coding(Scaling):
         kind = "probability" if visible == "binary" and not found else "binary"
         kinds = np.where(bits, kind, np.where(spread > 0, "real", "constant")).tolist()
         return cls(mean.reshape(data.shape[1:]), spread.reshape(data.shape[1:]), tuple(kinds), (low, high))
+
+    @classmethod
+    def for_features(cls, data: np.ndarray, visible: str = "auto") -> Self:
+        """Bounds images and two-valued columns, and makes the rest real, unless `visible` is `binary` or `gaussian`.
+
+        A Bernoulli mean suits ink, which is mostly absent or full. A measurement would drown in its noise.
+        """
+        rows = data.reshape(len(data), -1)
+        low, high = np.array([rows.min(0), rows.max(0)], float)
+        at_ends = ((rows == low) | (rows == high)).mean(0)
+        graded, count = at_ends < 1, np.count_nonzero(at_ends < 1)
+        inked = count >= _FEWEST_INKED and at_ends[graded].mean() > 1 / 3
+        photographs = count >= _FEWEST_PHOTOGRAPHED and low.min() >= 0 and high.max() <= 255
+        images = data.ndim > 2 or inked or photographs
+        if visible == "binary" or (visible == "auto" and (images or not count)) or (low == high).all():
+            return cls.bounded(data)
+        return cls._real_except(data, ~graded & (low < high) & (visible == "auto"), "bounded", low, high - low)
+
+    @classmethod
+    def _real_except(cls, data: np.ndarray, chosen: np.ndarray, kind: Kind, low: ArrayLike, extent: ArrayLike) -> Self:
+        """The chosen columns are of this kind and range. The others are real, or constant."""
+        real = Scaling.fit(data.reshape(len(data), -1)[:, ~chosen])
+        mean, spread = np.full(len(chosen), low), np.full(len(chosen), extent)
+        mean[~chosen], spread[~chosen] = real.mean, real.spread
+        kinds = np.where(chosen, kind, np.where(spread > 0, "real", "constant")).tolist()
+        return cls(mean.reshape(data.shape[1:]), spread.reshape(data.shape[1:]), tuple(kinds))
 
     def columns(self, *kinds: Kind) -> np.ndarray:
         """The indices of the columns of these kinds, or by default that of each unit of the layer."""

@@ -115,18 +115,23 @@ def greedy(depth: int, learner: Learner) -> Learner:
     return Learner(init, step)
 
 
-def greedy_learners(layers: int, steps: int, *, rate: float = 0.1) -> list[Learner]:
+def greedy_learners(layers: int, steps: int, *, rate: float = 0.1, real_rate: float | None = None) -> list[Learner]:
     """A `greedy` learner for each of a network's `layers`, from the bottom up, each to be run for `steps`.
 
     They take SGD steps with momentum 0.9 and weight decay 2e-4, as Hinton, Osindero and Teh (2006) did, at a `rate`
     that rises for a tenth of the steps and falls as a cosine. The lower layers learn by mean-field CD-1, and the top
     one by CD-3 on sampled codes. Such a stack classifies far better than one of centred layers under Adam.
+
+    Give `real_rate` for Gaussian visible units: `0.2 / sqrt(columns)` suits standardised data. The first layer then
+    takes Adam's steps at that rate, since its gradients grow as its variances fall, and samples its visible units,
+    without which the variances could not be learned.
     """
-    schedule = optax.warmup_cosine_decay_schedule(0, rate, steps // 10, steps)
-    optimizer = optax.chain(optax.add_decayed_weights(2e-4, matrices), optax.sgd(schedule, momentum=0.9))
+    schedule = functools.partial(optax.warmup_cosine_decay_schedule, 0, warmup_steps=steps // 10, decay_steps=steps)
+    optimizer = optax.chain(optax.add_decayed_weights(2e-4, matrices), optax.sgd(schedule(rate), momentum=0.9))
     lower = contrastive.learner(optimizer, contrastive.cd(1, mean_field=True))
     top = contrastive.learner(optimizer, contrastive.cd(3), noise=binarise)
-    return [greedy(depth, top if depth == layers - 1 else lower) for depth in range(layers)]
+    first = lower if real_rate is None else contrastive.learner(optax.adam(schedule(real_rate)), contrastive.cd(1))
+    return [greedy(depth, top if depth == layers - 1 else lower if depth else first) for depth in range(layers)]
 
 
 def untied(network: DBN) -> DBN:
@@ -181,20 +186,27 @@ def discriminative_loss(key: Key, network: DBN, batch: Tree, *, noise: Noise = c
 
 
 def sample(
-    key: Key, network: DBN, count: int, *, label: Integer[ArrayLike, "..."] | None = None, sweeps: int = 1000
+    key: Key,
+    network: DBN,
+    count: int,
+    *,
+    label: Integer[ArrayLike, "..."] | None = None,
+    sweeps: int = 1000,
+    mean: bool = True,
 ) -> Float[Array, "{count} visible"]:
     """The visible means of independent samples, each of the class `label` (one for all, or one for each) if given.
 
+    Without `mean` the visible units are drawn too, which real values need in order to have the data's spread.
     A label out of range raises `InputError` or, under `jit`, gives a row of NaN.
     """
     if label is not None:
         _require_classes(network)
         check_indices("labels", label, network.classes)
-    return _sample(key, network, count, label, sweeps)
+    return _sample(key, network, count, label, sweeps, mean)
 
 
-@functools.partial(jax.jit, static_argnames=("count", "sweeps"))
-def _sample(key: Key, network: DBN, count: int, label: ArrayLike | None, sweeps: int) -> Array:
+@functools.partial(jax.jit, static_argnames=("count", "sweeps", "mean"))
+def _sample(key: Key, network: DBN, count: int, label: ArrayLike | None, sweeps: int, mean: bool) -> Array:
     top_key, down_key = jax.random.split(key)
     top, width = network.top, network.top.sizes[0] - network.classes
     if label is None:
@@ -204,9 +216,8 @@ def _sample(key: Key, network: DBN, count: int, label: ArrayLike | None, sweeps:
         bias = top.hidden_bias + labels @ top.weights[width:]
         given = RBM(Bernoulli(), top.hidden, top.visible_bias[:width], bias, top.weights[:width])
         code, valid = bipartite.sample(top_key, given, 1, sweeps=sweeps)[0], jnp.isfinite(labels[:, :1])
-    bottom = network.downward[0]
-    means = bottom.visible.mean(bottom.visible_drive(_sample_down(down_key, network, code)[1]))
-    return jnp.where(valid, means, jnp.nan)
+    bottom, (x, above, *_) = network.downward[0], _sample_down(down_key, network, code)
+    return jnp.where(valid, bottom.visible.mean(bottom.visible_drive(above)) if mean else x, jnp.nan)
 
 
 def likelihood_bound(

@@ -14,7 +14,7 @@ from gated_jax.recipes.recipe import Json, Recipe
 
 Labelled = tuple[np.ndarray, np.ndarray]
 
-_MOST_CLASSES = 1000
+_FEW_CLASSES, _MOST_CLASSES = 20, 1000
 
 
 def digits() -> tuple[Arrays, Arrays]:
@@ -23,10 +23,26 @@ def digits() -> tuple[Arrays, Arrays]:
 
 
 def classes_of(label: np.ndarray) -> tuple:
-    """The distinct labels."""
-    if not 2 <= len(classes := np.unique(label)) <= _MOST_CLASSES:
+    """The distinct labels. A quantity to regress on is refused."""
+    classes = np.unique(label)
+    if _is_quantity(classes, len(label)):
+        raise InputError(
+            f"label looks like a real-valued target, with {len(classes)} distinct numbers in {len(label)} training "
+            "rows, and this model classifies: cut it into classes or, if each number is a class, give them as text"
+        )
+    if not 2 <= len(classes) <= _MOST_CLASSES:
         raise InputError(f"label must hold from 2 to {_MOST_CLASSES} classes, not {len(classes)}")
     return tuple(classes.tolist())
+
+
+def _is_quantity(values: np.ndarray, rows: int) -> bool:
+    """Fractions may name a few classes. Whole numbers may name many, unless they are scattered and seldom repeat."""
+    if values.dtype.kind not in "fiu" or len(values) < 3:
+        return False
+    many, rare = len(values) > _FEW_CLASSES, len(values) > rows / 3
+    if (values != np.round(values)).any():
+        return many or rare
+    return many and rare and float(values[-1]) - float(values[0]) > 1.25 * len(values)
 
 
 class ClassifierRecipe(Recipe):

@@ -9,7 +9,7 @@ import functools
 import jax
 import numpy as np
 
-from gated_jax import noise, training
+from gated_jax import noise, training, units
 from gated_jax._types import Key, Metrics, Self, Tree
 from gated_jax.data import Coding
 from gated_jax.data.rows import Arrays
@@ -20,24 +20,40 @@ from gated_jax.recipes.settings import Dbn
 
 Networks = dict[str, dbn.DBN]
 
+_VARIANCE_FLOOR = 0.02  # of a column's own variance; without one, repeated values would drive it to 0
+
 
 class DbnRecipe(ClassifierRecipe):
     settings: Dbn
 
     @classmethod
     def prepare(cls, settings: Dbn, data: Arrays) -> Self:
-        width = int(np.clip(3 * data["x"][0].size, 50, 500))
+        coding = Coding.for_features(data["x"], settings.visible)
+        # Many units over a few real columns leave the top layer with modes that no data is near.
+        width = int(np.clip(3 * len(coding.columns()), 20 if "real" in coding.kinds else 50, 500))
         settings = settings.with_defaults(layers=(width, width, 4 * width), learning_rate=min(1.5 / width, 0.01))
-        return cls(settings, Coding.bounded(data["x"]), classes_of(data["label"]))
+        return cls(settings, coding, classes_of(data["label"]))
+
+    @property
+    def real_columns(self) -> int:
+        return len(self.x.columns("real"))
+
+    @property
+    def visible(self) -> units.Units:
+        sizes = len(self.x.columns("bounded")), self.real_columns
+        parts = units.Bernoulli(), units.LearnedGaussian.create(sizes[1], floor=_VARIANCE_FLOOR)
+        return units.Mixed(parts, sizes) if all(sizes) else parts[not sizes[0]]
 
     def plan(self, train: Labelled) -> Plan:
         settings, x = self.settings, train[0]
         assert settings.layers and settings.learning_rate
-        init = functools.partial(dbn.init, sizes=(x.shape[1], *settings.layers), classes=len(self.classes), data=x)
-        learners = dbn.greedy_learners(len(settings.layers), settings.layer_steps, rate=30 * settings.learning_rate)
+        sizes, rate = (x.shape[1], *settings.layers), settings.learning_rate
+        init = functools.partial(dbn.init, sizes=sizes, classes=len(self.classes), visible=self.visible, data=x)
+        real_rate = 20 * rate / sizes[0] ** 0.5 if self.real_columns else None
+        learners = dbn.greedy_learners(len(settings.layers), settings.layer_steps, rate=30 * rate, real_rate=real_rate)
         *lower, top = (Phase(f"layer{depth}", each, settings.layer_steps) for depth, each in enumerate(learners, 1))
         top = top._replace(then=lambda network: {"generator": dbn.untied(network), "classifier": network})
-        learner = training.gradient(_fine_tuning_loss, adamw(settings.learning_rate / 10, 0.05))
+        learner = training.gradient(_fine_tuning_loss, adamw(rate / 10, 0.05))
         return Plan(init, learner, train, settings.batch_size, [*lower, top])
 
     def probabilities(self, model: Networks, x: np.ndarray) -> np.ndarray:
@@ -46,23 +62,25 @@ class DbnRecipe(ClassifierRecipe):
     def evaluate(self, model: Networks, data: Arrays) -> Json:
         x, label = self.encode(data)
         up_down = np.asarray(_probabilities(model["generator"], x)).argmax(1)
-        return {"test_error": self.score(model, (x, label)), "test_error_up_down": error(up_down, label)}
+        errors = {"test_error": self.score(model, (x, label)), "test_error_up_down": error(up_down, label)}
+        return errors | {"gaussian_columns": self.real_columns}
 
     def plots(self, model: Networks, data: Arrays) -> Json:
         from gated_jax import plots
 
         weights, shape = model["generator"].layers[0].weights, plots.image_shape(self.x.mean.shape)
-        drawn = {"The first layer's weights.": plots.filters(weights, shape)}
+        drawn = {"The first layer's weights.": plots.filters(self.x.in_columns(weights.T).T, shape)}
         if len(self.classes) <= 20:
             generated = self.sample(model, jax.random.key(0), 12 * len(self.classes))
             drawn["Independent samples, with a row for each class."] = plots.generated(generated)
         return drawn
 
     def sample(self, model: Networks, key: Key, count: int = 100) -> Arrays:
-        """The classes take turns."""
+        """The classes take turns. Images are means, and rows with real values are drawn, to have the data's spread."""
         label = np.arange(count) % len(self.classes)
-        means = dbn.sample(key, model["generator"], count, label=label)
-        return {"samples": self.x.invert(means), "label": np.array(self.classes)[label]}
+        sweeps = 5000 if self.real_columns else 1000  # annealed faster, chains can stick far out in the data's tails
+        layer = dbn.sample(key, model["generator"], count, label=label, sweeps=sweeps, mean=not self.real_columns)
+        return {"samples": self.x.invert(layer), "label": np.array(self.classes)[label]}
 
 
 def _fine_tuning_loss(key: Key, networks: Networks, batch: Tree) -> tuple[jax.Array, Metrics]:

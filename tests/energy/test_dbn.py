@@ -52,6 +52,14 @@ def test_greedy_trains_one_layer_on_the_probabilities_from_below(depth):
         assert_close(np.asarray(after.weights), np.asarray(before.weights) + (index == depth))
 
 
+def test_with_a_real_rate_the_first_layer_learns_each_columns_noise(rng):
+    x = np.float32(rng.choice([-1, 1], (1000, 1)) + [0.3, 0.6] * rng.normal(size=(1000, 2)))
+    network = dbn.init(KEY, (2, 4, 3), visible=units.LearnedGaussian.create(2), data=x)
+    learner = dbn.greedy_learners(2, 2000, real_rate=0.1)[0]
+    bottom = training.fit(KEY, learner, network, x, steps=2000, batch_size=100).params.layers[0]
+    np.testing.assert_allclose(np.sqrt(bottom.visible.variances()), [0.3, 0.6], 0.15)
+
+
 def test_untying_copies_the_weights():
     network = dbn.untied(TIED)
     assert_same(network.generative, TIED.upward)
@@ -144,6 +152,12 @@ def test_samples_match_enumeration_with_and_without_a_label():
     assert np.isnan(samples[:2]).all()
     for label in range(3):
         check(samples[labels == label], joint[:, label])
+
+
+def test_drawn_samples_add_the_visible_units_variance_to_that_of_the_means():
+    means, drawn = (np.asarray(dbn.sample(KEY, REAL, 20_000, sweeps=5, mean=mean)) for mean in (True, False))
+    assert_close((drawn - means).mean(0), np.zeros(2), 0.04)
+    np.testing.assert_allclose((drawn - means).var(0), REAL.layers[0].visible.variances(), 0.04)
 
 
 def test_a_population_learns_to_classify_with_its_top_layer(rng):

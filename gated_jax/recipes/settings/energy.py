@@ -51,12 +51,16 @@ class Dbn(Settings):
 
     steps: Count = 2_000
     """The total number of fine-tuning steps, counting those already taken in the run's folder."""
+    visible: Literal["auto", "binary", "gaussian"] = "auto"
+    """The visible units. `auto` makes images and two-valued columns binary, and the rest Gaussian. `binary` takes each
+    column's range as probabilities from 0 to 1."""
     layers: tuple[int, ...] | None = None
     """The hidden layers' sizes, at least two. By default up to 500 500 2000, following the data's width."""
     layer_steps: Count = 3_000
     """Steps of greedy training for each layer, before fine-tuning."""
     learning_rate: Positive | None = None
-    """The layers' SGD takes 30 times this rate, and fine-tuning's Adam a tenth. By default it follows their size."""
+    """The layers' SGD takes 30 times this rate, and fine-tuning's Adam a tenth. Over Gaussian units the first layer's
+    Adam takes 20 times it, over the root of the data's width. By default it follows the layers' size."""
     batch_size: Count = 100
     """Rows in a step."""
 
