@@ -5,6 +5,7 @@ import os
 import re
 import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,21 @@ import scipy.io
 from scipy import ndimage
 
 from gated_jax import data
+from gated_jax.data.rows import shuffle
 from gated_jax.errors import InputError
 
 SOURCES = {
+    "density/binary-benchmarks.tar.xz": "an archive of the sets in UCLA-StarAI/Density-Estimation-Datasets",
+    "density/805_SNP_1000G_real.hapt.zip": "Yelmen et al.'s 805 SNPs from the 1000 Genomes Project, zipped",
     "faces/olivettifaces.mat": "Sam Roweis's version of AT&T Laboratories Cambridge's faces",
     "mocap/motion.mat": "Eugene Hsu's walks, from Graham Taylor's conditional RBM example",
     "mocap/xia_test.tar.gz": "an archive of style_transfer/data/xia_test in DeepMotionEditing/deep-motion-editing",
     "pendigits/pendigits-orig.tar.gz": "an archive of UCI's pendigits-orig.tra and .tes (Alpaydin and Alimoglu)",
+    **{f"proteins/{name}.fasta.gz": f"jertubiana/PGM's {name} alignment" for name in ("WW", "Kunitz", "lattice")},
+    "proteins/PF00014_mgap6.fasta.gz": "the alignment of that name in pagnani/ArDCAData",
+    "proteins/PF00014_struct.dat.gz": "the distances of that name in pagnani/ArDCAData",
+    "proteins/RF00379.fasta.gz": "the RNA alignment in spqb/adabmDCApy's example data",
+    "proteins/RF00379_validation_ids.txt": "the names in adabmDCApy's validation split of RF00379",
     "skeleton/utkinect_joints.tar.xz": "an archive of UTKinect-Action3D's joints folder and actionLabel.txt",
 }
 
@@ -32,6 +41,18 @@ def path_of(name: str) -> Path:
 def members(name: str) -> dict[str, bytes]:
     with tarfile.open(path_of(name)) as archive:
         return {Path(each.name).name: file.read() for each in archive if (file := archive.extractfile(each))}
+
+
+def binary_set(name: str) -> tuple[np.ndarray, ...]:
+    """Training, validation and test rows. Of the genome, those are 1,800, 200 and 504 people, of two rows each."""
+    if name == "genome":
+        with zipfile.ZipFile(path_of("density/805_SNP_1000G_real.hapt.zip")) as archive:
+            rows = np.loadtxt(archive.open(archive.namelist()[0]), np.uint8, usecols=range(2, 807))
+        people = rows.reshape(-1, 2, 805)[shuffle(len(rows) // 2)]
+        return tuple(part.reshape(-1, 805) for part in np.split(people, [1800, 2000]))
+    files = members("density/binary-benchmarks.tar.xz")
+    parts = (io.BytesIO(files[f"{name}.{part}.data"]) for part in ("train", "valid", "test"))
+    return tuple(np.loadtxt(part, np.uint8, delimiter=",") for part in parts)
 
 
 def olivetti() -> np.ndarray:
