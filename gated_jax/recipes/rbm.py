@@ -1,34 +1,33 @@
-"""The restricted Boltzmann machine's recipe."""
+"""The restricted Boltzmann machine's recipe for a matrix. It hands an alignment over to `FamilyRecipe`."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from gated_jax import noise, optim, units
-from gated_jax._types import Key, Self
-from gated_jax.data import Coding, read_matrix, small_digits
-from gated_jax.data.rows import Arrays, given_matrix, subsample
-from gated_jax.energy import Bipartite, contrastive, likelihood, rbm
-from gated_jax.energy.partition import fewest_states
-from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw, schedule
+from gated_jax import units
+from gated_jax._types import Key
+from gated_jax.data import Coding, is_alignment, read_matrix, small_digits
+from gated_jax.data.arrays import read_weighted
+from gated_jax.data.rows import Arrays, given_matrix, row_count, subsample
+from gated_jax.energy import rbm
+from gated_jax.recipes.density import DensityRecipe, Rows
+from gated_jax.recipes.families import FamilyRecipe
+from gated_jax.recipes.recipe import Json
 from gated_jax.recipes.settings import Rbm
 
 _VARIANCE_FLOOR = 0.02  # of a column's own variance; without one, repeated values would have infinite density
-_FEW_STATES, _MOST_WHITENED = 2**14, 4096
 
 
-class RbmRecipe(Recipe):
-    """`base_bias` makes independent units match the data's means."""
+class RbmRecipe(DensityRecipe):
+    """Each column is a Bernoulli or a Gaussian unit, as its `coding` says. Data has `x`, and may have a `weight`."""
 
-    settings: Rbm
     coding: Coding
-    base_bias: np.ndarray
 
-    metric, baseline_name, higher_is_better = "test_log_likelihood", "independent columns", True
+    @classmethod
+    def read(cls, path: Path) -> Arrays:
+        return read_weighted(path)
 
     @classmethod
     def read_inputs(cls, path: Path) -> Arrays:
@@ -40,16 +39,20 @@ class RbmRecipe(Recipe):
         return cls.split({"x": (small_digits()[0] >= 0.5).astype(np.uint8)})
 
     @classmethod
-    def prepare(cls, settings: Rbm, data: Arrays) -> Self:
+    def datasets(cls, settings: Rbm) -> tuple[Arrays, Arrays]:
+        return (FamilyRecipe if settings.data and is_alignment(settings.data) else super()).datasets(settings)
+
+    @classmethod
+    def prepare(cls, settings: Rbm, data: Arrays) -> Any:
+        if "alphabet" in data:
+            return FamilyRecipe.prepare(settings, data)
         coding = Coding.for_density(data["x"], settings.visible)
-        rows, width, real = len(data["x"]), len(coding.columns()), "real" in coding.kinds
-        settings = settings.with_defaults(
-            hidden=int(np.clip(min(4 * width, rows // 2), 16, 500)),
-            learning_rate=min(0.02 / width**0.25, 0.01) / (3 if real else 1),
-            prior=1.0 if real else 0.5,
-        )
-        recipe = cls(settings, coding, np.zeros(width))
-        return dataclasses.replace(recipe, base_bias=np.asarray(rbm.base_rates(recipe.visible, recipe.encode(data))))
+        settings = settings.for_layer(width := len(coding.columns()), row_count(data), real="real" in coding.kinds)
+        return cls(settings, np.zeros(width), coding).fitted(data)
+
+    @classmethod
+    def restored(cls, settings: Json, preprocessing: Json) -> Any:
+        return (FamilyRecipe if "alphabet" in preprocessing else super()).restored(settings, preprocessing)
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -62,72 +65,24 @@ class RbmRecipe(Recipe):
         return units.Mixed(parts, self.sizes) if all(self.sizes) else parts[not self.sizes[0]]
 
     @property
+    def discrete(self) -> bool:
+        return not self.sizes[1]
+
+    @property
     def grey(self) -> bool:
         return "probability" in self.coding.kinds
 
-    def encode(self, data: Arrays) -> np.ndarray:
-        return self.coding.apply(data["x"], "the data")
+    def log_jacobian(self, rows: np.ndarray) -> np.ndarray:
+        return self.coding.log_jacobians(rows)
 
-    def plan(self, train: np.ndarray) -> Plan:
-        settings = self.settings
-        assert settings.prior and settings.learning_rate
-        chains = {
-            "cd": contrastive.cd(settings.sweeps),
-            "pcd": contrastive.pcd(settings.sweeps, chains=settings.batch_size),
-            "tempering": contrastive.tempering(settings.sweeps, chains=settings.batch_size),
-        }
-        prior_weight = 1 / (2 * settings.prior**2 * len(train))
-
-        def init(key: Key) -> rbm.RBM:
-            assert settings.hidden
-            fresh = rbm.init(key, (train.shape[1], settings.hidden), visible=self.visible)
-            return fresh.replace(visible_bias=jnp.asarray(self.base_bias))
-
-        def penalty(model: Bipartite, v: jax.Array) -> jax.Array:
-            assert isinstance(model, rbm.RBM)
-            sparse = contrastive.sparsity(settings.sparsity)(model, v) if settings.sparsity else 0
-            return prior_weight * (model.weights**2).sum() + sparse
-
-        optimizer = adamw(settings.learning_rate, 0.0)
-        if settings.chains != "cd" and train.shape[1] <= _MOST_WHITENED:
-            whiten = optim.whitening(subsample(train, 20_000))
-            optimizer = optim.whitened_adamw(schedule(settings.learning_rate), whiten, weight_decay=0.0)
-        corrupt = noise.binarise if self.grey else noise.clean
-        learner = contrastive.learner(optimizer, chains[settings.chains], centred=True, noise=corrupt, penalty=penalty)
-        return Plan(init, learner, train, settings.batch_size, evaluate_every=200 if len(train) < 2000 else 500)
-
-    def validate(self, model: rbm.RBM, rows: np.ndarray) -> Json:
-        """The negative log-likelihood, by a short run of AIS where `log Z` is no short sum."""
-        if fewest_states(model) <= _FEW_STATES:
-            log_z = likelihood.exact_log_z(model)
-        else:
-            log_z = likelihood.ais(
-                jax.random.key(1), model, base_bias=self.base_bias, chains=32, temperatures=500
-            ).log_z
-        return {
-            "valid_loss": rbm.free_energy(model, self._states(rows[:2000])).mean() + log_z - self.coding.log_jacobian
-        }
-
-    def baseline(self, train: np.ndarray, test: np.ndarray) -> float:
-        v, bias = self._states(test), jnp.asarray(self.base_bias)
-        each = (v * bias).sum(1) - self.visible.self_energy(v) - self.visible.potential(bias)
-        return float(np.mean(np.asarray(each), dtype=float)) + self.coding.log_jacobian
+    def encode(self, data: Arrays) -> Rows:
+        weights = data["weight"] if self.settings.weighted and "weight" in data else np.ones(row_count(data))
+        return Rows(self.coding.apply(data["x"], "the data"), (weights / weights.mean()).astype(np.float32))
 
     def evaluate(self, model: rbm.RBM, data: Arrays) -> Json:
-        rows, key = self.encode(data), jax.random.split(jax.random.key(0))[1]
-        options: Json = {"base_bias": self.base_bias, "temperatures": self.settings.temperatures}
-        found = likelihood.log_likelihood(key, model, self._states(rows), **options)
-        return {
-            "test_log_likelihood": found.value + self.coding.log_jacobian,
-            "test_log_likelihood_method": found.method,
-            "test_log_likelihood_uncertainty": max(found.error, abs(found.value - found.reverse)),
-            "test_log_likelihood_reverse": found.reverse + self.coding.log_jacobian,
-            "test_log_likelihood_reliable": found.reliable,
-            "test_log_likelihood_independent": self.baseline(rows, rows),
-            "binary_columns": self.sizes[0],
-            "gaussian_columns": self.sizes[1],
-            "constant_columns": len(self.coding.columns("constant")),
-        }
+        counts = *self.sizes, len(self.coding.columns("constant"))
+        names = "binary_columns", "gaussian_columns", "constant_columns"
+        return super().evaluate(model, data) | dict(zip(names, counts, strict=True))
 
     def plots(self, model: rbm.RBM, data: Arrays) -> Json:
         from gated_jax import plots
@@ -135,37 +90,46 @@ class RbmRecipe(Recipe):
         shape, width = plots.image_shape(self.coding.mean.shape), self.coding.mean.size
         rows = data["x"][:10].reshape(-1, width)
         holes = np.where(np.arange(width) < width / 2, rows, np.nan)
-        greyed = np.nan_to_num(holes, nan=float(rows.min()) / 2 + float(rows.max()) / 2)
-        filled = {"held out": rows, "half missing": greyed, "filled in": self.predict(model, {"x": holes})["filled"]}
+        greyed = np.nan_to_num(holes, nan=float(np.nanmin(rows)) / 2 + float(np.nanmax(rows)) / 2)
+        filled = {"held out": rows, "half missing": greyed, "filled in": self.filled(model, holes)}
         images, scales = (
             {name: each.reshape(-1, *shape) for name, each in filled.items()},
             dict.fromkeys(filled, "held out"),
         )
+        drawn, held_out = self.draw(model, jax.random.key(0), 256, sweeps=500), self.encode(subsample(data, 2000))
+        own = model.weights[:, : self.settings.hidden]
         return {
-            "The hidden units' weights.": plots.filters(self.coding.in_columns(model.weights.T).T, shape),
-            "Independent samples.": plots.generated(self._samples(model, jax.random.key(0), 50, sweeps=1000)),
+            "The hidden units' weights.": plots.filters(self.coding.in_columns(own.T).T, shape),
+            "Samples.": plots.generated({"samples": self.coding.invert(drawn[:50])}),
             "Missing values, filled in with their means.": plots.image_rows(images, scale_of=scales),
-        }
+        } | self.comparisons(held_out._replace(v=self._completed(model, held_out.v)), drawn)
 
     def predict(self, model: rbm.RBM, inputs: dict[str, Any]) -> Arrays:
-        layer, filled = self.encode({"x": (x := given_matrix(inputs, missing=True))}), {}
+        v = self.coding.apply(x := given_matrix(inputs, missing=True), "the data")
+        found = {"h": self.features(model, completed := self._completed(model, v))}
         if np.isnan(x).any():
-            holed = np.isnan(layer).any(1)
-            layer[holed] = rbm.inpaint(jax.random.key(0), model, layer[holed])
-            filled["filled"] = np.where(np.isnan(x), self.coding.invert(layer).reshape(x.shape), x)
-        return {"h": np.asarray(rbm.features(model, layer))} | filled
+            found["filled"] = self._merged(x, completed)
+        return found if self.grey else found | {"log_probability": self.log_probabilities(model, v)}
+
+    def transformed(self, model: rbm.RBM, x: np.ndarray) -> np.ndarray:
+        """The `h` of `predict` alone."""
+        return self.features(model, self._completed(model, self.coding.apply(x, "the data")))
+
+    def filled(self, model: rbm.RBM, x: np.ndarray) -> np.ndarray:
+        """The `filled` of `predict` alone."""
+        return self._merged(x, self._completed(model, self.coding.apply(x, "the data")))
 
     def sample(self, model: rbm.RBM, key: Key, count: int = 100) -> Arrays:
-        return self._samples(model, key, count, sweeps=5000)
+        return {"samples": self.coding.invert(self.draw(model, key, count))}
 
-    def _samples(self, model: rbm.RBM, key: Key, count: int, sweeps: int) -> Arrays:
-        layer = rbm.sample(key, model, count, sweeps=sweeps, base_bias=self.base_bias, mean=self.grey)
-        return {"samples": self.coding.invert(layer)}
+    def couplings(self, model: rbm.RBM) -> tuple[np.ndarray, np.ndarray]:
+        return self.coding.columns(), self.coupling_scores(model)
 
-    def _states(self, rows: np.ndarray) -> jax.Array:
-        """A likelihood is that of bits, so probabilities are sampled, in the same way every time."""
-        return (
-            noise.binarise(jax.random.split(jax.random.key(0))[0], jnp.asarray(rows))
-            if self.grey
-            else jnp.asarray(rows)
-        )
+    def _completed(self, model: rbm.RBM, v: np.ndarray) -> np.ndarray:
+        holed, completed = np.isnan(v).any(1), v.copy()
+        if holed.any():
+            completed[holed] = rbm.inpaint(jax.random.key(0), model, v[holed])
+        return completed
+
+    def _merged(self, x: np.ndarray, completed: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(x), self.coding.invert(completed).reshape(x.shape), x)
