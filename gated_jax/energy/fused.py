@@ -69,10 +69,14 @@ def _sample_layer(seed: Array, states: Array, weights: Array, bias: Array) -> Ar
     tiled, half = (gpu.TilingTransform((8, 64)), gpu.SwizzleTransform(128)), _OUTPUTS // 2
 
     def kernel(seed: Any, states: Any, weights: Any, bias: Any, out: Any, staged: Any, total: Any) -> None:
+        def accumulate(_: Any, left: Any, right: Any) -> None:
+            gpu.wgmma(total, left, right)
+            gpu.wgmma_wait(1)  # the product before this one must end before the pipeline overwrites its tiles
+
         down, across = jax.lax.axis_index("chains"), jax.lax.axis_index("units")
         block = functools.partial(gpu.BlockSpec, transforms=tiled, delay_release=1)
         gpu.emit_pipeline(
-            lambda _, left, right: gpu.wgmma(total, left, right),
+            accumulate,
             grid=(states.shape[1] // _INPUTS,),
             in_specs=[
                 block((_CHAINS, _INPUTS), lambda k: (down, k)),

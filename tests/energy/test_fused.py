@@ -46,6 +46,16 @@ def test_units_in_different_tiles_draw_apart(sampler):
     assert np.abs(np.corrcoef(states.T) - np.eye(300)).max() < 0.17
 
 
+@pytest.mark.skipif(not fused.runs_here(), reason="needs a Hopper GPU")
+def test_the_kernel_draws_what_its_arithmetic_does_on_a_full_gpu(rng):
+    """Far more tiles than are in flight, so one that is overwritten too early shows."""
+    states, weights = rng.integers(2, size=(16_384, 896)), rng.normal(size=(896, 512)) / 8
+    seed, bias = jnp.array([1, 2], jnp.uint32), jnp.asarray(rng.normal(size=512))
+    arguments = seed, jnp.asarray(states, jnp.float16), jnp.asarray(weights, jnp.float16), bias
+    kernel, expected = jax.jit(fused._sample_layer), layer_without_a_gpu(*arguments)
+    assert max(np.mean(kernel(*arguments) != expected) for _ in range(20)) < 1e-5  # sums round in another order
+
+
 def test_other_units_are_refused():
     with pytest.raises(ValueError, match="Bernoulli"):
         fused.gibbs(KEY, MODEL.replace(visible=units.Spin()), np.ones((1, 3)), sweeps=1)
