@@ -56,11 +56,10 @@ def relation_case(sizes: tuple[int, int, int], factors: int, rows: int, count: i
 
 
 def cases() -> Iterator[Case]:
-    more = 5 if ON_GPU else 1
-    yield aiming(step_case((169, 169, 100), 200, 100, 300 * more), gpu=3)
-    yield step_case((23, 17, 11), 37, 31, 500 * more)
-    yield step_case((784, 784, 200), 1000, 256, 10 * more)
+    yield step_case((169, 169, 100), 200, 100, 300)
+    yield step_case((23, 17, 11), 37, 31, 500)
+    yield step_case((784, 784, 200), 1000, 256, 10)
     if ON_GPU:
-        yield aiming(step_case((169, 169, 100), 200, 100, 2000, members=32), gpu=20)
+        yield aiming(step_case((169, 169, 100), 200, 100, 200, members=32), gpu=20)
     yield relation_case((169, 169, 100), 200, 10_000, 10)
     yield relation_case((23, 17, 11), 37, 31, 2000)

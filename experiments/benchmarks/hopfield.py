@@ -106,7 +106,7 @@ def boltzmann_case(size: int, chains: int, sweeps: int) -> Case:
     peers = repeated(theirs, sweeps)
     next(iter(peers.values())).call()
     check_same_means(ours()[0], states.T.cpu())
-    return Case(f"`boltzmann.sample`: a sweep, {size} units, {chains} chains", Work(ours, sweeps), peers)
+    return aiming(Case(f"`boltzmann.sample`: a sweep, {size} units, {chains} chains", Work(ours, sweeps), peers), gpu=3)
 
 
 def cases() -> Iterator[Case]:

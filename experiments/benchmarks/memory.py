@@ -160,10 +160,10 @@ def supervised_case(vocabulary: int, words: int, slots: int, size: int, steps: i
 
 def cases() -> Iterator[Case]:
     yield aiming(ntm_case(32, 5), cpu=8, gpu=4)
-    yield aiming(ntm_case(1, 10), cpu=30)
+    yield aiming(ntm_case(1, 10), cpu=30, gpu=3)
     yield ntm_case(7, 10, length=9, hidden=(53,), slots=37, width=11)
     if ON_GPU:
-        yield aiming(ntm_case(32, 20, members=32), gpu=40)
+        yield aiming(ntm_case(32, 4, members=32), gpu=40)
     else:
         yield aiming(ntm_case(32, 5, on_mesh=True), cpu=8)
     yield run_case(32, 5)

@@ -12,7 +12,7 @@ import optax
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from experiments.benchmarks.timing import ON_GPU, Case, Work, repeating
+from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming, repeating
 from gated_jax import training
 
 _RATE = 1e-3
@@ -68,7 +68,8 @@ def lstm(drive: torch.Tensor, cell: torch.Tensor) -> tuple[torch.Tensor, torch.T
 def function_case(name: str, ours: Callable[..., Any], theirs: Callable[..., Any], *arguments: Any, count: int) -> Case:
     """A call of a function. `theirs` gets the same arguments, with tensors for arrays."""
     step = functools.partial(theirs, *jax.tree.map(tensor, arguments))
-    np.testing.assert_allclose(found := ours(*arguments), step().cpu(), atol=5e-3 * np.abs(found).max())
+    with _in_float32():
+        np.testing.assert_allclose(found := ours(*arguments), step().cpu(), atol=5e-3 * np.abs(found).max())
     return Case(name, repeating(ours, *arguments, count=count), repeated(step, count), flops(step))
 
 
@@ -108,7 +109,7 @@ def training_case(
         return step
 
     few = tuple(array[:batch_size] for array in data)
-    with _without_chance():
+    with _without_chance(), _in_float32():
         theirs, ours = torch_step(few), fit(key, params=init(key), data=few, steps=5, log_every=1).history
         np.testing.assert_allclose([record["loss"] for record in ours], [theirs().item() for _ in ours], 2e-3, 2e-3)
     jax.clear_caches()
@@ -116,10 +117,23 @@ def training_case(
     mesh = jax.make_mesh((jax.device_count(),), ("devices",)) if on_mesh else None
     keys = key if members == 1 else jax.random.split(key, members)
     params, rows = init(key) if members == 1 else jax.vmap(init)(keys), jax.device_put(prepared or tuple(data))
-    work = functools.partial(fit, keys, params=params, data=rows, steps=steps, same_batches=True, mesh=mesh)
+    run = steps * (10 if ON_GPU else 1)  # so that the start of a call weighs as little as on a CPU
+    work = functools.partial(fit, keys, params=params, data=rows, steps=run, same_batches=True, mesh=mesh)
     name = f"`fit`: {name}, batch {batch_size}" + f"; a model, {members} at once" * (members > 1)
     name += f"; on a mesh of {jax.device_count()}" * on_mesh
-    return Case(name, Work(work, steps * members), repeated(torch_step(data), steps), flops(theirs))
+    return aiming(Case(name, Work(work, run * members), repeated(torch_step(data), steps), flops(theirs)), gpu=3)
+
+
+@contextlib.contextmanager
+def _in_float32() -> Iterator[None]:
+    """For a check: on a GPU the two sides round to TF32 in different places, which flips units near a threshold."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        with jax.default_matmul_precision("highest"):
+            yield
+    finally:
+        torch.set_float32_matmul_precision(before)
 
 
 @contextlib.contextmanager
