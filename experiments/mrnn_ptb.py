@@ -33,7 +33,7 @@ class Settings:
 
 
 QUICK = Settings(hidden=60, steps=60, small_hidden=55, small_steps=60)
-FULL = Settings(hidden=1024, steps=30_000, small_hidden=350, small_steps=30_000, rate=0.01, decay=0.1)
+FULL = Settings(hidden=1024, steps=16_000, small_hidden=350, small_steps=8_000, rate=0.01, decay=0.1)
 
 
 def train(settings: Settings, text: data.Text, model: recurrent.Recurrent, steps: int) -> recurrent.Recurrent:

@@ -43,7 +43,7 @@ class Settings:
 
 
 QUICK = Settings(hidden=30, cd_steps=50, steps=100, temperatures=100)
-FULL = Settings(cd_steps=100_000, cd_rate=2e-3, steps=1_000_000, sweeps=10, rate=1e-3, temperatures=50_000)
+FULL = Settings(cd_steps=40_000, cd_rate=2e-3, steps=400_000, temperatures=30_000)
 
 
 def run(settings: Settings) -> Outcome:
