@@ -24,7 +24,8 @@ def pytest_configure():
 def pytest_sessionstart(session):
     """Tests spend most of their time compiling, so they get the laziest compiler, and the slow ones share programs."""
     flags = ["--xla_cpu_use_fusion_emitters=false"] if jax.__version_info__ < (0, 11) else []
-    os.environ.setdefault("XLA_FLAGS", " ".join([*flags, "--xla_backend_optimization_level=0"]))
+    flags += ["--xla_backend_optimization_level=0", "--xla_gpu_autotune_level=0"]
+    os.environ.setdefault("XLA_FLAGS", " ".join(flags))
     if session.config.option.markexpr != "not slow" and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         session.config.add_cleanup((folder := tempfile.TemporaryDirectory()).cleanup)
         _cache._set("jax_compilation_cache_dir", folder.name)
