@@ -42,8 +42,8 @@ def ising(temperature: float) -> Known:
 
     def draw(rng: np.random.Generator, count: int) -> np.ndarray:
         """Each row ends a chain of its own, which starts with all spins up or all down."""
-        spins = np.ones((count, _SIDE, _SIDE), np.int8) * rng.choice(np.int8([-1, 1]), (count, 1, 1))
-        colour = np.indices((_SIDE, _SIDE)).sum(0) % 2
+        spins = np.ones((count, _SIDE, _SIDE), np.int8) * rng.choice(np.array([-1, 1], np.int8), (count, 1, 1))
+        colour = np.add.outer(range(_SIDE), range(_SIDE)) % 2
         for step in range(600):
             field = sum(np.roll(spins, shift, axis) for shift in (1, -1) for axis in (1, 2))
             up = rng.random(spins.shape, np.float32) < special.expit(2 * np.arange(-4, 5) / temperature)[field + 4]

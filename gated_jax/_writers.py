@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -58,28 +59,27 @@ def _text(file: BinaryIO, arrays: Arrays) -> None:
     file.write(str(arrays["text"]).encode(errors="backslashreplace"))
 
 
-def _table(separator: str) -> Writer:
+def write_table(text: Any, arrays: Arrays, separator: str = ",") -> None:
     """An array with several values a row gets the columns `h_1`, `h_2`, ...; probabilities are named by class."""
+    parts, header = {name: _flat(array) for name, array in arrays.items() if name != "classes"}, []
+    for name, part in parts.items():
+        ends = arrays["classes"] if name == "probabilities" and "classes" in arrays else range(1, part.shape[1] + 1)
+        header += [name] if arrays[name].ndim == 1 else [f"{name}_{end}" for end in ends]
+    table = csv.writer(text, delimiter=separator, lineterminator="\n")
+    table.writerow(header)
+    table.writerows([cell for part in row for cell in part.astype(str)] for row in zip(*parts.values(), strict=True))
 
+
+def _table(separator: str) -> Writer:
     def write(file: BinaryIO, arrays: Arrays) -> None:
-        parts, header = {name: _flat(array) for name, array in arrays.items() if name != "classes"}, []
-        for name, part in parts.items():
-            ends = arrays["classes"] if name == "probabilities" and "classes" in arrays else range(1, part.shape[1] + 1)
-            header += [name] if arrays[name].ndim == 1 else [f"{name}_{end}" for end in ends]
-        table = csv.writer(
-            text := io.TextIOWrapper(file, "utf-8", newline=""), delimiter=separator, lineterminator="\n"
-        )
-        table.writerow(header)
-        table.writerows(
-            [cell for part in row for cell in part.astype(str)] for row in zip(*parts.values(), strict=True)
-        )
+        write_table(text := io.TextIOWrapper(file, "utf-8", newline=""), arrays, separator)
         text.detach()
 
     return write
 
 
 def _flat(array: np.ndarray) -> np.ndarray:
-    return array.reshape(len(array), -1)
+    return array.reshape(len(array), math.prod(array.shape[1:]))
 
 
 def _animation(file: BinaryIO, arrays: Arrays) -> None:

@@ -67,7 +67,7 @@ class Sample(_OnRun):
     """Generate from a trained model."""
 
     out: Path | None = None
-    """A .png, .npz, .npy or .csv file, by default RUN/samples.png. Text goes to any file, or to the screen."""
+    """A .png, .npz, .npy or .csv file, by default RUN/samples.png. Text or FASTA goes to any file, or to the screen."""
     seed: int = 0
     """The seed of the samples."""
     count: int | None = None
@@ -93,6 +93,26 @@ class Sample(_OnRun):
             return
         write_samples(out, samples)
         _say(f"wrote the samples to {out}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Couplings(_OnRun):
+    """Rank an RBM's pairs of sites or columns by how strongly they interact. In a protein, the first are contacts."""
+
+    out: Path | None = None
+    """A .csv, .tsv or .npz file. By default the table is printed."""
+    apart: int = 1
+    """The least distance between a pair's sites. Contacts are usually counted from 5."""
+
+    def execute(self) -> None:
+        from gated_jax._writers import write_predictions, write_table
+        from gated_jax.recipes.guard import check_output
+
+        if self.out is None:
+            return write_table(sys.stdout, gated_jax.load(self.run).couplings(apart=self.apart))
+        check_output(self.out, self.run)
+        pairs = gated_jax.load(self.run).couplings(apart=self.apart)
+        return _say(f"wrote {write_predictions(self.out, pairs)} to {self.out}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -144,7 +164,8 @@ def _commands(words: Sequence[str]) -> Any:
         load_installed()
     train = dataclasses.make_dataclass("Train", [("model", _one_of(RECIPES))], bases=(_Training,), frozen=True)
     train.__doc__ = "Train a model, or resume a run."
-    return _one_of({"train": train, "evaluate": Evaluate, "predict": Predict, "sample": Sample, "ask": Ask})
+    on_runs = {"evaluate": Evaluate, "predict": Predict, "sample": Sample, "couplings": Couplings, "ask": Ask}
+    return _one_of({"train": train} | on_runs)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

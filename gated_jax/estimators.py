@@ -11,12 +11,14 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gated_jax import recipes
+from gated_jax.data.arrays import weighted
 from gated_jax.data.rows import Arrays
+from gated_jax.errors import InputError
 from gated_jax.recipes.job import Job
 from gated_jax.recipes.settings.registry import recipe_class
 
@@ -45,7 +47,8 @@ class _Estimator(BaseEstimator):
 
     def _given(self, X: Any) -> Arrays:
         check_is_fitted(self, "model_")
-        return {"x": validate_data(self, X, reset=False)}
+        finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
+        return {"x": validate_data(self, X, reset=False, ensure_all_finite=finite)}
 
     def _predict(self, X: Any) -> Arrays:
         rows = self._given(X)
@@ -74,35 +77,52 @@ class RBM(_Transformer):
 
     n_components: int | None = recipes.Rbm.hidden
     visible: str = recipes.Rbm.visible
-    chains: str = recipes.Rbm.chains
+    hidden_units: str = recipes.Rbm.hidden_units
+    chains: str | None = recipes.Rbm.chains
+    components: int | None = recipes.Rbm.components
     sweeps: int = recipes.Rbm.sweeps
     sparsity: float | None = recipes.Rbm.sparsity
+    squared_l1: float | None = recipes.Rbm.squared_l1
     learning_rate: float | None = recipes.Rbm.learning_rate
     prior: float | None = recipes.Rbm.prior
     batch_size: int = recipes.Rbm.batch_size
-    steps: int = recipes.Rbm.steps
-    temperatures: int = recipes.Rbm.temperatures
+    steps: int | None = recipes.Rbm.steps
+    temperatures: int | None = recipes.Rbm.temperatures
     random_state: Seed = None
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learns the distribution of the rows."""
-        self._fit({"x": validate_data(self, X, ensure_min_samples=2)})
-        self._n_features_out = self.model_.sizes[1]
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learns the distribution of the rows. A NaN is a missing entry."""
+        X = validate_data(self, X, ensure_min_samples=2, ensure_all_finite="allow-nan")
+        self._fit(weighted(X, None if sample_weight is None else np.asarray(sample_weight), "X"))
+        self._n_features_out = self.settings_.hidden
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """The mean of each hidden unit."""
-        return self._predict(X)["h"].copy()
+        rows = self._given(X)
+        return self.recipe_.transformed(self.model_, rows["x"]).copy()  # type: ignore[attr-defined]
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's log-probability. Every call estimates `log Z`, so give all the rows at once."""
+        found = self._predict(X)
+        if "log_probability" not in found:
+            raise InputError("a row of probabilities has no log-probability: train on bits")
+        return found["log_probability"]
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of a row, in nats. An estimate that cannot be trusted comes with a warning."""
         return self._headline(X)
 
     def sample(self, n_samples: int = 1, *, random_state: Seed = None) -> np.ndarray:
-        """Independent rows, in the data's own units."""
+        """Rows from the model, in the data's own units."""
         key = jax.random.key(check_random_state(random_state).randint(2**31 - 1))
         check_is_fitted(self, "model_")
         return self.recipe_.sample(self.model_, key, n_samples)["samples"]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
 
 @_estimator

@@ -7,6 +7,7 @@ import os
 import re
 import string
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,10 +43,21 @@ class Alignment(NamedTuple):
         coded = np.eye(states, dtype=np.float32)[self.symbols]
         return coded.reshape(len(coded), self.symbols.shape[1] * states)
 
+    @classmethod
+    def of(cls, sequences: Sequence[str], *, alphabet: str | None = None) -> "Alignment":
+        """Aligned strings, whose letters are read as a file's are. They are named by their numbers, from 1."""
+        names, source = [str(number + 1) for number in range(len(sequences))], "the input"
+        if not names or not all(isinstance(each, str) and each for each in sequences):
+            raise InputError("give one or more aligned sequences, as strings")
+        return _coded(source, names, _matrix(source, names, list(sequences), "sites"), alphabet)
+
+    def sequences(self) -> list[str]:
+        """Each as a string."""
+        return [row.tobytes().decode() for row in _codes(self.alphabet)[self.symbols]]
+
     def fasta(self) -> str:
         """The text of an aligned FASTA file, with each sequence on one line."""
-        rows = _codes(self.alphabet)[self.symbols]
-        return "".join(f">{name}\n{row.tobytes().decode()}\n" for name, row in zip(self.names, rows, strict=True))
+        return "".join(f">{name}\n{row}\n" for name, row in zip(self.names, self.sequences(), strict=True))
 
 
 def read_alignment(path: str | os.PathLike[str], *, alphabet: str | None = None) -> Alignment:
@@ -167,7 +179,7 @@ def _odd_rows(rows: list[str]) -> list[int]:
     return [index for index, row in enumerate(rows) if len(row) != usual]
 
 
-def _matrix(path: Path, names: list[str], rows: list[str], unit: str) -> np.ndarray:
+def _matrix(path: Path | str, names: list[str], rows: list[str], unit: str) -> np.ndarray:
     """Rows of one length as ASCII codes."""
     for name, row in zip(names, rows, strict=True):
         if stray := _STRAY.search(row):
@@ -191,7 +203,7 @@ def _insert_columns(letters: np.ndarray) -> np.ndarray:
     return lower if (upper & dots).any() else lower | dots
 
 
-def _coded(path: Path, names: list[str], letters: np.ndarray, alphabet: str | None) -> Alignment:
+def _coded(path: Path | str, names: list[str], letters: np.ndarray, alphabet: str | None) -> Alignment:
     letters = _codes(bytes(range(128)).decode().upper())[letters]
     counts = collections.Counter({chr(code): int(n) for code, n in enumerate(np.bincount(letters.ravel())) if n})
     if not alphabet and counts.keys() <= set(_GAPS + _UNKNOWN):

@@ -18,6 +18,27 @@ def read_matrix(path: str | os.PathLike[str], *, missing: bool = False) -> np.nd
     return checked(read_array(Path(path), missing=missing), str(path), missing=missing)
 
 
+def read_weighted(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
+    """A matrix as `x`, with NaN where it is missing, and its rows' `weight` if the file has such an array."""
+    with contents(Path(path), missing=True) as found:
+        weight = _matching(path, found, ["weight"]).get("weight")
+        others = {name: read for name, read in found.items() if read is not weight}
+        return weighted(_chosen(path, others, ())["x"](), weight and weight(), str(path))
+
+
+def weighted(x: np.ndarray, weight: np.ndarray | None, name: str) -> dict[str, np.ndarray]:
+    """Checked rows and their weights, less the rows that count for nothing."""
+    x = checked(x, name, missing=True)
+    if weight is None:
+        return {"x": x}
+    if weight.dtype.kind not in "biuf" or weight.shape not in ((len(x),), (len(x), 1)):
+        raise InputError(f"{name} needs a number as the weight of each of its {len(x)} rows, not shape {weight.shape}")
+    weight = weight.ravel().astype(float)
+    if not (np.isfinite(weight) & (weight >= 0)).all() or not weight.any():
+        raise InputError(f"the weights of {name} must be finite and not negative, and not all zero")
+    return {"x": x[weight > 0], "weight": weight[weight > 0] / weight.max()}
+
+
 def read_arrays(
     path: str | os.PathLike[str], names: Collection[str], *, at_least: int | None = None, labels: Collection[str] = ()
 ) -> dict[str, np.ndarray]:

@@ -1,7 +1,6 @@
 """Between a user's columns and a model's layer."""
 
 import dataclasses
-import math
 from typing import Literal
 
 import numpy as np
@@ -44,19 +43,17 @@ class Coding(Scaling):
     @classmethod
     def for_density(cls, data: np.ndarray, visible: str = "auto") -> Self:
         """Finds the binary columns, unless `visible` makes all `binary` or `gaussian`, and leaves out constant ones."""
-        rows, found = data.reshape(len(data), -1), two_levels(data)
+        rows = _without_gaps(data.reshape(len(data), -1))
         if (rows == rows[0]).all():
             raise InputError("every training row is the same, so there is no distribution to learn")
+        found, data = two_levels(rows), rows.reshape(data.shape)
         bits = np.full(rows.shape[1], visible == "binary" or (visible == "auto" and found is not None))
         if visible == "auto" and not found:
-            # A column that is rarely 1 may be the edge of a grey image, where other rows hold other values.
-            bits = ((rows == 0) | (rows == 1)).all(0) & ((rows == 1).mean(0) >= 0.01) & (rows == 0).any(0)
-        (low, high), real = found or (0.0, 1.0), Scaling.fit(rows[:, ~bits])
-        mean, spread = np.full(len(bits), low), np.full(len(bits), high - low)
-        mean[~bits], spread[~bits] = real.mean, real.spread
-        kind = "probability" if visible == "binary" and not found else "binary"
-        kinds = np.where(bits, kind, np.where(spread > 0, "real", "constant")).tolist()
-        return cls(mean.reshape(data.shape[1:]), spread.reshape(data.shape[1:]), tuple(kinds), (low, high))
+            # At the edge of a grey image, a pixel that is rarely 1 holds other values in other rows.
+            least = 0.01 if _are_images(data) else 0
+            bits = ((rows == 0) | (rows == 1)).all(0) & ((rows == 1).mean(0) > least) & (rows == 0).any(0)
+        (low, high), kind = found or (0.0, 1.0), "probability" if visible == "binary" and not found else "binary"
+        return dataclasses.replace(cls._real_except(data, bits, kind, low, high - low), levels=(low, high))  # type: ignore[arg-type]
 
     @classmethod
     def for_features(cls, data: np.ndarray, visible: str = "auto") -> Self:
@@ -66,12 +63,12 @@ class Coding(Scaling):
         """
         rows = data.reshape(len(data), -1)
         low, high = np.array([rows.min(0), rows.max(0)], float)
-        at_ends = ((rows == low) | (rows == high)).mean(0)
-        graded, count = at_ends < 1, np.count_nonzero(at_ends < 1)
-        inked = count >= _FEWEST_INKED and at_ends[graded].mean() > 1 / 3
-        photographs = count >= _FEWEST_PHOTOGRAPHED and low.min() >= 0 and high.max() <= 255
-        images = data.ndim > 2 or inked or photographs
-        if visible == "binary" or (visible == "auto" and (images or not count)) or (low == high).all():
+        graded = ((rows != low) & (rows != high)).any(0)
+        if (
+            visible == "binary"
+            or (visible == "auto" and (_are_images(data) or not graded.any()))
+            or (low == high).all()
+        ):
             return cls.bounded(data)
         return cls._real_except(data, ~graded & (low < high) & (visible == "auto"), "bounded", low, high - low)
 
@@ -90,10 +87,10 @@ class Coding(Scaling):
             return np.r_[self.columns("bounded", "binary", "probability"), self.columns("real")]
         return np.flatnonzero(np.isin(self.kinds or ["real"] * self.mean.size, kinds))
 
-    @property
-    def log_jacobian(self) -> float:
-        """What turns a log-density of the layer into one in the data's own units."""
-        return -math.fsum(np.log(self.spread.ravel()[self.columns("real")]))
+    def log_jacobians(self, layer: np.ndarray) -> np.ndarray:
+        """What turns each row's log-density in the layer into one in the data's own units. A NaN adds nothing."""
+        real = self.columns("real")
+        return -(~np.isnan(layer[:, layer.shape[1] - len(real) :]) @ np.log(self.spread.ravel()[real]))
 
     def apply(self, data: np.ndarray, name: str) -> np.ndarray:
         """`(rows, units)` of the layer, in float32. NaN stays NaN."""
@@ -134,3 +131,23 @@ def two_levels(data: np.ndarray) -> tuple[float, float] | None:
     """The low and the high value of data that holds exactly two, leaving NaN aside."""
     low, high = float(np.nanmin(data)), float(np.nanmax(data))
     return (low, high) if low < high and ((data == low) | (data == high) | np.isnan(data)).all() else None
+
+
+def _are_images(data: np.ndarray) -> bool:
+    rows = data.reshape(len(data), -1)
+    low, high = rows.min(0), rows.max(0)
+    at_ends = ((rows == low) | (rows == high)).mean(0)
+    graded = at_ends[at_ends < 1]
+    inked = len(graded) >= _FEWEST_INKED and graded.mean() > 1 / 3
+    return bool(
+        data.ndim > 2 or inked or (len(graded) >= _FEWEST_PHOTOGRAPHED and low.min() >= 0 and high.max() <= 255)
+    )
+
+
+def _without_gaps(rows: np.ndarray) -> np.ndarray:
+    """Each column's observed values, repeated to fill it, so that they keep their range, mean and spread."""
+    if not (gaps := np.isnan(rows)).any():
+        return rows
+    if gaps.all(0).any():
+        raise InputError(f"column {gaps.all(0).argmax() + 1} has no value in any training row: remove it")
+    return np.stack([np.resize(column[~holes], len(rows)) for column, holes in zip(rows.T, gaps.T, strict=True)], 1)

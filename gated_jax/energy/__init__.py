@@ -1,6 +1,19 @@
 """Energy-based models: networks that settle."""
 
-from gated_jax.energy import associative, boltzmann, contrastive, dbn, fused, hopfield, likelihood, rbm
+from gated_jax.energy import (
+    associative,
+    boltzmann,
+    contrastive,
+    dbn,
+    equilibrium,
+    fused,
+    hopfield,
+    likelihood,
+    mixture,
+    potts,
+    rbm,
+)
 from gated_jax.energy.bipartite import Bipartite
 
-__all__ = ["Bipartite", "associative", "boltzmann", "contrastive", "dbn", "fused", "hopfield", "likelihood", "rbm"]
+__all__ = ["Bipartite", "associative", "boltzmann", "contrastive", "dbn", "equilibrium", "fused", "hopfield"]
+__all__ += ["likelihood", "mixture", "potts", "rbm"]

@@ -42,7 +42,7 @@ class Path(NamedTuple):
             return hidden.potential(_between(seen.at_base, seen.at_model, beta)) - visible.self_energy(seen.v)
 
         slope = (seen.v * (self.model.visible_bias - self.base.visible_bias)).sum(-1)
-        return curved(after) - curved(before) + (after - before) * slope
+        return curved(after) - curved(before) + slope * jnp.subtract(after, before)
 
     def sweep(self, key: Key, seen: Seen, beta: Scalar, known: Array | None = None) -> Array:
         """A Gibbs sweep at `beta`. With `known`, only the units where that is NaN move."""
@@ -62,7 +62,8 @@ class Path(NamedTuple):
 
         v, betas = v.astype(dtype := float_type(self, v)), betas.astype(dtype)
         start = v, *[jnp.zeros(v.shape[:-1], dtype)] * 2
-        return jax.lax.scan(step, start, (jax.random.split(key, len(betas) - 1), betas[:-1], betas[1:]))[0][:2]
+        (v, total, _), _ = jax.lax.scan(step, start, (jax.random.split(key, len(betas) - 1), betas[:-1], betas[1:]))
+        return v, total
 
     def forward(self, key: Key, chains: int, betas: Array, known: Array | None = None) -> tuple[Array, Array]:
         """Anneals exact samples of the base. The mean of their weights is an unbiased estimate of the model's `Z`."""
@@ -116,7 +117,8 @@ def sample(
     anneal_key, pick_key, order_key, last_key = jax.random.split(key, 4)
     chains, last = count if model.batch_shape else max(count, _FEWEST_CHAINS), max(sweeps // 5, 1)
     betas = jnp.linspace(0, 1, max(sweeps - last, 1) + 1)
-    v, log_weights = map(jnp.stack, zip(*(path.forward(anneal_key, chains, betas) for path in paths_to(model, base_bias))))
+    annealed = [path.forward(anneal_key, chains, betas) for path in paths_to(model, base_bias)]
+    v, log_weights = map(jnp.stack, zip(*annealed, strict=True))
     log_z, error, _ = jax.vmap(summarise)(log_weights)
     best = jnp.argmax((log_z - 2 * error).reshape(len(v), -1).sum(1))
     # Evenly spaced draws, which repeat no chain while the weights are nearly equal.

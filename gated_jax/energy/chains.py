@@ -1,19 +1,24 @@
 """The negative phase of contrastive learning: ways to draw the model's own states as its weights move."""
 
+import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from gated_jax._checks import check_counts
 from gated_jax._precision import float_type
 from gated_jax._random import uniform
 from gated_jax._sharding import split_rows
-from gated_jax._types import Key, Metrics, Scalar, Tree
-from gated_jax.energy.annealing import Path, Seen
+from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
+from gated_jax.energy.annealing import Path, Seen, paths_to
 from gated_jax.energy.bipartite import Bipartite, mean_sweep, sweep
+
+_SCOUT_STEPS, _CHAINS_A_SCOUT = 100, 6
+_WIDEST_GAP, _SETTLING_STEPS = 0.1, 500
 
 
 class Chains(NamedTuple):
@@ -52,13 +57,28 @@ def cd(sweeps: int | Callable[[Array], Scalar] = 1, *, mean_field: bool = False)
 
 
 def pcd(sweeps: int = 1, *, chains: int = 100) -> Chains:
-    """Persistent contrastive divergence (Tieleman 2008): the chains go on from update to update."""
+    """Persistent contrastive divergence (Tieleman 2008): the chains go on from update to update.
+
+    They cannot cross between separate modes. It reports the `chain_gap`: the squared distance between the chains' mean
+    and the batch's, over their variance, less its value by chance. `warn_of_collapse` watches that.
+    """
     check_counts(sweeps=sweeps, chains=chains)
 
     def draw(key: Key, model: Bipartite, h: Array, data: Array) -> tuple[Array, Tree, Metrics]:
-        return *_advance(key, model, h, sweeps), {}
+        v, h = _advance(key, model, h, sweeps)
+        return v, h, {"chain_gap": _gap(v, data.reshape(-1, data.shape[-1]))}
 
     return Chains(lambda model: _resting(model, chains), draw, persistent=True)
+
+
+def warn_of_collapse(record: dict[str, Any], params: Tree) -> None:
+    """A callback for `fit`, which warns where the chains of `pcd` have lost some of the data's modes."""
+    if record["step"] >= _SETTLING_STEPS and np.max(record.get("chain_gap", 0)) > _WIDEST_GAP:
+        warnings.warn(
+            "the PCD chains have collapsed onto a part of the data, so the model's probabilities and samples will be "
+            "wrong: use anchored chains",
+            stacklevel=1,  # so that it is said once
+        )
 
 
 def tempering(sweeps: int = 1, *, chains: int = 100, temperatures: int = 10) -> Chains:
@@ -80,38 +100,56 @@ def tempering(sweeps: int = 1, *, chains: int = 100, temperatures: int = 10) -> 
     return Chains(lambda model: (_resting(model, temperatures, chains), jnp.zeros((), int)), draw, persistent=True)
 
 
-def anchored(sweeps: int = 1, *, chains: int = 128, temperatures: int = 3) -> Chains:
+def anchored(sweeps: int = 1, *, chains: int = 100, temperatures: int = 3) -> Chains:
     """Parallel tempering along the straight path from a model's `anchor`, a mixture that is sampled exactly.
 
     Each chain has `temperatures` copies, evenly spaced up to the model itself, and a fresh sample of the anchor below
     them. So states of every mode keep arriving, and none need cross between modes. Neighbours swap by their free
     energies, even pairs and odd pairs in turn. It reports the `swap_rate`; near 0, this is no better than `pcd`.
+
+    A mode may also grow where the anchor has none. So scouts are annealed from independent units, and every 100 sweeps
+    they take the place of a sixth of the chains. One that has found such a mode stays until learning removes it.
     """
     check_counts(sweeps=sweeps, chains=chains, temperatures=temperatures)
+    scouts = chains // _CHAINS_A_SCOUT
 
-    def path_to(model: Bipartite) -> Path:
+    def paths(model: Bipartite) -> list[Path]:
         if not hasattr(model, "anchor"):
             raise ValueError("these chains need a model with an `anchor`: build it with `equilibrium.init`")
-        return Path(model.anchor, model)
+        return paths_to(model, model.anchor.visible_bias)
 
-    def init(model: Bipartite) -> tuple[Array, Array]:
-        v = path_to(model).base.draw(jax.random.key(0), (temperatures, chains))
-        return v.astype(float_type(model)), jnp.zeros((), int)
+    def init(model: Bipartite) -> _Ladder:
+        v = paths(model)[0].base.draw(jax.random.key(0), (temperatures, chains)).astype(float_type(model))
+        return _Ladder(v, v[0, :scouts], jnp.zeros((), int))
 
-    def draw(key: Key, model: Bipartite, carry: tuple[Array, Array], data: Array) -> tuple[Array, Tree, Metrics]:
-        path, betas = path_to(model), jnp.linspace(0, 1, temperatures + 1, dtype=float_type(model))
+    def draw(key: Key, model: Bipartite, ladder: _Ladder, data: Array) -> tuple[Array, Tree, Metrics]:
+        (path, wide), betas = paths(model), jnp.linspace(0, 1, temperatures + 1, dtype=float_type(model))
 
-        def advance(carry: tuple[Array, Array], key: Key) -> tuple[tuple[Array, Array], Array]:
-            (v, parity), keys = carry, jax.random.split(key, temperatures + 2)
-            seen = path.see(split_rows(jnp.concatenate([path.base.draw(keys[0], (1, chains)), v]), -2))
-            partners = _partners(temperatures + 1, parity)
+        def advance(ladder: _Ladder, key: Key) -> tuple[_Ladder, Array]:
+            keys, stage = jax.random.split(key, temperatures + 3), ladder.sweeps % _SCOUT_STEPS
+            seen = path.see(split_rows(jnp.concatenate([path.base.draw(keys[0], (1, chains)), ladder.v]), -2))
+            partners = _partners(temperatures + 1, ladder.sweeps % 2)
             seen, rate = _swapped(keys[1], seen, partners, jax.vmap(path.gain)(seen, betas, betas[partners]))
-            return (jax.vmap(path.sweep)(keys[2:], Seen(*(each[1:] for each in seen)), betas[1:]), 1 - parity), rate
+            v = jax.vmap(path.sweep)(keys[3:], Seen(*(each[1:] for each in seen)), betas[1:])
+            found = wide.sweep(keys[2], wide.see(ladder.scouts), stage.astype(betas.dtype) / (_SCOUT_STEPS - 1))
+            v = v.at[-1, :scouts].set(jnp.where(stage == _SCOUT_STEPS - 1, found, v[-1, :scouts]))
+            return _Ladder(v, found, ladder.sweeps + 1), rate
 
-        carry, rates = jax.lax.scan(advance, carry, jax.random.split(key, sweeps))
-        return carry[0][-1], carry, {"swap_rate": rates.mean()}
+        ladder, rates = jax.lax.scan(advance, ladder, jax.random.split(key, sweeps))
+        return ladder.v[-1], ladder, {"swap_rate": rates.mean()}
 
     return Chains(init, draw, persistent=True)
+
+
+class _Ladder(NamedTuple):
+    v: Leaf
+    scouts: Leaf
+    sweeps: Leaf
+
+
+def _gap(v: Array, data: Array) -> Array:
+    apart, variance = ((v.mean(0) - data.mean(0)) ** 2).sum(), (v.var(0) + data.var(0)).sum() / 2
+    return jnp.where(variance > 0, apart / variance - 1 / len(v) - 1 / len(data), 0) * (min(len(v), len(data)) >= 10)
 
 
 def _partners(count: int, parity: Array) -> Array:

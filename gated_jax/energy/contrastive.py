@@ -6,7 +6,7 @@ may be negative.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,12 +18,14 @@ from gated_jax._precision import float_type
 from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
 from gated_jax.energy.annealing import paths_to
 from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy
-from gated_jax.energy.chains import Chains, anchored, cd, pcd, tempering
+from gated_jax.energy.chains import Chains, anchored, cd, pcd, tempering, warn_of_collapse
+from gated_jax.energy.sites import parts
 from gated_jax.noise import Noise, clean
 from gated_jax.training.learner import Learner, State, cast_like, gradient
 from gated_jax.units import Bernoulli
 
-__all__ = ["Chains", "anchored", "cd", "contrast", "learner", "loss", "pcd", "sparsity", "tempering"]
+__all__ = ["Chains", "anchored", "cd", "contrast", "gaussian_prior", "learner", "loss", "pcd", "sparsity"]
+__all__ += ["tempering", "warn_of_collapse"]
 
 Penalty = Callable[[Bipartite, Array], Array]
 
@@ -49,12 +51,27 @@ def sparsity(target: Scalar, *, cost: Scalar = 1.0) -> Penalty:
         raise ValueError(f"`target` must lie between 0 and 1, not {target}")
 
     def penalty(model: Bipartite, v: Array) -> Array:
-        if not isinstance(model.hidden, Bernoulli):
-            raise ValueError(f"`sparsity` needs Bernoulli hidden units, not {type(model.hidden).__name__}")
-        drive = model.hidden_drive(v).reshape(-1, model.sizes[1])
+        own = parts(model.hidden, model.sizes[1])[0]  # an anchor's components follow these
+        if not isinstance(own.units, Bernoulli):
+            raise ValueError(f"`sparsity` needs Bernoulli hidden units, not {type(own.units).__name__}")
+        drive = model.hidden_drive(v).reshape(-1, model.sizes[1])[:, own.span]
         # In logarithms, so that a unit that is saturated on every row is still pulled back.
         log_on, log_off = (jax.nn.logmeanexp(jax.nn.log_sigmoid(signed), 0) for signed in (drive, -drive))
         return -(log_on * target + log_off * (1 - target)).sum() * cost
+
+    return penalty
+
+
+def gaussian_prior(deviation: Scalar, *, rows: Scalar) -> Penalty:
+    """A penalty on an RBM's weights, `|W - W_0|^2 / (2 deviation^2 rows)`: a prior shared among the training `rows`.
+
+    `W_0` holds the weights of the model's `anchor`, if it has one, and is 0 elsewhere.
+    """
+
+    def penalty(model: Any, v: Array) -> Array:
+        centre = jax.lax.stop_gradient(model.anchor.weights) if hasattr(model, "anchor") else model.weights[:, :0]
+        change = model.weights - jnp.pad(centre, [(0, 0), (model.sizes[1] - centre.shape[1], 0)])
+        return (change**2).sum() / (2 * deviation**2 * rows)
 
     return penalty
 

@@ -7,15 +7,15 @@ mixture as its `anchor`, from which training's chains, `rbm.sample` and `likelih
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
+from gated_jax._checks import check_counts
 from gated_jax._precision import DType, builder
-from gated_jax._types import Key, Scalar
+from gated_jax._types import Key
 from gated_jax.energy import rbm
-from gated_jax.energy.bipartite import Bipartite
-from gated_jax.energy.contrastive import Penalty
 from gated_jax.energy.mixture import Mixture
 from gated_jax.units import Bernoulli, Units
+
+__all__ = ["AnchoredRBM", "init"]
 
 
 class AnchoredRBM(rbm.RBM):
@@ -25,7 +25,15 @@ class AnchoredRBM(rbm.RBM):
 
 
 @builder
-def init(key: Key, start: Mixture, size: int, *, hidden: Units = Bernoulli(), scale: float = 0.01, dtype: DType = None) -> AnchoredRBM:
+def init(
+    key: Key, start: Mixture, size: int, *, hidden: Units = Bernoulli(), scale: float = 0.01, dtype: DType = None
+) -> AnchoredRBM:
+    """An RBM that is nearly the mixture `start`, to train with `contrastive.anchored` chains.
+
+    Its hidden layer is `size` units of type `hidden`, with Gaussian weights of deviation `scale`, and then a one-hot
+    code of the mixture's components.
+    """
+    check_counts(size=size)
     anchor = start.beside(hidden, size)
     fresh = scale * jax.random.normal(key, (start.sizes[0], size))
     weights = jnp.concatenate([fresh, start.weights], 1)

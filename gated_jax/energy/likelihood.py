@@ -126,14 +126,15 @@ def log_likelihood(
 
 
 def quick_log_z(key: Key, model: Bipartite, *, base_bias: ArrayLike) -> Array:
-    """A rough `log Z`, to validate with while training: a short sum, or the largest of a short AIS on each path.
+    """A rough `log Z`, to validate with while training: a short sum, or else a short AIS.
 
-    It anneals from independent units with `base_bias`, and from the model's `anchor` if it has one.
+    It anneals from the model's `anchor`, if it has one, and from independent units with `base_bias`. The second is the
+    noisier, so it counts only by as much as it exceeds the first beyond two standard errors.
     """
     if fewest_states(model) <= _FEW_STATES:
         return exact_log_z(model)
-    paths = paths_to(model, base_bias)
-    return jnp.stack([forward(key, path, chains=32, temperatures=300).log_z for path in paths]).max()
+    first, *others = (forward(key, path, chains=32, temperatures=300) for path in paths_to(model, base_bias))
+    return jnp.stack([first.log_z, *(each.log_z - 2 * each.error for each in others)]).max()
 
 
 def unnormalised(

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +16,11 @@ from gated_jax.energy.bipartite import Bipartite, base_rates, row_shares, sample
 from gated_jax.energy.sites import unit_potentials
 from gated_jax.units import Categorical, LearnedGaussian, Mixed, Units
 
-__all__ = ["Mixture", "fit", "independent", "log_probability"]
+__all__ = ["Mixture", "choose", "fit", "independent", "log_probability"]
 
-_ITERATIONS = 40
+COMPONENTS = 1, 4, 16, 64, 128
+
+_ITERATIONS, _SMOOTHINGS, _ROWS_A_COMPONENT = 40, (1.0, 10.0), 10
 
 
 class Mixture(Bipartite):
@@ -90,13 +93,13 @@ def fit(
         visible: The units. The components share the variances of `LearnedGaussian` ones, which are fitted too.
         data: Rows, with NaN for missing entries.
         components: How many.
-        weights: How much each row counts. By default all count alike.
+        weights: How many rows each counts as.
         smoothing: Each component also gets this many rows' worth of the data's means.
     """
     check_counts(components=components)
     rows = jnp.asarray(data, float_type(visible, data))
     shares, seen, v = row_shares(weights, rows), 1 - jnp.isnan(rows).astype(rows.dtype), jnp.nan_to_num(rows)
-    counts = shares / shares.max()
+    counts = jnp.ones_like(shares) if weights is None else jnp.asarray(weights, shares.dtype)
     overall = visible.mean(base_rates(visible, rows, weights=counts))
 
     def maximised(memberships: Array) -> Mixture:
@@ -114,6 +117,38 @@ def fit(
 
     nearest = _nearest_of_spread_rows(key, jnp.where(seen, v, overall), shares, components)
     return jax.lax.fori_loop(0, _ITERATIONS, improved, maximised(jax.nn.one_hot(nearest, components, dtype=v.dtype)))
+
+
+def choose(
+    key: Key,
+    visible: Units,
+    train: Shaped[ArrayLike, "rows visible"],
+    valid: Shaped[ArrayLike, "others visible"],
+    *,
+    weights: tuple[ArrayLike | None, ArrayLike | None] = (None, None),
+    components: Sequence[int] = COMPONENTS,
+) -> tuple[int, float]:
+    """The number of components and the smoothing with which to `fit` an RBM's anchor. It runs on the host.
+
+    The score is the log-likelihood of `valid`, less the amount by which that of `train` exceeds it: an RBM can learn
+    what a mixture lacks, but keeps what it has overfitted. It tries the `components` in turn, while the score rises
+    and each has 10 rows. `weights` are those of the two sets' rows.
+    """
+
+    def scored(count: int, smoothing: float) -> tuple[float, int, float]:
+        fitted = fit(key, visible, train, count, weights=weights[0], smoothing=smoothing)
+        seen, unseen = (
+            float(jnp.average(log_probability(fitted, rows), weights=None if each is None else jnp.asarray(each)))
+            for rows, each in zip((train, valid), weights, strict=True)
+        )
+        return 2 * unseen - seen, count, smoothing
+
+    best = max(scored(components[0], each) for each in _SMOOTHINGS)
+    for count in (count for count in components[1:] if count * _ROWS_A_COMPONENT <= jnp.shape(train)[0]):
+        if (found := max(scored(count, each) for each in _SMOOTHINGS)) <= best:
+            break
+        best = found
+    return best[1:]
 
 
 @jax.jit

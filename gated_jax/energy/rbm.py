@@ -10,10 +10,19 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_width
-from gated_jax._precision import DType, builder, float_type
+from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf, Scalar
 from gated_jax.energy.annealing import sample
-from gated_jax.energy.bipartite import Bipartite, base_rates, features, free_energy, gibbs, inpaint, reconstruct, row_shares
+from gated_jax.energy.bipartite import (
+    Bipartite,
+    base_rates,
+    features,
+    free_energy,
+    gibbs,
+    inpaint,
+    reconstruct,
+    row_shares,
+)
 from gated_jax.energy.sites import parts
 from gated_jax.errors import InputError
 from gated_jax.noise import Noise, clean
@@ -95,7 +104,9 @@ def check_data(units: Units, data: ArrayLike, *, states: bool = False, missing: 
         known = values[~np.isnan(values)] if missing else values
         if known.min(initial=low) < low or known.max(initial=1) > 1:
             remedy = "give one-hot codes" if part.one_hot else "rescale the data, or use Gaussian units"
-            raise InputError(f"{name} units take values from {low} to 1, not {known.min():g} to {known.max():g}: {remedy}")
+            raise InputError(
+                f"{name} units take values from {low} to 1, not {known.min():g} to {known.max():g}: {remedy}"
+            )
         if states and ((known != low) & (known != 1)).any():
             raise InputError(f"a likelihood under {name} units needs values of exactly {low} or 1: binarise the data")
         if part.one_hot and (np.abs(values.reshape(-1, part.sites, part.width).sum(-1) - 1) > 1e-3).any():

@@ -48,8 +48,9 @@ class DensityRecipe(Recipe):
 
     settings: Rbm
     base_bias: np.ndarray
-    smoothing: float | None = dataclasses.field(default=None, kw_only=True)
-    log_z: float | None = dataclasses.field(default=None, kw_only=True)
+    _: dataclasses.KW_ONLY
+    smoothing: float | None = None
+    log_z: float | None = None
 
     metric, baseline_name, higher_is_better = "test_log_likelihood", "independent columns", True
 
@@ -67,10 +68,9 @@ class DensityRecipe(Recipe):
         """Whether rows hold probabilities, from which bits are drawn."""
         return False
 
-    @property
-    def log_jacobian(self) -> float:
-        """What turns a log-density of the layer into one of the data."""
-        return 0.0
+    def log_jacobians(self, v: np.ndarray) -> np.ndarray:
+        """What turns each row's log-density in the layer into one of the data."""
+        return np.zeros(len(v))
 
     def fitted(self, data: Arrays) -> Self:
         """With the base rates, and with the mixture that validation prefers if the chains are anchored."""
@@ -111,7 +111,9 @@ class DensityRecipe(Recipe):
                 fresh = rbm.init(key, (train.v.shape[1], hidden), visible=self.visible, hidden=layer)
                 return fresh.replace(visible_bias=jnp.asarray(self.base_bias))
             (mixture_key, key), (v, weights) = jax.random.split(key), self._states(train.for_mixture())
-            start = mixture.fit(mixture_key, self.visible, v, settings.components, weights=weights, smoothing=self.smoothing)
+            start = mixture.fit(
+                mixture_key, self.visible, v, settings.components, weights=weights, smoothing=self.smoothing
+            )
             return equilibrium.init(key, start, hidden, hidden=layer)
 
         def penalty(model: Bipartite, v: jax.Array) -> jax.Array:
@@ -120,27 +122,31 @@ class DensityRecipe(Recipe):
         options: Json = {"noise": noise.binarise if self.grey else noise.clean, "missing": train.has_gaps}
         learner = contrastive.learner(self._optimizer(train), self._chains(), centred=True, penalty=penalty, **options)
         data = train._asdict() if np.ptp(train.weights) else train.v
-        return Plan(init, learner, data, settings.batch_size, evaluate_every=200 if len(train.v) < 2000 else 500)
+        every, callbacks = 200 if len(train.v) < 2000 else 500, [contrastive.warn_of_collapse]
+        return Plan(init, learner, data, settings.batch_size, evaluate_every=every, callbacks=callbacks)
 
     def validate(self, model: rbm.RBM, rows: Rows) -> Json:
         """The negative log-likelihood, by short runs of AIS where `log Z` is no short sum."""
         key, rows = jax.random.key(1), subsample(rows, _MOST_VALIDATED_WITH_GAPS if rows.has_gaps else _MOST_VALIDATED)
         masses = likelihood.unnormalised(key, model, self._states(rows).v, base_bias=self.base_bias, chains=4)
         log_z = likelihood.quick_log_z(key, model, base_bias=self.base_bias)
-        return {"valid_loss": float(log_z) - rows.mean(masses) - self.log_jacobian}
+        return {"valid_loss": float(log_z) - rows.mean(masses + self.log_jacobians(rows.v))}
 
     def baseline(self, train: Rows, test: Rows) -> float:
         bias = jnp.asarray(self.base_bias)
-        return self._score(mixture.Mixture(self.visible, units.Categorical(1), bias, bias[:1] * 0, bias[:, None] * 0), test)
+        return self._score(
+            mixture.Mixture(self.visible, units.Categorical(1), bias, bias[:1] * 0, bias[:, None] * 0), test
+        )
 
     def evaluate(self, model: rbm.RBM, data: Arrays) -> Json:
         found = self._likelihood(model, rows := self.encode(data))
+        shift = rows.mean(self.log_jacobians(rows.v))
         start = {"test_log_likelihood_mixture": self._score(model.anchor, rows)} if hasattr(model, "anchor") else {}
         return {
-            "test_log_likelihood": found.value + self.log_jacobian,
+            "test_log_likelihood": found.value + shift,
             "test_log_likelihood_method": found.method,
             "test_log_likelihood_uncertainty": max(found.error, found.gap),
-            "test_log_likelihood_reverse": found.reverse + self.log_jacobian,
+            "test_log_likelihood_reverse": found.reverse + shift,
             "test_log_likelihood_reliable": found.reliable,
             "test_log_likelihood_independent": self.baseline(rows, rows),
             **start,
@@ -160,7 +166,7 @@ class DensityRecipe(Recipe):
             log_z = self._likelihood(model, Rows(drawn, np.ones(len(drawn)))).log_z
         if self.discrete and masses.max() > log_z:
             log_z = max(self._likelihood(model, Rows(v, np.ones(len(v)))).log_z, masses.max())
-        return masses - log_z + self.log_jacobian
+        return masses - log_z + self.log_jacobians(v)
 
     def draw(self, model: rbm.RBM, key: Key, count: int, *, sweeps: int = 5000) -> np.ndarray:
         """Samples of the visible layer."""
@@ -169,7 +175,9 @@ class DensityRecipe(Recipe):
     def coupling_scores(self, model: rbm.RBM, drawn: np.ndarray | None = None) -> np.ndarray:
         """`potts.couplings`, averaged over the model's own samples, so that no data is needed."""
         drawn = self.draw(model, jax.random.key(0), 500, sweeps=500) if drawn is None else drawn
-        return np.asarray(potts.couplings(model, drawn, gap=0 if isinstance(model.visible, units.Categorical) else None))
+        return np.asarray(
+            potts.couplings(model, drawn, gap=0 if isinstance(model.visible, units.Categorical) else None)
+        )
 
     def comparisons(self, rows: Rows, drawn: np.ndarray, *, states: int = 1) -> Json:
         """Figures of samples beside data."""
@@ -188,26 +196,31 @@ class DensityRecipe(Recipe):
         kind, sweeps = self.settings.chains, self.settings.sweeps
         if kind == "cd":
             return contrastive.cd(sweeps)
-        persistent: Json = {"anchored": contrastive.anchored, "pcd": contrastive.pcd, "tempering": contrastive.tempering}
-        return persistent[kind](sweeps, chains=self.settings.batch_size)
+        persistent: Json = {
+            "anchored": contrastive.anchored,
+            "pcd": contrastive.pcd,
+            "tempering": contrastive.tempering,
+        }
+        return persistent[str(kind)](sweeps, chains=self.settings.batch_size)
 
     def _optimizer(self, train: Rows) -> optax.GradientTransformation:
-        # Chains lag behind the weights, and momentum would turn that into swings between modes.
         rate, kind = self.settings.learning_rate, self.settings.chains
-        momentum = 0.0 if kind == "anchored" else 0.9
+        assert rate
+        momentum = 0.5 if kind == "anchored" else 0.9  # with more, chains that lag would swing between modes
         if kind == "cd" or train.v.shape[1] > _MOST_WHITENED:
             return adamw(rate, 0.0, b1=momentum)
         v = subsample(train.v, 20_000)
-        whiten = optim.whitening(np.where(np.isnan(v), self.visible.mean(jnp.asarray(self.base_bias)), v))
+        v = np.where(np.isnan(v), self.visible.mean(jnp.asarray(self.base_bias)), v)
+        whiten = optim.whitening(v, bias="visible_bias" if kind == "anchored" else None)
         return optim.whitened_adamw(schedule(rate), whiten, b1=momentum, weight_decay=0.0)
 
     def _likelihood(self, model: rbm.RBM, rows: Rows) -> likelihood.Likelihood:
         key, (v, weights) = jax.random.split(jax.random.key(0))[1], self._states(rows)
-        options: Json = {"base_bias": self.base_bias, "temperatures": self.settings.temperatures}
+        options: Json = {"base_bias": self.base_bias, "temperatures": self.settings.temperatures_for(v.shape[1])}
         return likelihood.log_likelihood(key, model, v, weights=weights, **options)
 
     def _score(self, model: mixture.Mixture, rows: Rows) -> float:
-        return rows.mean(mixture.log_probability(model, self._states(rows).v)) + self.log_jacobian
+        return rows.mean(mixture.log_probability(model, self._states(rows).v) + self.log_jacobians(rows.v))
 
     def _states(self, rows: Rows) -> Rows:
         """A likelihood is that of bits, so probabilities are sampled, in the same way every time."""

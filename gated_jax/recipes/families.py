@@ -32,7 +32,9 @@ class FamilyRecipe(DensityRecipe):
         if settings.test_data is not None:
             return data, _read(settings.test_data, settings, str(data["alphabet"][0]))
         if row_count(data) < 4:
-            warnings.warn("there are too few sequences to hold any out, so the test figures are of training data", stacklevel=2)
+            warnings.warn(
+                "there are too few sequences to hold any out, so the test figures are of training data", stacklevel=2
+            )
             return data, data
         return cls.split(data)
 
@@ -50,7 +52,9 @@ class FamilyRecipe(DensityRecipe):
             train, held_out = hold_out_families(data["symbols"])
         except InputError:
             parts = hold_out_rows(data)
-            warnings.warn("the sequences are so alike that those held out have close relatives in training", stacklevel=1)
+            warnings.warn(
+                "the sequences are so alike that those held out have close relatives in training", stacklevel=1
+            )
             return parts
         return take(data, train), take(data, held_out)
 
@@ -59,7 +63,7 @@ class FamilyRecipe(DensityRecipe):
         if settings.visible != "auto":
             raise InputError(f"an alignment's sites are categorical, so it takes no --visible {settings.visible}")
         alphabet, sites = str(data["alphabet"][0]), data["symbols"].shape[1]
-        settings = settings.for_layer(sites * len(alphabet), float(data["weight"].sum()), sites=sites)
+        settings = settings.for_layer(sites * len(alphabet), float(data["weight"].sum()), aligned=True)
         return cls(settings, np.zeros(sites * len(alphabet)), alphabet).fitted(data)
 
     @property

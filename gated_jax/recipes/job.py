@@ -75,6 +75,7 @@ class Job:
         plan, settings = self.plan, self.recipe.settings
         keys = jnp.stack([jax.random.split(jax.random.key(settings.seed + index)) for index in range(settings.seeds)])
         (init_key, key), each = (keys.T, jax.vmap) if settings.seeds > 1 else (keys[0], lambda function: function)
+        options["callbacks"] = [*plan.callbacks, *options.get("callbacks", ())]
         fit: Any = functools.partial(training.fit, data=plan.data, batch_size=plan.batch_size, **options)
         params = each(plan.init)(init_key) if trained is None else trained
         for index, (name, learner, steps, then) in enumerate(plan.before if trained is None else ()):

@@ -40,7 +40,8 @@ class RbmRecipe(DensityRecipe):
 
     @classmethod
     def datasets(cls, settings: Rbm) -> tuple[Arrays, Arrays]:
-        return (FamilyRecipe if settings.data and is_alignment(settings.data) else super()).datasets(settings)
+        aligned = settings.data and is_alignment(settings.data)
+        return FamilyRecipe.datasets(settings) if aligned else super().datasets(settings)
 
     @classmethod
     def prepare(cls, settings: Rbm, data: Arrays) -> Any:
@@ -52,7 +53,7 @@ class RbmRecipe(DensityRecipe):
 
     @classmethod
     def restored(cls, settings: Json, preprocessing: Json) -> Any:
-        return (FamilyRecipe if "alphabet" in preprocessing else super()).restored(settings, preprocessing)
+        return (FamilyRecipe.restored if "alphabet" in preprocessing else super().restored)(settings, preprocessing)
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -72,8 +73,8 @@ class RbmRecipe(DensityRecipe):
     def grey(self) -> bool:
         return "probability" in self.coding.kinds
 
-    def log_jacobian(self, rows: np.ndarray) -> np.ndarray:
-        return self.coding.log_jacobians(rows)
+    def log_jacobians(self, v: np.ndarray) -> np.ndarray:
+        return self.coding.log_jacobians(v)
 
     def encode(self, data: Arrays) -> Rows:
         weights = data["weight"] if self.settings.weighted and "weight" in data else np.ones(row_count(data))

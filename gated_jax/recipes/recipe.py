@@ -43,6 +43,7 @@ class Plan(NamedTuple):
         averaged: Whether the model is a running average of the learner's weights, as `training.averaged` gives.
         log_every: As for `fit`.
         evaluate_every: Steps between validations. By default `log_every`, or five times that for over 1,000 rows.
+        callbacks: As for `fit`.
     """
 
     init: Callable[[Key], Tree]
@@ -53,6 +54,7 @@ class Plan(NamedTuple):
     averaged: bool = True
     log_every: int = 100
     evaluate_every: int | None = None
+    callbacks: Sequence[Callable[..., Any]] = ()
 
 
 @dataclass_transform(frozen_default=True)
@@ -156,6 +158,10 @@ class Recipe:
     def predict(self, model: Tree, inputs: dict[str, Any]) -> Arrays:
         """The model's outputs, in the data's own units, with a row for each input."""
         raise InputError(f"a run of {self.settings.kind} has nothing to predict: try `sample` or `evaluate`")
+
+    def informed(self, metrics: Json) -> Self:
+        """The recipe with which a finished run predicts, where its final metrics can save work."""
+        return self
 
     sample: ClassVar[Any] = None
     """`sample(self, model, key, count=..., **options)` gives `samples`, in the data's own units, or `text`."""

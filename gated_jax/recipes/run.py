@@ -17,7 +17,7 @@ import gated_jax.recurrent
 import gated_jax.relational  # noqa: F401  # a model's class is known once it is defined
 from gated_jax._types import Tree
 from gated_jax.data.formats import check_columns
-from gated_jax.data.rows import Arrays
+from gated_jax.data.rows import Arrays, take
 from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.guard import METRICS, SETTINGS, read_json
 from gated_jax.recipes.recipe import Json, Recipe
@@ -82,7 +82,23 @@ class Run:
 
     def predict(self, **inputs: ArrayLike) -> Arrays:
         """Applies the model to new data, one example a row: `run.predict(x=x, y=y)["h"]`."""
-        return {name: np.asarray(each) for name, each in self.recipe.predict(self.model, inputs).items()}
+        found = self.recipe.informed(self.metrics).predict(self.model, inputs)
+        return {name: np.asarray(each) for name, each in found.items()}
+
+    def couplings(self, *, apart: int = 1) -> Arrays:
+        """For an RBM, the pairs of sites or columns at least `apart` from each other, by falling `score`.
+
+        `first` and `second` count from 1. The score is that of `energy.potts.couplings`.
+        """
+        if not hasattr(self.recipe, "couplings"):
+            raise InputError(f"only a run of rbm has couplings, and this one is of {self.kind}")
+        if apart < 1:
+            raise InputError(f"the pairs must be at least 1 apart, not {apart}")
+        places, scores = self.recipe.couplings(self.model)
+        first, second = np.nonzero(places - places[:, None] >= apart)
+        order = np.argsort(-scores[first, second], kind="stable")
+        pairs = {"first": places[first] + 1, "second": places[second] + 1, "score": scores[first, second]}
+        return take(pairs, order)
 
     def sample(self, *, seed: int, **options: Any) -> Arrays:
         """What a generative model generates: `count` of `samples` in the data's own units, or `text`."""
