@@ -1,13 +1,18 @@
 """The default way to train in an experiment, and the plain network that several use as a baseline."""
 
 import itertools
+import tempfile
+import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 import optax
 
-from gated_jax import layers, noise, training, units
+import gated_jax
+from gated_jax import layers, noise, recipes, training, units
 
 Mlp = tuple[layers.Linear, ...]
 
@@ -59,3 +64,18 @@ def classifier(seed: int, rows: Any, sizes: Sequence[int], steps: int, corrupt: 
         return units.label_loss(apply(network, corrupt(key, batch[0])), batch[1])
 
     return descend(seed, loss, mlp(jax.random.key(seed), sizes), rows, steps, **options)
+
+
+def default_rbm(
+    train: np.ndarray | Path, test: np.ndarray | Path | None, **settings: Any
+) -> tuple[gated_jax.recipes.Run, float]:
+    """What `gated-jax train rbm` makes of these arrays or files, and the seconds that it took, report included."""
+    with tempfile.TemporaryDirectory() as scratch:
+        files: dict[str, Any] = {"data": train, "test_data": test}
+        for name, rows in files.items():
+            if isinstance(rows, np.ndarray):
+                files[name] = Path(scratch, f"{name}.npy")
+                np.save(files[name], rows)
+        start = time.perf_counter()
+        run = gated_jax.train(recipes.Rbm(out=Path(scratch, "run"), **files, **settings))
+        return run, time.perf_counter() - start

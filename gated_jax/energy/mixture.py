@@ -3,9 +3,11 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
@@ -20,7 +22,7 @@ __all__ = ["Mixture", "choose", "fit", "independent", "log_probability"]
 
 COMPONENTS = 1, 4, 16, 64, 128
 
-_ITERATIONS, _SMOOTHINGS, _ROWS_A_COMPONENT = 40, (1.0, 10.0), 10
+_ITERATIONS, _SMOOTHINGS, _ROWS_A_COMPONENT, _DRAWS = 40, (1.0, 10.0), 10, 6
 
 
 class Mixture(Bipartite):
@@ -125,7 +127,7 @@ def choose(
     train: Shaped[ArrayLike, "rows visible"],
     valid: Shaped[ArrayLike, "others visible"],
     *,
-    weights: tuple[ArrayLike | None, ArrayLike | None] = (None, None),
+    weights: tuple[np.ndarray | None, np.ndarray | None] = (None, None),
     components: Sequence[int] = COMPONENTS,
 ) -> tuple[int, float]:
     """The number of components and the smoothing with which to `fit` an RBM's anchor. It runs on the host.
@@ -133,22 +135,27 @@ def choose(
     The score is the log-likelihood of `valid`, less the amount by which that of `train` exceeds it: an RBM can learn
     what a mixture lacks, but keeps what it has overfitted. It tries the `components` in turn, while the score rises
     and each has 10 rows. `weights` are those of the two sets' rows.
+
+    Where the correlations that the best mixture leaves are worth over a third of what it gains, it takes the first.
+    Such data, like images and most proteins, has no separate modes, and components would only slow its chains.
     """
 
-    def scored(count: int, smoothing: float) -> tuple[float, int, float]:
+    def scored(count: int, smoothing: float) -> _Candidate:
         fitted = fit(key, visible, train, count, weights=weights[0], smoothing=smoothing)
         seen, unseen = (
-            float(jnp.average(log_probability(fitted, rows), weights=None if each is None else jnp.asarray(each)))
+            float(np.average(np.asarray(log_probability(fitted, rows), float), weights=each))
             for rows, each in zip((train, valid), weights, strict=True)
         )
-        return 2 * unseen - seen, count, smoothing
+        return _Candidate(2 * unseen - seen, count, smoothing, fitted)
 
-    best = max(scored(components[0], each) for each in _SMOOTHINGS)
-    for count in (count for count in components[1:] if count * _ROWS_A_COMPONENT <= jnp.shape(train)[0]):
+    first = best = max(scored(components[0], each) for each in _SMOOTHINGS)
+    for count in (count for count in components[1:] if count * _ROWS_A_COMPONENT <= np.shape(train)[0]):
         if (found := max(scored(count, each) for each in _SMOOTHINGS)) <= best:
             break
         best = found
-    return best[1:]
+    if best is not first and _correlation_left(best.mixture, train, valid) > (best.score - first.score) / 3:
+        best = first
+    return best.components, best.smoothing
 
 
 @jax.jit
@@ -158,13 +165,37 @@ def log_probability(mixture: Mixture, v: Shaped[ArrayLike, "... visible"]) -> Fl
     return mixture.log_z(jnp.asarray(v, float_type(mixture, v))) - mixture.log_z()
 
 
+class _Candidate(NamedTuple):
+    score: float
+    components: int
+    smoothing: float
+    mixture: Mixture
+
+
+def _correlation_left(mixture: Mixture, train: ArrayLike, valid: ArrayLike) -> float:
+    """The nats that a Gaussian would gain on held-out rows from the correlations of the mixture's residuals."""
+
+    def residuals(rows: ArrayLike) -> np.ndarray:
+        v = jnp.asarray(rows, float_type(mixture))
+        means = mixture.visible.mean(mixture.visible_drive(jax.nn.softmax(mixture.log_masses(v))))
+        return np.nan_to_num(np.asarray(v - means))
+
+    seen, unseen = residuals(train), residuals(valid)
+    deviation = np.sqrt(seen.var(0) + 0.02)  # the floor keeps rare values from counting for much
+    _, lengths, axes = np.linalg.svd(seen / deviation, full_matrices=False)
+    variances = (lengths**2 / len(seen)).clip(1)
+    return float((((unseen / deviation) @ axes.T).var(0) * (1 - 1 / variances) - np.log(variances)).clip(0).sum() / 2)
+
+
 def _nearest_of_spread_rows(key: Key, v: Array, shares: Array, count: int) -> Array:
+    """Greedy k-means++: of a few draws, the next row is the one that leaves the others nearest to a chosen one."""
     lengths = (v**2).sum(1)
 
     def add(index: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
-        nearest, least = carried
-        row = jax.random.choice(jax.random.fold_in(key, index), len(v), p=shares * jnp.where(index, least + 1e-9, 1))
-        distance = jnp.maximum(lengths + lengths[row] - 2 * v @ v[row], 0)
+        (nearest, least), draw_key = carried, jax.random.fold_in(key, index)
+        rows = jax.random.choice(draw_key, len(v), (_DRAWS,), p=shares * jnp.where(index, least + 1e-9, 1))
+        distances = jnp.maximum(lengths + lengths[rows, None] - 2 * v[rows] @ v.T, 0)
+        distance = distances[jnp.argmin(jnp.minimum(distances, least) @ shares)]
         return jnp.where(distance < least, index, nearest), jnp.minimum(distance, least)
 
     return jax.lax.fori_loop(0, count, add, (jnp.zeros(len(v), int), jnp.full(len(v), jnp.inf, v.dtype)))[0]

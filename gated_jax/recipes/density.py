@@ -110,9 +110,10 @@ class DensityRecipe(Recipe):
             if not anchored:
                 fresh = rbm.init(key, (train.v.shape[1], hidden), visible=self.visible, hidden=layer)
                 return fresh.replace(visible_bias=jnp.asarray(self.base_bias))
-            (mixture_key, key), (v, weights) = jax.random.split(key), self._states(train.for_mixture())
+            # Every seed starts from the very mixture that validation chose: another might miss a mode.
+            v, weights = self._states(train.for_mixture())
             start = mixture.fit(
-                mixture_key, self.visible, v, settings.components, weights=weights, smoothing=self.smoothing
+                jax.random.key(0), self.visible, v, settings.components, weights=weights, smoothing=self.smoothing
             )
             return equilibrium.init(key, start, hidden, hidden=layer)
 
