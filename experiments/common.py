@@ -13,6 +13,7 @@ import optax
 
 import gated_jax
 from gated_jax import layers, noise, recipes, training, units
+from gated_jax.recipes.run import Run
 
 Mlp = tuple[layers.Linear, ...]
 
@@ -66,9 +67,7 @@ def classifier(seed: int, rows: Any, sizes: Sequence[int], steps: int, corrupt: 
     return descend(seed, loss, mlp(jax.random.key(seed), sizes), rows, steps, **options)
 
 
-def default_rbm(
-    train: np.ndarray | Path, test: np.ndarray | Path | None, **settings: Any
-) -> tuple[gated_jax.recipes.Run, float]:
+def default_rbm(train: np.ndarray | Path, test: np.ndarray | Path | None, **settings: Any) -> tuple[Run, float]:
     """What `gated-jax train rbm` makes of these arrays or files, and the seconds that it took, report included."""
     with tempfile.TemporaryDirectory() as scratch:
         files: dict[str, Any] = {"data": train, "test_data": test}

@@ -24,7 +24,7 @@ def bit_clusters(rng: np.random.Generator) -> Known:
     prototypes = rng.integers(2, size=(3, 60))
     return _clusters(
         lambda rng, which: prototypes[which] ^ (rng.random((len(which), 60)) < 0.05),
-        lambda rows: np.where(rows[:, None] == prototypes, np.log(0.95), np.log(0.05)).sum(2),
+        lambda rows: stats.bernoulli.logpmf(rows[:, None] != prototypes, 0.05).sum(2),
     )
 
 

@@ -12,28 +12,25 @@ the two directions differ by over 1 nat, assume the lower one: the model may hav
 """
 
 import dataclasses
-import tempfile
 import time
 import warnings
-from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 from sklearn.covariance import LedoitWolf
 from sklearn.neural_network import BernoulliRBM
 
-import gated_jax
+from experiments import common
 from experiments.outcome import Outcome, Row
-from gated_jax import data, recipes, units
+from gated_jax import data, units
 from gated_jax.energy import likelihood, rbm
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     seed: int = 0
-    steps: int = recipes.Rbm.steps
-    temperatures: int = recipes.Rbm.temperatures
+    steps: int | None = None
+    temperatures: int | None = None
     sets: tuple[str, ...] = ("MNIST 200", "MNIST 200000", "clusters 200", "clusters 200000")
 
 
@@ -65,7 +62,9 @@ def scikit_learn(settings: Settings, train: np.ndarray, test: np.ndarray, hidden
         arrays = jax.device_put((peer.intercept_visible_, peer.intercept_hidden_, peer.components_.T))
         model = rbm.RBM(units.Bernoulli(), units.Bernoulli(), *arrays)
         with warnings.catch_warnings(action="ignore"):  # the reverse figure shows it
-            found.append(likelihood.log_likelihood(jax.random.key(0), model, test, temperatures=settings.temperatures))
+            found.append(
+                likelihood.log_likelihood(jax.random.key(0), model, test, temperatures=settings.temperatures or 2000)
+            )
     best = max(found, key=lambda each: each.value)
     return f"scikit-learn {best.value:.1f} ({best.reverse:.1f})"
 
@@ -79,18 +78,8 @@ def run(settings: Settings) -> Outcome:
     rows = []
     for name, count in map(str.split, settings.sets):
         train, test = {"MNIST": mnist, "clusters": clusters}[name](np.random.default_rng(settings.seed), int(count))
-        with tempfile.TemporaryDirectory() as scratch:
-            files = Path(scratch, "train.npy"), Path(scratch, "test.npy")
-            np.save(files[0], train)
-            np.save(files[1], test)
-            sizes: dict[str, Any] = {
-                "seed": settings.seed,
-                "steps": settings.steps,
-                "temperatures": settings.temperatures,
-            }
-            start = time.perf_counter()
-            trained = gated_jax.train(recipes.Rbm(data=files[0], test_data=files[1], out=Path(scratch, "run"), **sizes))
-            seconds = time.perf_counter() - start
+        options = {"seed": settings.seed, "steps": settings.steps, "temperatures": settings.temperatures}
+        trained, seconds = common.default_rbm(train, test, **options)
         hidden, metrics = trained.settings["hidden"], trained.metrics
         peer = scikit_learn(settings, train, test, hidden, seconds) if name == "MNIST" else gaussian(train, test)
         ours = f"{metrics['test_log_likelihood']:.1f} ({metrics['test_log_likelihood_reverse']:.1f})"

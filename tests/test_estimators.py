@@ -19,7 +19,8 @@ SMALL = [
 @pytest.mark.slow
 @pytest.mark.parametrize("estimator", SMALL, ids=lambda estimator: type(estimator).__name__)
 def test_scikit_learns_own_checks_pass(estimator):
-    check_estimator(estimator, on_skip=None)
+    random = {"check_sample_weight_equivalence_on_dense_data": "repeated rows give other random batches"}
+    check_estimator(estimator, on_skip=None, expected_failed_checks=random)
 
 
 def test_a_search_over_a_pipeline_prefers_the_trained_model():
@@ -39,6 +40,15 @@ def test_the_rbms_score_is_a_normalised_log_likelihood(rng):
     assert sum(chances) == pytest.approx(1, abs=1e-4)
     assert chances[0] > chances[-1] > max(chances[1:-1])
     assert np.mean(machine.sample(500, random_state=0).sum(1) == 0) == pytest.approx(chances[0], abs=0.07)
+
+
+@pytest.mark.slow
+def test_an_rbm_learns_from_weighted_rows_with_gaps(rng):
+    common = rng.random((2000, 1)) < 0.5
+    rows = np.where(rng.random((2000, 4)) < 0.3, np.nan, common)
+    machine = RBM(n_components=3, steps=1000, random_state=0).fit(rows, sample_weight=np.where(common[:, 0], 4, 1))
+    np.testing.assert_allclose(np.exp(machine.score_samples([[1] * 4, [0] * 4])), [0.8, 0.2], atol=0.04)
+    assert machine.transform(rows).shape == (2000, 3) and np.isfinite(machine.transform(rows)).all()
 
 
 def test_clustering_finds_blobs():

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from gated_jax import units
-from gated_jax.energy import bipartite
+from gated_jax.energy import bipartite, rbm
 from tests.energy.tiny import BIMODAL, BINARY, CONDITIONAL, MIXED, MODELS, ROWS, VIEW, Exact, assert_drawn_from
 from tests.helpers import KEY, assert_close, normal, sigmoid
 
@@ -52,14 +52,14 @@ def test_gibbs_takes_exactly_the_sweeps_asked_for():
 
 def test_annealed_samples_find_the_mode_that_gibbs_misses():
     exact = Exact(BINARY)
-    assert_drawn_from(bipartite.sample(KEY, BINARY, 4000, sweeps=200), exact.v, exact.p)
+    assert_drawn_from(rbm.sample(KEY, BINARY, 4000, sweeps=200), exact.v, exact.p)
     assert Exact(BIMODAL).p[-1] > 0.75
     assert np.mean(np.asarray(bipartite.gibbs(KEY, BIMODAL, ZEROS, sweeps=200))) < 0.01
-    assert 0.5 < np.mean(np.asarray(bipartite.sample(KEY, BIMODAL, 4000, sweeps=200))) < 0.85
+    assert 0.5 < np.mean(np.asarray(rbm.sample(KEY, BIMODAL, 4000, sweeps=200))) < 0.85
 
 
 def test_each_row_of_a_view_is_sampled_from_its_own_distribution():
-    samples = np.asarray(bipartite.sample(KEY, VIEW, 5000, sweeps=40, base_bias=normal(0, 4)))
+    samples = np.asarray(rbm.sample(KEY, VIEW, 5000, sweeps=40, base_bias=normal(0, 4)))
     for context, exact in enumerate(map(CONDITIONAL.exact, range(2))):
         assert_drawn_from(samples[:, context], exact.v, exact.p)
 
@@ -92,6 +92,6 @@ def test_bad_arguments_are_named():
     with pytest.raises(AssertionError, match="`v` must have 4"):
         bipartite.free_energy(BINARY, np.zeros((2, 3)))
     with pytest.raises(ValueError, match="`sweeps`"):
-        bipartite.sample(KEY, BINARY, 2, sweeps=0)
+        rbm.sample(KEY, BINARY, 2, sweeps=0)
     with pytest.raises(ValueError, match="`sweeps`"):
         bipartite.inpaint(KEY, BINARY, ZEROS, sweeps=0)

@@ -38,23 +38,22 @@ def test_a_large_model_gets_both_directions_of_ais():
     rows = exact.draw(50 * COPIES)
     found, truth = estimate(BINARY, rows), COPIES * exact.log_p(rows).mean()
     assert (found.method, found.reliable) == ("AIS", True)
-    assert found.value != found.reverse
+    assert found.value <= found.reverse
     assert max(abs(found.value - truth), abs(found.reverse - truth)) < 4 * found.error < 0.15
     assert found.log_z + found.value == pytest.approx(-COPIES * exact.free_energy(rows).mean(), abs=1e-3)
 
 
-def test_a_mode_that_the_forward_chains_miss_is_reported():
-    """The all-on mode is narrow and holds nearly all the mass; only the reverse chains start in it."""
+def test_a_mode_that_chains_from_independent_units_miss_does_not_flatter():
+    """The all-on mode is narrow and holds nearly all the mass."""
     trap = BINARY.replace(
         weights=np.full((4, 3), 100.0), visible_bias=np.full(4, -10.0), hidden_bias=np.full(3, -380.0)
     )
     data = np.ones((50, 4 * COPIES), np.float32)
-    with pytest.warns(UserWarning, match="unreliable"):
-        found = likelihood.log_likelihood(
-            KEY, side_by_side(trap), data, base_bias=np.full(4 * COPIES, -10, np.float32), chains=200, temperatures=300
-        )
-    assert not found.reliable
-    assert found.value > found.reverse + 1
+    model, bias = side_by_side(trap), np.full(4 * COPIES, -10, np.float32)
+    found = likelihood.log_likelihood(KEY, model, data, base_bias=bias, chains=200, temperatures=300)
+    truth = COPIES * Exact(trap).log_z
+    assert likelihood.ais(KEY, model, base_bias=bias, chains=200, temperatures=300).log_z < truth - 10
+    assert found.value <= 0 and found.log_z == pytest.approx(truth, abs=0.2)
 
 
 def test_an_estimate_that_rests_on_few_chains_is_unreliable():

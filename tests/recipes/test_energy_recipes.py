@@ -6,13 +6,14 @@ import pytest
 from scipy import stats
 
 import gated_jax
+from gated_jax.data import Coding
 from gated_jax.data.formats import check_columns, column_names
 from gated_jax.energy import rbm
 from gated_jax.errors import InputError
 from gated_jax.recipes import driver
 from gated_jax.recipes.rbm import RbmRecipe
 from gated_jax.recipes.settings import Rbm
-from tests.helpers import assert_refused, command, metrics
+from tests.helpers import assert_close, assert_refused, command, metrics
 
 
 def test_hopfield_recalls_in_the_coding_it_is_given_and_writes_a_report(tmp_path, rng):
@@ -40,7 +41,7 @@ def test_the_rbm_likelihood_is_that_of_enumeration_and_near_the_truth(tmp_path, 
     np.save(tmp_path / "train.npy", 255 * train)
     np.save(tmp_path / "test.npy", 255 * test)
     files = "--data", tmp_path / "train.npy", "--test-data", tmp_path / "test.npy"
-    assert command("train", "rbm", *files, "--out", tmp_path / "run") == 0
+    assert command("train", "rbm", *files, "--out", tmp_path / "run", "--hidden", 8, "--steps", 2000) == 0
     run = gated_jax.load(tmp_path / "run")
     log_z = np.logaddexp.reduce(-rbm.free_energy(run.model, np.array(list(itertools.product((0, 1), repeat=7)))))
     assert run.metrics["test_log_likelihood_method"] == "exact"
@@ -56,12 +57,14 @@ def test_the_rbm_likelihood_is_that_of_enumeration_and_near_the_truth(tmp_path, 
 
     holed = np.where(np.arange(7) < 4, 255.0 * prototypes, np.nan)
     np.testing.assert_allclose(run.predict(x=holed)["filled"], 255 * prototypes, atol=50)
+    assert_close(run.predict(x=255 * test)["log_probability"], -rbm.free_energy(run.model, test) - log_z, 1e-3)
     samples = run.sample(seed=0, count=400)["samples"]
     assert set(samples.flat) == {0, 255}
     expected = np.exp(-np.asarray(rbm.free_energy(run.model, prototypes)) - log_z)
     np.testing.assert_allclose((samples[:, None] == 255 * prototypes).all(-1).mean(0), expected, atol=0.07)
 
 
+@pytest.mark.slow
 def test_a_mixed_table_has_a_density_in_its_own_units_and_a_report(tmp_path, rng):
     flag = rng.integers(2, size=4000)
     table = np.c_[1e6 * (3 * flag + rng.normal(size=4000)) + 1e9, flag, np.full(4000, 7), 1e-3 * rng.normal(size=4000)]
@@ -73,7 +76,7 @@ def test_a_mixed_table_has_a_density_in_its_own_units_and_a_report(tmp_path, rng
     truth = -np.log(2) - stats.norm(scale=1e6).entropy() - stats.norm(scale=1e-3).entropy()
     assert found["test_log_likelihood"] == pytest.approx(truth, abs=0.25)
     assert found["test_log_likelihood"] > found["test_log_likelihood_independent"] + 0.3
-    assert (run / "report.html").read_text().count("data:image/png") == 4
+    assert (run / "report.html").read_text().count("data:image/png") == 6
 
 
 @pytest.mark.slow
@@ -87,10 +90,16 @@ def test_an_unreliable_likelihood_says_so_and_can_be_redone_without_training(tmp
     assert (tmp_path / "history.jsonl").read_text() == history
 
 
+def test_a_rare_flag_is_a_bit_except_at_the_edge_of_an_image(rng):
+    flag, ink = np.arange(400) < 2, rng.random((400, 40)) * (rng.random((400, 40)) < 0.3)
+    assert Coding.for_density(np.c_[flag, rng.normal(size=(400, 40))]).kinds[0] == "binary"
+    assert Coding.for_density(np.c_[flag, ink]).kinds[0] == "real"
+
+
 def test_a_coding_restores_its_rows_after_a_trip_through_json(rng):
     table = np.c_[rng.normal(size=50), rng.integers(2, size=50), np.ones(50), 1e5 * rng.normal(size=50)]
     coding = RbmRecipe.restored(
-        {}, json.loads(json.dumps(RbmRecipe.prepare(Rbm(), {"x": table}).preprocessing()))
+        {}, json.loads(json.dumps(RbmRecipe.prepare(Rbm(chains="pcd"), {"x": table}).preprocessing()))
     ).coding
     np.testing.assert_array_equal(coding.apply(table, "x")[:, 0], table[:, 1])
     np.testing.assert_allclose(coding.invert(coding.apply(table, "x")), table, rtol=1e-4)
@@ -121,7 +130,7 @@ def test_a_dbn_classifies_text_labels_samples_by_class_and_writes_a_report(tmp_p
         (["hopfield"], np.tri(4), "too many"),
         (["rbm", "--visible", "binary"], np.arange(40).reshape(10, 4), "from 0 to 1"),
         (["rbm"], np.ones((10, 4)), "every training row is the same"),
-        (["rbm"], np.where(np.eye(5), np.nan, 1), "NaN"),
+        (["rbm"], np.c_[np.eye(5), np.full(5, np.nan)], "column 6 has no value"),
         (["dbn"], np.eye(5), ".npz"),
     ],
 )

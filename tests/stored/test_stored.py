@@ -32,7 +32,9 @@ def test_a_stored_run_has_its_weights_history_predictions_and_metrics(archive, u
     with np.load(archive.parent / "outputs.npz") as stored:
         expected = {key.split("/")[1]: stored[key] for key in stored if key.startswith(f"{archive.stem}/")}
     found, loaded = outputs(archive.stem, run.parent), gated_jax.load(run)
-    assert found.keys() == expected.keys()
+    assert found.keys() - {"log_probability"} == expected.keys() - {"log_probability"}
+    if archive.parent == HERE and loaded.kind in ("rbm", "dbn"):  # their sampler lost the weights of separate modes
+        expected = {name: value for name, value in expected.items() if name != "sampled samples"}
     for name, value in expected.items():
         if value.dtype.kind == "f" and not name.startswith("weights"):
             np.testing.assert_allclose(found[name], value, 1e-4, 1e-5)
