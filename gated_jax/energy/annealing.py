@@ -26,20 +26,28 @@ class Seen(NamedTuple):
 
 
 class Path(NamedTuple):
-    """The models whose parameters lie between those of `base`, at `beta = 0`, and of `model`, at 1."""
+    """The models whose parameters lie between those of `base`, at `beta = 0`, and of `model`, at 1.
+
+    `bends` are added to the hidden bias: a row for each of some evenly spaced `beta`, the only ones then to be used.
+    """
 
     base: Mixture
     model: Bipartite
+    bends: Array | None = None
 
     def see(self, v: Array) -> Seen:
         return Seen(v, self.base.hidden_drive(v), self.model.hidden_drive(v))
+
+    def hidden_drive(self, seen: Seen, beta: Scalar) -> Array:
+        drive = _between(seen.at_base, seen.at_model, beta)
+        return drive if self.bends is None else drive + self.bends[jnp.round(beta * (len(self.bends) - 1)).astype(int)]
 
     def gain(self, seen: Seen, before: Scalar, after: Scalar) -> Array:
         """`F_before(v) - F_after(v)`, the log importance weight of a move along the path."""
 
         def curved(beta: Scalar) -> Array:
             visible, hidden = self._units(beta)
-            return hidden.potential(_between(seen.at_base, seen.at_model, beta)) - visible.self_energy(seen.v)
+            return hidden.potential(self.hidden_drive(seen, beta)) - visible.self_energy(seen.v)
 
         slope = (seen.v * (self.model.visible_bias - self.base.visible_bias)).sum(-1)
         return curved(after) - curved(before) + slope * jnp.subtract(after, before)
@@ -47,7 +55,7 @@ class Path(NamedTuple):
     def sweep(self, key: Key, seen: Seen, beta: Scalar, known: Array | None = None) -> Array:
         """A Gibbs sweep at `beta`. With `known`, only the units where that is NaN move."""
         (hidden_key, visible_key), (visible, hidden) = jax.random.split(key), self._units(beta)
-        h = hidden.sample(hidden_key, _between(seen.at_base, seen.at_model, beta))
+        h = hidden.sample(hidden_key, self.hidden_drive(seen, beta))
         drive = _between(self.base.visible_drive(h), self.model.visible_drive(h), beta)
         return sample_missing(visible_key, visible, drive, known)
 

@@ -17,7 +17,7 @@ from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
 from gated_jax.energy.annealing import Path, Seen, paths_to
 from gated_jax.energy.bipartite import Bipartite, mean_sweep, sweep
 
-_SCOUT_STEPS, _CHAINS_A_SCOUT = 100, 6
+_SCOUT_STEPS, _CHAINS_A_SCOUT, _STEERING = 100, 6, 0.05
 _WIDEST_GAP, _SETTLING_STEPS = 0.1, 500
 
 
@@ -107,6 +107,9 @@ def anchored(sweeps: int = 1, *, chains: int = 100, temperatures: int = 3) -> Ch
     them. So states of every mode keep arriving, and none need cross between modes. Neighbours swap by their free
     energies, even pairs and odd pairs in turn. It reports the `swap_rate`; near 0, this is no better than `pcd`.
 
+    Between its ends a straight path would give nearly all the weight to one mode, and let no other through. So the
+    components' biases there are steered to keep the anchor's shares.
+
     A mode may also grow where the anchor has none. So scouts are annealed from independent units, and every 100 sweeps
     they take the place of a sixth of the chains. One that has found such a mode stays until learning removes it.
     """
@@ -120,20 +123,21 @@ def anchored(sweeps: int = 1, *, chains: int = 100, temperatures: int = 3) -> Ch
 
     def init(model: Bipartite) -> _Ladder:
         v = paths(model)[0].base.draw(jax.random.key(0), (temperatures, chains)).astype(float_type(model))
-        return _Ladder(v, v[0, :scouts], jnp.zeros((), int))
+        return _Ladder(v, v[0, :scouts], jnp.zeros((temperatures + 1, model.sizes[1]), v.dtype), jnp.zeros((), int))
 
     def draw(key: Key, model: Bipartite, ladder: _Ladder, data: Array) -> tuple[Array, Tree, Metrics]:
-        (path, wide), betas = paths(model), jnp.linspace(0, 1, temperatures + 1, dtype=float_type(model))
+        (straight, wide), betas = paths(model), jnp.linspace(0, 1, temperatures + 1, dtype=float_type(model))
 
         def advance(ladder: _Ladder, key: Key) -> tuple[_Ladder, Array]:
             keys, stage = jax.random.split(key, temperatures + 3), ladder.sweeps % _SCOUT_STEPS
+            path = straight._replace(bends=ladder.bends)
             seen = path.see(split_rows(jnp.concatenate([path.base.draw(keys[0], (1, chains)), ladder.v]), -2))
             partners = _partners(temperatures + 1, ladder.sweeps % 2)
             seen, rate = _swapped(keys[1], seen, partners, jax.vmap(path.gain)(seen, betas, betas[partners]))
             v = jax.vmap(path.sweep)(keys[3:], Seen(*(each[1:] for each in seen)), betas[1:])
             found = wide.sweep(keys[2], wide.see(ladder.scouts), stage.astype(betas.dtype) / (_SCOUT_STEPS - 1))
             v = v.at[-1, :scouts].set(jnp.where(stage == _SCOUT_STEPS - 1, found, v[-1, :scouts]))
-            return _Ladder(v, found, ladder.sweeps + 1), rate
+            return _Ladder(v, found, _steered(path, seen, betas), ladder.sweeps + 1), rate
 
         ladder, rates = jax.lax.scan(advance, ladder, jax.random.split(key, sweeps))
         return ladder.v[-1], ladder, {"swap_rate": rates.mean()}
@@ -144,7 +148,17 @@ def anchored(sweeps: int = 1, *, chains: int = 100, temperatures: int = 3) -> Ch
 class _Ladder(NamedTuple):
     v: Leaf
     scouts: Leaf
+    bends: Leaf
     sweeps: Leaf
+
+
+def _steered(path: Path, seen: Seen, betas: Array) -> Array:
+    """The bends, with each component favoured at the inner temperatures where it has less than its share."""
+    wanted, first = jax.nn.softmax(path.base.log_masses()), path.base.idle
+    shares = jax.nn.softmax(jax.vmap(path.hidden_drive)(seen, betas)[1:-1, :, first:]).mean(1)
+    lacking = (wanted - shares) / (wanted + 1 / seen.v.shape[1])
+    assert path.bends is not None
+    return path.bends.at[1:-1, first:].add(_STEERING * jnp.maximum(lacking, -5).astype(path.bends.dtype))
 
 
 def _gap(v: Array, data: Array) -> Array:

@@ -25,16 +25,16 @@ class AnchoredRBM(rbm.RBM):
 
 
 @builder
-def init(
-    key: Key, start: Mixture, size: int, *, hidden: Units = Bernoulli(), scale: float = 0.01, dtype: DType = None
-) -> AnchoredRBM:
+def init(key: Key, start: Mixture, size: int, *, hidden: Units = Bernoulli(), dtype: DType = None) -> AnchoredRBM:
     """An RBM that is nearly the mixture `start`, to train with `contrastive.anchored` chains.
 
-    Its hidden layer is `size` units of type `hidden`, with Gaussian weights of deviation `scale`, and then a one-hot
-    code of the mixture's components.
+    Its hidden layer is `size` units of type `hidden`, and then a one-hot code of the mixture's components. The new
+    weights are Gaussian, of deviation `0.8 / sqrt(visible)`, since a sparse penalty would silence weaker ones before
+    they had learned. They are centred on both layers' means, so that they move the distribution little.
     """
     check_counts(size=size)
-    anchor = start.beside(hidden, size)
-    fresh = scale * jax.random.normal(key, (start.sizes[0], size))
-    weights = jnp.concatenate([fresh, start.weights], 1)
-    return AnchoredRBM(anchor.visible, anchor.hidden, anchor.visible_bias, anchor.hidden_bias, weights, anchor)
+    anchor, (width, components) = start.beside(hidden, size), start.weights.shape
+    fresh = jnp.pad(jax.random.normal(key, (width, size)) * 0.8 / width**0.5, [(0, 0), (0, components)])
+    means = anchor.visible.mean(anchor.visible_bias), anchor.hidden.mean(anchor.hidden_bias)
+    model = AnchoredRBM(anchor.visible, anchor.hidden, anchor.visible_bias, anchor.hidden_bias, fresh, anchor)
+    return model.shifted(*means).replace(weights=fresh.at[:, size:].set(start.weights))

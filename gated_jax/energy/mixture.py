@@ -20,7 +20,7 @@ from gated_jax.units import Categorical, LearnedGaussian, Mixed, Units
 
 __all__ = ["Mixture", "choose", "fit", "independent", "log_probability"]
 
-COMPONENTS = 1, 4, 16, 64, 128
+COMPONENTS, _FEW_COMPONENTS = (1, 4, 16, 64, 128), 16
 
 _ITERATIONS, _SMOOTHINGS, _ROWS_A_COMPONENT, _DRAWS = 40, (1.0, 10.0), 10, 6
 
@@ -133,8 +133,9 @@ def choose(
     """The number of components and the smoothing with which to `fit` an RBM's anchor. It runs on the host.
 
     The score is the log-likelihood of `valid`, less the amount by which that of `train` exceeds it: an RBM can learn
-    what a mixture lacks, but keeps what it has overfitted. It tries the `components` in turn, while the score rises
-    and each has 10 rows. `weights` are those of the two sets' rows.
+    what a mixture lacks, but keeps what it has overfitted. It tries the `components` in turn, while each has 10 rows
+    and the score rises; past 16, by a tenth of its gain so far, since many components hide correlations from the other
+    hidden units. `weights` are those of the two sets' rows.
 
     Where the correlations that the best mixture leaves are worth over a third of what it gains, it takes the first.
     Such data, like images and most proteins, has no separate modes, and components would only slow its chains.
@@ -150,7 +151,8 @@ def choose(
 
     first = best = max(scored(components[0], each) for each in _SMOOTHINGS)
     for count in (count for count in components[1:] if count * _ROWS_A_COMPONENT <= np.shape(train)[0]):
-        if (found := max(scored(count, each) for each in _SMOOTHINGS)) <= best:
+        found = max(scored(count, each) for each in _SMOOTHINGS)
+        if found.score - best.score <= (count > _FEW_COMPONENTS) * (best.score - first.score) / 10:
             break
         best = found
     if best is not first and _correlation_left(best.mixture, train, valid) > (best.score - first.score) / 3:

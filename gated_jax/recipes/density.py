@@ -169,8 +169,9 @@ class DensityRecipe(Recipe):
             log_z = max(self._likelihood(model, Rows(v, np.ones(len(v)))).log_z, masses.max())
         return masses - log_z + self.log_jacobians(v)
 
-    def draw(self, model: rbm.RBM, key: Key, count: int, *, sweeps: int = 5000) -> np.ndarray:
-        """Samples of the visible layer."""
+    def draw(self, model: rbm.RBM, key: Key, count: int, *, sweeps: int | None = None) -> np.ndarray:
+        """Samples of the visible layer. The way from a mixture is the shorter."""
+        sweeps = sweeps or (1000 if (self.settings.components or 1) > 1 else 5000)
         return np.asarray(rbm.sample(key, model, count, sweeps=sweeps, base_bias=self.base_bias, mean=self.grey))
 
     def coupling_scores(self, model: rbm.RBM, drawn: np.ndarray | None = None) -> np.ndarray:

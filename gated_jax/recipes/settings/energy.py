@@ -25,7 +25,7 @@ class Rbm(Settings):
     free_on_resume = ("temperatures",)
 
     steps: Count | None = None  # type: ignore[assignment]
-    """The total number of steps. By default 10,000, or down to 4,000 for a large model with anchored chains."""
+    """The total number of steps. By default 10,000; with anchored chains from 12,000 down to 4,000 for a large model."""
     visible: Literal["auto", "binary", "gaussian"] = "auto"
     """The visible units. `auto` makes two-valued data and columns of 0 and 1 binary, and the rest Gaussian. `binary`
     also takes values from 0 to 1, as probabilities."""
@@ -60,6 +60,8 @@ class Rbm(Settings):
         """With the defaults for a visible layer of this width and type, and for so many rows."""
         if self.sparsity and self.hidden_units != "bernoulli":
             raise InputError("--sparsity needs Bernoulli hidden units")
+        if real and self.hidden_units != "bernoulli":
+            raise InputError("real-valued columns need Bernoulli hidden units, or their density might have no bound")
         if self.chains not in (None, "anchored"):
             if self.components:
                 raise InputError(f"--components needs anchored chains, not {self.chains}")
@@ -73,10 +75,10 @@ class Rbm(Settings):
         hidden = self.hidden or _clipped(min(3 * width, rows // 2, max(200, rows // 100)), 16, 500)
         return self.with_defaults(
             chains="anchored",
-            steps=_clipped(round(8e8 / (width * hidden), -3), 4000, 10_000),
+            steps=_clipped(round(8e8 / (width * hidden), -3), 4000, 12_000),
             hidden=hidden,
             squared_l1=float(f"{(0.006 if aligned else 0.3) * width / rows:.2g}"),
-            learning_rate=0.005 if real else 0.02 if width < 256 else 0.01,
+            learning_rate=0.005 if real else 0.01,
             prior=0.25 if aligned else 2.0,
         )
 
