@@ -25,7 +25,7 @@ class Rbm(Settings):
     free_on_resume = ("temperatures",)
 
     steps: Count | None = None  # type: ignore[assignment]
-    """The total number of steps. By default 10,000; with anchored chains from 12,000 down to 4,000 for a large model."""
+    """The total number of steps. By default 10,000, or with anchored chains 4,000 to 12,000 by size."""
     visible: Literal["auto", "binary", "gaussian"] = "auto"
     """The visible units. `auto` makes two-valued data and columns of 0 and 1 binary, and the rest Gaussian. `binary`
     also takes values from 0 to 1, as probabilities."""
