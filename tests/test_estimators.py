@@ -46,7 +46,7 @@ def test_the_rbms_score_is_a_normalised_log_likelihood(rng):
 def test_an_rbm_learns_from_weighted_rows_with_gaps(rng):
     common = rng.random((2000, 1)) < 0.5
     rows = np.where(rng.random((2000, 4)) < 0.3, np.nan, common)
-    machine = RBM(n_components=3, steps=1000, random_state=0).fit(rows, sample_weight=np.where(common[:, 0], 4, 1))
+    machine = RBM(n_components=3, steps=1000, random_state=0).fit(rows, sample_weight=np.where(common[:, 0], 2, 0.5))
     np.testing.assert_allclose(np.exp(machine.score_samples([[1] * 4, [0] * 4])), [0.8, 0.2], atol=0.04)
     assert machine.transform(rows).shape == (2000, 3) and np.isfinite(machine.transform(rows)).all()
 

@@ -9,6 +9,8 @@ import numpy as np
 from gated_jax.data.formats import UNNAMED, Contents, contents
 from gated_jax.errors import InputError
 
+_MOST_REPEATED_VALUES = 20_000_000
+
 
 def read_matrix(path: str | os.PathLike[str], *, missing: bool = False) -> np.ndarray:
     """The examples in an `.npy`, `.npz`, `.mat`, IDX or delimited text file, gzipped or not, or in a folder of images.
@@ -18,17 +20,16 @@ def read_matrix(path: str | os.PathLike[str], *, missing: bool = False) -> np.nd
     return checked(read_array(Path(path), missing=missing), str(path), missing=missing)
 
 
-def read_weighted(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
-    """A matrix as `x`, with NaN where it is missing, and its rows' `weight` if the file has such an array."""
-    with contents(Path(path), missing=True) as found:
-        weight = _matching(path, found, ["weight"]).get("weight")
+def read_with_weights(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """A matrix, with NaN where it is missing, and any array `weight` beside it."""
+    with contents(path, missing=True) as found:
+        weight = _matching(path, found, ["weight"]).get("weight") if len(found) > 1 else None
         others = {name: read for name, read in found.items() if read is not weight}
-        return weighted(_chosen(path, others, ())["x"](), weight and weight(), str(path))
+        return checked(_chosen(path, others, ())["x"](), str(path), missing=True), weight() if weight else None
 
 
 def weighted(x: np.ndarray, weight: np.ndarray | None, name: str) -> dict[str, np.ndarray]:
-    """Checked rows and their weights, less the rows that count for nothing."""
-    x = checked(x, name, missing=True)
+    """Rows `x`, and each one's relative `weight`. Whole numbers are counts, so those repeat the rows instead."""
     if weight is None:
         return {"x": x}
     if weight.dtype.kind not in "biuf" or weight.shape not in ((len(x),), (len(x), 1)):
@@ -36,6 +37,8 @@ def weighted(x: np.ndarray, weight: np.ndarray | None, name: str) -> dict[str, n
     weight = weight.ravel().astype(float)
     if not (np.isfinite(weight) & (weight >= 0)).all() or not weight.any():
         raise InputError(f"the weights of {name} must be finite and not negative, and not all zero")
+    if (weight % 1 == 0).all() and weight.sum() * x[0].size <= max(_MOST_REPEATED_VALUES, x.size):
+        return {"x": x.repeat(weight.astype(int), 0)}
     return {"x": x[weight > 0], "weight": weight[weight > 0] / weight.max()}
 
 

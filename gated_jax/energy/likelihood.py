@@ -45,7 +45,7 @@ class Likelihood(NamedTuple):
         reverse: The figure by reverse AIS alone.
         error: The larger standard error of `log Z`, forwards and backwards along the path that found most.
         effective_chains: The smaller of their effective numbers of chains.
-        method: How `log Z` was found.
+        method: `AIS` if that gave `log Z`, or summed out missing entries. The noise of the latter is not in `error`.
         reliable: False if either direction rests on fewer than 10 chains, or `gap` is over 1 nat.
         log_z: The `log Z` behind `value`.
         gap: How far the higher of the two directions' figures lies above `value`.
@@ -100,10 +100,16 @@ def log_likelihood(
     check_data(model.visible, starts, missing=True)
     base_bias = base_rates(model.visible, starts) if base_bias is None else base_bias
     masses = unnormalised(rows_key, model, rows, base_bias=base_bias)
-    mean = float(np.average(masses, weights=np.asarray(row_shares(weights, jnp.empty((len(rows), 0))), float)))
+    shares = np.asarray(row_shares(weights, jnp.empty((len(rows), 0))), float)
+
+    def mean_at(log_z: float) -> float:
+        return float(np.average(normalised(model, masses, log_z), weights=shares))
+
     if fewest_states(model) <= _MOST_EXACT_STATES:
-        value = mean - (log_z := float(exact_log_z(model)))
-        return Likelihood(value, value, 0.0, np.inf, "exact", bool(np.isfinite(value)), log_z)
+        value = mean_at(log_z := float(exact_log_z(model)))
+        return Likelihood(
+            value, value, 0.0, np.inf, "AIS" if np.isnan(rows).any() else "exact", bool(np.isfinite(value)), log_z
+        )
 
     paths = paths_to(model, base_bias)
     paths += [] if len(paths) > 1 else [_from_fitted_mixture(fit_key, model, starts)]
@@ -121,7 +127,7 @@ def log_likelihood(
     if not reliable:
         detail = f"its paths differ by {gap:.2f} nats, and one rests on {effective:.0f} of {chains} chains"
         warnings.warn(f"the likelihood estimate is unreliable: {detail}; use more temperatures", stacklevel=2)
-    values, error = (mean - log_z, mean - max(float(reverse.log_z), least)), float(max(best.error, reverse.error))
+    values, error = (mean_at(log_z), mean_at(max(float(reverse.log_z), least))), float(max(best.error, reverse.error))
     return Likelihood(*values, error, float(effective), "AIS", reliable, log_z, gap)
 
 
@@ -156,13 +162,23 @@ def unnormalised(
     return masses
 
 
+def normalised(model: Bipartite, masses: np.ndarray, log_z: float) -> np.ndarray:
+    """Log-probabilities from `unnormalised`. Noise never lifts that of a discrete row with gaps above 0."""
+    return np.minimum(masses - log_z, 0 if is_discrete(model) else np.inf)
+
+
+def is_discrete(model: Bipartite) -> bool:
+    """Whether every visible unit is."""
+    return all(part.levels for part in parts(model.visible, model.sizes[0]))
+
+
 def _least_log_z(model: Bipartite, rows: np.ndarray, masses: np.ndarray) -> float:
-    """Discrete rows cannot be more probable than 1: neither alone, nor the distinct whole ones together."""
-    if not all(part.levels for part in parts(model.visible, model.sizes[0])):
+    """The distinct whole rows, if discrete, cannot together be more probable than 1."""
+    if not is_discrete(model):
         return -np.inf
     whole = ~np.isnan(rows).any(1)
     _, distinct = np.unique(np.packbits(rows[whole] > 0, 1), axis=0, return_index=True)
-    return float(np.logaddexp.reduce(masses[whole][distinct], initial=-np.inf).clip(masses.max()))
+    return float(np.logaddexp.reduce(masses[whole][distinct], initial=-np.inf))
 
 
 def _from_fitted_mixture(key: Key, model: Bipartite, rows: np.ndarray) -> Path:

@@ -102,12 +102,16 @@ def fit(
     rows = jnp.asarray(data, float_type(visible, data))
     shares, seen, v = row_shares(weights, rows), 1 - jnp.isnan(rows).astype(rows.dtype), jnp.nan_to_num(rows)
     counts = jnp.ones_like(shares) if weights is None else jnp.asarray(weights, shares.dtype)
+    neutral = visible.mean(jnp.zeros_like(v[0]))
     overall = visible.mean(base_rates(visible, rows, weights=counts))
 
     def maximised(memberships: Array) -> Mixture:
         belonging = memberships * counts[:, None]
         sums, sizes = belonging.T @ v, belonging.T @ seen
-        means = (sums + smoothing * overall) / (sizes + smoothing)
+        portions = (
+            belonging.sum(0)[:, None] / counts.sum()
+        )  # of one neutral row, so that no state is next to impossible
+        means = (sums + smoothing * overall + portions * neutral) / (sizes + smoothing + portions)
         squares = counts @ v**2 + (sizes * means**2 - 2 * sums * means).sum(0)
         units = _with_variances(visible, (squares + components) / jnp.maximum(sizes.sum(0), 1))
         bias, drives = units.drive_for(overall), units.drive_for(means)

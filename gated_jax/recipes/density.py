@@ -59,11 +59,6 @@ class DensityRecipe(Recipe):
         raise NotImplementedError
 
     @property
-    def discrete(self) -> bool:
-        """Whether every visible unit is."""
-        return True
-
-    @property
     def grey(self) -> bool:
         """Whether rows hold probabilities, from which bits are drawn."""
         return False
@@ -165,9 +160,10 @@ class DensityRecipe(Recipe):
         if log_z is None:
             drawn = np.asarray(rbm.sample(key, model, 256, sweeps=500, base_bias=self.base_bias))
             log_z = self._likelihood(model, Rows(drawn, np.ones(len(drawn)))).log_z
-        if self.discrete and masses.max() > log_z:
-            log_z = max(self._likelihood(model, Rows(v, np.ones(len(v)))).log_z, masses.max())
-        return masses - log_z + self.log_jacobians(v)
+        whole = ~np.isnan(v).any(1)
+        if likelihood.is_discrete(model) and (masses[whole] > log_z + 1e-3).any():
+            log_z = self._likelihood(model, Rows(v[whole], np.ones(whole.sum()))).log_z
+        return likelihood.normalised(model, masses, log_z) + self.log_jacobians(v)
 
     def draw(self, model: rbm.RBM, key: Key, count: int, *, sweeps: int | None = None) -> np.ndarray:
         """Samples of the visible layer. The way from a mixture is the shorter."""

@@ -1,5 +1,6 @@
 """The restricted Boltzmann machine's recipe for a matrix. It hands an alignment over to `FamilyRecipe`."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 
 from gated_jax import units
 from gated_jax._types import Key
-from gated_jax.data import Coding, is_alignment, read_matrix, small_digits
-from gated_jax.data.arrays import read_weighted
-from gated_jax.data.rows import Arrays, given_matrix, row_count, subsample
+from gated_jax.data import Coding, is_alignment, small_digits
+from gated_jax.data.arrays import read_with_weights, weighted
+from gated_jax.data.rows import Arrays, given_matrix, row_count, subsample, take
+from gated_jax.data.scaling import as_rows
 from gated_jax.energy import rbm
 from gated_jax.recipes.density import DensityRecipe, Rows
 from gated_jax.recipes.families import FamilyRecipe
@@ -27,11 +29,25 @@ class RbmRecipe(DensityRecipe):
 
     @classmethod
     def read(cls, path: Path) -> Arrays:
-        return read_weighted(path)
+        return weighted(*read_with_weights(path), str(path))
 
     @classmethod
     def read_inputs(cls, path: Path) -> Arrays:
-        return {"x": read_matrix(path, missing=True)}
+        return {"x": read_with_weights(path)[0]}
+
+    @classmethod
+    def split(cls, data: Arrays) -> tuple[Arrays, Arrays]:
+        """A row with much of the weight stands for many alike, so both parts get their share of it."""
+        weight = data.get("weight", np.ones(row_count(data)))
+        heavy = weight > max(weight.sum() / 50, 3 * weight.mean())
+        if not heavy.any():
+            return super().split(data)
+        shared, parts = take(data, heavy), super().split(take(data, ~heavy))
+        rest, held_out = (
+            jax.tree.map(lambda *arrays: np.concatenate(arrays), part, shared | {"weight": share * weight[heavy]})
+            for part, share in zip(parts, (0.9, 0.1), strict=True)
+        )
+        return rest, held_out
 
     @classmethod
     def builtin(cls, settings: Any) -> tuple[Arrays, Arrays]:
@@ -66,10 +82,6 @@ class RbmRecipe(DensityRecipe):
         return units.Mixed(parts, self.sizes) if all(self.sizes) else parts[not self.sizes[0]]
 
     @property
-    def discrete(self) -> bool:
-        return not self.sizes[1]
-
-    @property
     def grey(self) -> bool:
         return "probability" in self.coding.kinds
 
@@ -77,10 +89,11 @@ class RbmRecipe(DensityRecipe):
         return self.coding.log_jacobians(v)
 
     def encode(self, data: Arrays) -> Rows:
-        weights = data["weight"] if self.settings.weighted and "weight" in data else np.ones(row_count(data))
+        weights = data.get("weight", np.ones(row_count(data)))
         return Rows(self.coding.apply(data["x"], "the data"), (weights / weights.mean()).astype(np.float32))
 
     def evaluate(self, model: rbm.RBM, data: Arrays) -> Json:
+        self._warn_of_unmodelled(data["x"])
         counts = *self.sizes, len(self.coding.columns("constant"))
         names = "binary_columns", "gaussian_columns", "constant_columns"
         return super().evaluate(model, data) | dict(zip(names, counts, strict=True))
@@ -107,6 +120,7 @@ class RbmRecipe(DensityRecipe):
 
     def predict(self, model: rbm.RBM, inputs: dict[str, Any]) -> Arrays:
         v = self.coding.apply(x := given_matrix(inputs, missing=True), "the data")
+        self._warn_of_unmodelled(x)
         found = {"h": self.features(model, completed := self._completed(model, v))}
         if np.isnan(x).any():
             found["filled"] = self._merged(x, completed)
@@ -125,6 +139,15 @@ class RbmRecipe(DensityRecipe):
 
     def couplings(self, model: rbm.RBM) -> tuple[np.ndarray, np.ndarray]:
         return self.coding.columns(), self.coupling_scores(model)
+
+    def _warn_of_unmodelled(self, x: np.ndarray) -> None:
+        columns = self.coding.columns("constant")
+        values = as_rows(x, self.coding.mean.shape, "the data")[:, columns]
+        for column in columns[(np.abs(values - self.coding.mean.ravel()[columns]) > 0).any(0)][:1]:
+            doubt = (
+                f"column {column + 1} never varied in training, so the model ignores the other values that it has here"
+            )
+            warnings.warn(doubt, stacklevel=1)
 
     def _completed(self, model: rbm.RBM, v: np.ndarray) -> np.ndarray:
         holed, completed = np.isnan(v).any(1), v.copy()

@@ -96,6 +96,8 @@ class Run:
             raise InputError(f"the pairs must be at least 1 apart, not {apart}")
         places, scores = self.recipe.couplings(self.model)
         first, second = np.nonzero(places - places[:, None] >= apart)
+        if not len(first):
+            raise InputError(f"the model has no two sites or columns that are {apart} or more apart")
         order = np.argsort(-scores[first, second], kind="stable")
         pairs = {"first": places[first] + 1, "second": places[second] + 1, "score": scores[first, second]}
         return take(pairs, order)

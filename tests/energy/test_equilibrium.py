@@ -87,6 +87,10 @@ def test_missing_entries_are_summed_out_of_a_likelihood(rng):
     weights = rng.random(200)
     found = likelihood.log_likelihood(KEY, BINARY, rows, weights=weights)
     assert found.value == pytest.approx(np.average(truth, weights=weights), abs=0.01)
+    assert (
+        found.method == "AIS"
+        and likelihood.log_likelihood(KEY, BINARY, np.full((9, 4), np.nan), starts=rows).value <= 0
+    )
 
 
 def test_pcd_says_that_it_has_collapsed_where_anchored_chains_reach_the_truth(rng):

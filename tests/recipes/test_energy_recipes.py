@@ -13,7 +13,7 @@ from gated_jax.errors import InputError
 from gated_jax.recipes import driver
 from gated_jax.recipes.rbm import RbmRecipe
 from gated_jax.recipes.settings import Rbm
-from tests.helpers import assert_close, assert_refused, command, metrics
+from tests.helpers import assert_close, assert_refused, binary_states, command, metrics
 
 
 def test_hopfield_recalls_in_the_coding_it_is_given_and_writes_a_report(tmp_path, rng):
@@ -88,6 +88,15 @@ def test_an_unreliable_likelihood_says_so_and_can_be_redone_without_training(tmp
     assert command(*words, "--temperatures", 1000) == 0
     assert metrics(tmp_path)["test_log_likelihood_reliable"]
     assert (tmp_path / "history.jsonl").read_text() == history
+
+
+@pytest.mark.parametrize("unit", [1, 1e-4], ids=["counts", "frequencies"])
+def test_the_commonest_rows_of_a_weighted_table_are_never_held_out_whole(unit, tmp_path):
+    for common in range(0, 64, 4):
+        np.savez(tmp_path / "t.npz", x=binary_states(6), weight=unit * np.where(np.arange(64) == common, 630, 10))
+        train, _ = RbmRecipe.split(RbmRecipe.read(tmp_path / "t.npz"))
+        share = np.average((train["x"] == binary_states(6)[common]).all(1), weights=train.get("weight"))
+        assert share == pytest.approx(0.5, abs=0.03)
 
 
 def test_a_rare_flag_is_a_bit_except_at_the_edge_of_an_image(rng):

@@ -49,7 +49,7 @@ class Rbm(Settings):
     prior: Positive | None = None
     """The deviation of a Gaussian prior on the weights, against overfitting. By default it follows the data's type."""
     weighted: bool = True
-    """Whether rows count by the array `weight` of an .npz or .mat file, and close relatives in an alignment as one."""
+    """Whether close relatives in an alignment count as one."""
     batch_size: Count = 100
     """Rows in a step, and the number of persistent chains."""
     temperatures: Count | None = None
