@@ -34,6 +34,7 @@ __all__ = [
 
 _MOST_EXACT_STATES, _FEW_STATES = 2**20, 2**14  # beyond these AIS is the quicker
 _WIDEST_GAP = 1.0  # nats
+_MOST_REPEATS, _FEW_WEIGHTS = 5, 20_000
 _ROWS_AT_ONCE, _MOST_FITTED, _MOST_COMPONENTS = 10_000, 5_000, 32
 
 
@@ -116,6 +117,10 @@ def log_likelihood(
     options = {"chains": chains, "temperatures": temperatures}
     found = jax.device_get([forward(each, path, **options) for each, path in zip(forward_keys, paths, strict=True)])
     path, best = max(zip(paths, found, strict=True), key=lambda pair: pair[1].log_z - 2 * pair[1].error)
+    slack = max(0.05, abs(mean_at(float(best.log_z))) / 500)
+    found = [
+        _settled(key_, *each, best, slack, **options) for key_, *each in zip(forward_keys, paths, found, strict=True)
+    ]
     picked = jnp.asarray(starts[np.asarray(jax.random.randint(pick_key, (chains,), 0, len(starts)))], float)
     picked = path.base.draw(fit_key, (chains,), picked) if np.isnan(starts).any() else picked
     reverse = backward(reverse_key, path, picked, temperatures=temperatures, burn_in=max(temperatures // 10, 1))
@@ -139,7 +144,9 @@ def quick_log_z(key: Key, model: Bipartite, *, base_bias: ArrayLike) -> Array:
     """
     if fewest_states(model) <= _FEW_STATES:
         return exact_log_z(model)
-    first, *others = (forward(key, path, chains=32, temperatures=300) for path in paths_to(model, base_bias))
+    paths, chains = paths_to(model, base_bias), 128 if math.prod(model.sizes) < _FEW_WEIGHTS else 32
+    first = forward(key, paths[0], chains=chains, temperatures=300)
+    others = [forward(key, path, chains=32, temperatures=300) for path in paths[1:]]
     return jnp.stack([first.log_z, *(each.log_z - 2 * each.error for each in others)]).max()
 
 
@@ -170,6 +177,26 @@ def normalised(model: Bipartite, masses: np.ndarray, log_z: float) -> np.ndarray
 def is_discrete(model: Bipartite) -> bool:
     """Whether every visible unit is."""
     return all(part.levels for part in parts(model.visible, model.sizes[0]))
+
+
+def _settled(
+    key: Key, path: Path, found: Estimate, best: Estimate, slack: float, chains: int, temperatures: int
+) -> Estimate:
+    """An estimate that tops the `best` by what may be noise is pooled with more chains, until that is clear.
+
+    Noise that large comes of how few chains reach each mode, which more chains mend sooner than more temperatures.
+    """
+    count = chains
+    for index in range(_MOST_REPEATS):
+        if not slack < found.log_z - best.log_z < 4 * found.error:
+            break
+        more = forward(jax.random.fold_in(key, index), path, chains=4 * chains, temperatures=-(-temperatures // 4))
+        totals = jnp.array([found.log_z + math.log(count), more.log_z + math.log(4 * chains)])
+        shares, count = jax.nn.softmax(totals), count + 4 * chains
+        effective = 1 / (shares**2 / jnp.array([found.effective_chains, more.effective_chains])).sum()
+        error = jnp.linalg.norm(shares * jnp.array([found.error, more.error]))
+        found = Estimate(jax.nn.logsumexp(totals) - math.log(count), error, effective)
+    return found
 
 
 def _least_log_z(model: Bipartite, rows: np.ndarray, masses: np.ndarray) -> float:

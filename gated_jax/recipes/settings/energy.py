@@ -77,7 +77,7 @@ class Rbm(Settings):
             chains="anchored",
             steps=_clipped(round(8e8 / (width * hidden), -3), 4000, 12_000),
             hidden=hidden,
-            squared_l1=float(f"{(0.006 if aligned else 0.3) * width / rows:.2g}"),
+            squared_l1=float(f"{(0.006 if aligned else 0.4) * width / rows:.2g}"),
             learning_rate=0.005 if real else 0.01,
             prior=0.25 if aligned else 2.0,
         )
