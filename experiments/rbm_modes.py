@@ -3,7 +3,7 @@
 Each set is trained as `gated-jax train rbm --seeds 10` does, with no other setting, and every seed is judged, with no
 selection. The clusters have shares of 70, 20 and 10%, and 3,000 rows. The Ising models have 8 x 8 spins on a torus and
 10,000 rows, and their `log Z` is from the transfer matrix. *Gap* is the true log-likelihood of 10,000 test rows less
-the reported one, in nats. The mode shares and the energy are those of 4,000 samples. Each figure is the range over the
+the reported one, in nats. The mode shares and the energy are those of 2,500 samples. Each figure is the range over the
 seeds. The defaults were chosen on other draws of these sets.
 """
 
@@ -22,7 +22,7 @@ class Settings:
     seed: int = 0
     seeds: int = 10
     steps: int | None = None
-    samples: int = 4000
+    samples: int = 2500
     sets: tuple[str, ...] = ("Bit clusters", "Gaussian clusters", "Ising 1.8", "Ising 2.27", "Ising 3")
 
 

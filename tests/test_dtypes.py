@@ -31,6 +31,8 @@ def types(tree):
 def test_steps_on_float32_data_keep_the_types(kind, name):
     (init, learner, batch), (dtype, x64) = FAMILIES[kind], TYPES[name]
 
+    batch = jax.tree.map(np.copy, batch)  # JAX remembers an array's type from its first use, with or without x64
+
     def steps(model, batch):  # `scan` refuses a state that changes its types
         return jax.lax.scan(lambda state, _: learner.step(KEY, state, batch), learner.init(model), length=3)
 

@@ -69,7 +69,7 @@ class Path(NamedTuple):
             return (self.sweep(key, seen, after, known), total + gain, gain - ((total + gain) - total)), None
 
         v, betas = v.astype(dtype := float_type(self, v)), betas.astype(dtype)
-        start = v, *[jnp.zeros(v.shape[:-1], dtype)] * 2
+        start = v, *[jnp.zeros(v.shape[:-1], float)] * 2
         (v, total, _), _ = jax.lax.scan(step, start, (jax.random.split(key, len(betas) - 1), betas[:-1], betas[1:]))
         return v, total
 

@@ -11,6 +11,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Shaped
 
 from gated_jax._checks import check_width
+from gated_jax._precision import float_type
 from gated_jax._types import Key
 from gated_jax.energy import mixture
 from gated_jax.energy.annealing import Path, paths_to
@@ -213,7 +214,7 @@ def _from_fitted_mixture(key: Key, model: Bipartite, rows: np.ndarray) -> Path:
     rows = rows[np.asarray(jax.random.permutation(key, len(rows)))[:_MOST_FITTED]]
     count = int(np.clip(len(rows) // 20, 1, _MOST_COMPONENTS))
     base = mixture.fit(key, model.visible, rows, count).beside(model.hidden, model.sizes[1])
-    bias = jnp.concatenate([model.hidden_bias, jnp.full(count, -math.log(count), model.hidden_bias.dtype)])
+    bias = jnp.concatenate([model.hidden_bias, jnp.full(count, -math.log(count), float_type(model))])
     return Path(base, _Widened(model.visible, base.hidden, model.visible_bias, bias, model))
 
 

@@ -9,7 +9,7 @@ from gated_jax.energy import contrastive, equilibrium, likelihood, mixture, rbm
 from tests.energy.tiny import BIMODAL, BINARY, MIXED, POTTS, Exact, assert_drawn_from
 from tests.helpers import KEY, assert_close
 
-SHARES = [0.7, 0.2, 0.1]
+SHARES, NO_DATA = [0.7, 0.2, 0.1], jax.numpy.zeros(0)
 
 
 def clusters(rng, rows=2000, width=40):
@@ -56,7 +56,7 @@ def test_components_are_chosen_for_clusters_and_not_for_a_chain_of_correlations(
 def test_anchored_chains_take_the_models_weights_of_separate_modes_and_not_the_anchors():
     model, exact = anchored_to(np.float32([[0] * 4] * 90 + [[1] * 4] * 10), BIMODAL), Exact(BIMODAL)
     chains = contrastive.anchored(80, chains=3000)
-    assert_drawn_from(jax.jit(chains.draw)(KEY, model, chains.init(model), None)[0], exact.v, exact.p)
+    assert_drawn_from(jax.jit(chains.draw)(KEY, model, chains.init(model), NO_DATA)[0], exact.v, exact.p)
 
 
 def test_a_mode_that_the_anchor_lacks_is_found_by_scouts_samples_and_the_likelihood():
@@ -68,7 +68,7 @@ def test_a_mode_that_the_anchor_lacks_is_found_by_scouts_samples_and_the_likelih
     at_far, at_data = (-float(rbm.free_energy(model, v)) for v in (np.float32(far > 0), data[0]))
     assert at_far > at_data + 50
     chains = contrastive.anchored(150, chains=60)
-    assert (np.asarray(chains.draw(KEY, model, chains.init(model), None)[0]) @ far > 5).sum() >= 5
+    assert (np.asarray(chains.draw(KEY, model, chains.init(model), NO_DATA)[0]) @ far > 5).sum() >= 5
     assert (np.asarray(rbm.sample(KEY, model, 50, sweeps=300)) @ far > 5).all()
     with pytest.warns(UserWarning, match="unreliable"):
         assert likelihood.log_likelihood(KEY, model, data, temperatures=300).value < at_data - at_far + 1
@@ -102,7 +102,7 @@ def test_pcd_says_that_it_has_collapsed_where_anchored_chains_reach_the_truth(rn
         return training.fit(KEY, learner, model, x, steps=1500, batch_size=100, callbacks=callbacks).params
 
     with pytest.warns(UserWarning, match="collapsed"):
-        trained(rbm.init(KEY, (40, 8), data=x), contrastive.pcd())
+        trained(rbm.init(KEY, (40, 60), data=x), contrastive.pcd())
     model = trained(equilibrium.init(KEY, mixture.fit(KEY, units.Bernoulli(), x, 4), 8), contrastive.anchored())
     assert likelihood.log_likelihood(KEY, model, x).value == pytest.approx(truth.mean(), abs=0.1)
 

@@ -28,6 +28,7 @@ OPTIONS = {
     "rbm": "rbm --hidden 3",
     "rbm-mixed": "rbm --hidden 3",
     "rbm-seeds": "rbm --hidden 3 --seeds 3 --seed 4",
+    "rbm-family": "rbm --hidden 3",
     "dbn": "dbn --layers 3 2 --layer-steps 1",
     "gated-rbm": "gated-rbm --factors 3 --mappings 2",
     "gated-softmax": "gated-softmax --factors 3 --hidden 2",
@@ -41,12 +42,15 @@ OPTIONS = {
 }
 X, Y = np.random.RandomState(0).randint(2, size=(2, 60, 5))
 MIXED = np.c_[1e3 * np.random.RandomState(1).normal(size=60), X[:, :2], np.full(60, 7)]
+SEQUENCES = ["".join(row) for row in np.random.RandomState(2).choice(list("ACGU"), (60, 12))]
 STORIES = "".join(f"Mary saw {a}.\nJohn saw {b}.\nWhat did Mary see? {a}\n\n" for a, b in X[:, :2])
 
 
 def data_for(name, folder):
     if name in ("mrnn", "memn2n", "qrn"):
         (folder / "data").write_text(STORIES)
+    elif name == "rbm-family":
+        (folder / "data").write_text("".join(f">s\n{each}\n" for each in SEQUENCES))
     else:
         special = {"ntm": {"x": X[..., None], "y": Y[..., None]}, "rbm-mixed": {"x": MIXED}}
         with (folder / "data").open("wb") as file:
@@ -77,6 +81,7 @@ def outputs(name, folder):
         return found
     special = {"ntm": {"x": X[:4, :, None]}, "rbm-mixed": {"x": np.where(np.eye(4), np.nan, MIXED[:4])}}
     special |= {kind: {"x": X[:4], "y": Y[:4]} for kind in ("gae", "gated-rbm")}
+    special |= {"rbm-family": {"sequence": SEQUENCES[:4]}}
     special |= {kind: {"story": STORIES[: STORIES.index("\n\n")]} for kind in ("memn2n", "qrn")}
     found |= {} if name == "mrnn" else run.predict(**special.get(name, {"x": X[:4]}))
     if run.kind in ("rbm", "dbn", "hopfield", "fcrbm", "mrnn"):

@@ -56,7 +56,7 @@ def test_every_recipe_has_a_stored_run_of_each_format():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in OPTIONS if name != "rbm-seeds"])
+@pytest.mark.parametrize("name", [name for name in OPTIONS if name not in ("rbm-seeds", "rbm-family")])
 def test_a_run_of_format_1_goes_on_from_its_weights_and_says_so(name, unpacked, capsys):
     data, run = unpacked(name)
     before = gated_jax.load(run)
