@@ -71,7 +71,7 @@ def test_a_mode_that_the_anchor_lacks_is_found_by_scouts_samples_and_the_likelih
     assert (np.asarray(chains.draw(KEY, model, chains.init(model), NO_DATA)[0]) @ far > 5).sum() >= 5
     assert (np.asarray(rbm.sample(KEY, model, 50, sweeps=300)) @ far > 5).all()
     with pytest.warns(UserWarning, match="unreliable"):
-        assert likelihood.log_likelihood(KEY, model, data, temperatures=300).value < at_data - at_far + 1
+        assert likelihood.log_likelihood(KEY, model, data, temperatures=3000).value < at_data - at_far + 1
 
 
 def test_samples_keep_the_weights_of_separate_modes():
@@ -96,14 +96,14 @@ def test_missing_entries_are_summed_out_of_a_likelihood(rng):
 def test_pcd_says_that_it_has_collapsed_where_anchored_chains_reach_the_truth(rng):
     x, truth = clusters(rng)
 
-    def trained(model, chains):
-        learner = training.averaged(contrastive.learner(optax.adam(0.01, b1=0.5), chains, centred=True))
+    def trained(model, chains, momentum):
+        learner = training.averaged(contrastive.learner(optax.adam(0.01, b1=momentum), chains, centred=True))
         callbacks = [contrastive.warn_of_collapse]
         return training.fit(KEY, learner, model, x, steps=1500, batch_size=100, callbacks=callbacks).params
 
     with pytest.warns(UserWarning, match="collapsed"):
-        trained(rbm.init(KEY, (40, 60), data=x), contrastive.pcd())
-    model = trained(equilibrium.init(KEY, mixture.fit(KEY, units.Bernoulli(), x, 4), 8), contrastive.anchored())
+        trained(rbm.init(KEY, (40, 60), data=x), contrastive.pcd(), 0.9)
+    model = trained(equilibrium.init(KEY, mixture.fit(KEY, units.Bernoulli(), x, 4), 8), contrastive.anchored(), 0.5)
     assert likelihood.log_likelihood(KEY, model, x).value == pytest.approx(truth.mean(), abs=0.1)
 
 
