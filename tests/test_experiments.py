@@ -34,6 +34,7 @@ def test_each_experiment_has_a_record_of_its_present_settings(name):
 def test_a_quick_run_records_its_figures(name, tmp_path, capsys):
     if getattr(records.script(name), "NEEDS_DATA", False) and "GATED_JAX_DATA" not in os.environ:
         pytest.skip("it would download its data")
+    pytest.importorskip(getattr(records.script(name), "NEEDS_PACKAGE", "jax"))
     jax.clear_caches()  # see `forget_programs`
     main([name, "--quick", "--out", str(tmp_path)])
     record = json.loads((tmp_path / f"{name}.json").read_text("utf-8"))

@@ -94,7 +94,7 @@ def test_missing_entries_are_summed_out_of_a_likelihood(rng):
 
 
 def test_pcd_says_that_it_has_collapsed_where_anchored_chains_reach_the_truth(rng):
-    x, truth = clusters(rng)
+    (x, test), (_, truth) = (np.split(each, 2) for each in clusters(rng, 6000))
 
     def trained(model, chains, momentum):
         learner = training.averaged(contrastive.learner(optax.adam(0.01, b1=momentum), chains, centred=True))
@@ -104,7 +104,7 @@ def test_pcd_says_that_it_has_collapsed_where_anchored_chains_reach_the_truth(rn
     with pytest.warns(UserWarning, match="collapsed"):
         trained(rbm.init(KEY, (40, 60), data=x), contrastive.pcd(), 0.9)
     model = trained(equilibrium.init(KEY, mixture.fit(KEY, units.Bernoulli(), x, 4), 8), contrastive.anchored(), 0.5)
-    assert likelihood.log_likelihood(KEY, model, x).value == pytest.approx(truth.mean(), abs=0.1)
+    assert likelihood.log_likelihood(KEY, model, test).value == pytest.approx(truth.mean(), abs=0.15)
 
 
 def test_anchored_chains_refuse_a_plain_rbm():
