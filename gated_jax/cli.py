@@ -52,7 +52,7 @@ class Predict(_OnRun):
 
     def execute(self) -> None:
         from gated_jax._writers import write_predictions
-        from gated_jax.data.formats import check_columns
+        from gated_jax.data.frames import check_columns
         from gated_jax.recipes.guard import check_output
 
         check_output(self.out, self.run, self.data)

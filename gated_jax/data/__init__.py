@@ -5,6 +5,7 @@ from gated_jax.data.arrays import read_arrays, read_matrix, read_named
 from gated_jax.data.babi_tasks import babi
 from gated_jax.data.bvh import Motion, read_bvh
 from gated_jax.data.coding import Coding
+from gated_jax.data.frames import read_table
 from gated_jax.data.moments import moment_correlations
 from gated_jax.data.natural import grey, normalise_contrast, patches, photographs, whiten
 from gated_jax.data.pairs import Pairs, analogy_partners, random_dots, rotated, shift_grid, shifted
@@ -52,6 +53,7 @@ __all__ = [
     "read_matrix",
     "read_named",
     "read_stories",
+    "read_table",
     "read_text",
     "rectangles",
     "rotated",

@@ -13,7 +13,7 @@ _MOST_REPEATED_VALUES = 20_000_000
 
 
 def read_matrix(path: str | os.PathLike[str], *, missing: bool = False) -> np.ndarray:
-    """The examples in an `.npy`, `.npz`, `.mat`, IDX or delimited text file, gzipped or not, or in a folder of images.
+    """The examples in an `.npy`, `.npz`, `.mat`, IDX or table file, gzipped or not, or in a folder of images.
 
     Of several arrays, it takes the one named `x`. With `missing`, NaN, NA and empty cells come back as NaN.
     """

@@ -1,7 +1,6 @@
 """The arrays in a user's file or folder. A file's first bytes tell its format, so its name does not matter."""
 
 import contextlib
-import dataclasses
 import functools
 import gzip
 import io
@@ -17,61 +16,27 @@ import numpy as np
 from gated_jax import _memory
 from gated_jax.data.files import opened
 from gated_jax.data.images import image_folder
-from gated_jax.data.tables import header, parse_table
+from gated_jax.data.tables import Table
 from gated_jax.errors import InputError
 
 Contents = dict[str, Callable[[], np.ndarray]]
 
 UNNAMED = ""
 
-_ARRAY_COPIES, _TABLE_COPIES = 2, 8  # the memory that reading takes, in multiples of the unpacked size
+_ARRAY_COPIES, _TABLE_COPIES = 2, 5  # the memory that reading takes, in multiples of the unpacked size
 _IDX_TYPES = {8: ">u1", 9: ">i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
 @contextlib.contextmanager
 def contents(path: Path, *, missing: bool = False) -> Iterator[Contents]:
     """By its name, a way to read each array. A format that holds only one has it under `UNNAMED`."""
-    with opened(path, ".npy, .npz, .mat, IDX, CSV or a folder of images"), contextlib.ExitStack() as stack:
+    with opened(path, ".npy, .npz, .mat, IDX, a table or a folder of images"), contextlib.ExitStack() as stack:
         try:
             yield image_folder(path) if path.is_dir() else _of_file(path, stack.enter_context(path.open("rb")), missing)
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text: save it as UTF-8, or as .npy") from error
         except (MemoryError, RuntimeError, SyntaxError, TokenError, TypeError) as error:  # a damaged .npy or .npz
             raise ValueError(str(error) or "it does not fit in memory") from error
-
-
-def column_names(path: Path) -> list[list[str]]:
-    """The words over each column of a table. Other formats have none, nor has a pipe, which cannot be read twice."""
-    if not path.is_file():
-        return []
-    with contents(path) as found:
-        table = found.get(UNNAMED)
-        return header(table.file.read(2**20).decode("utf-8-sig", "ignore")) if isinstance(table, _Table) else []
-
-
-def check_columns(path: Path, trained_on: list[list[str]]) -> None:
-    """Refuses a table that has a column of the training table in another place. Columns go by position."""
-    places: dict[str, list[int]] = {}
-    for place, names in enumerate(trained_on, 1):
-        for name in names:
-            places.setdefault(name, []).append(place)
-    found = column_names(path) if places else []
-    for place, names in enumerate(found if len(found) == len(trained_on) else [], 1):  # another width fails later
-        for name in names:
-            if place not in (was := places.get(name, [place])):
-                raise InputError(
-                    f"{path} has {name!r} as column {place}, and training had it as column {was[0]}: move it"
-                )
-
-
-@dataclasses.dataclass(frozen=True)
-class _Table:
-    file: io.BufferedIOBase
-    path: Path
-    missing: bool
-
-    def __call__(self) -> np.ndarray:
-        return parse_table(self.file.read().decode("utf-8-sig"), str(self.path), missing=self.missing)
 
 
 def _of_file(path: Path, file: io.BufferedIOBase, missing: bool) -> Contents:
@@ -83,14 +48,17 @@ def _of_file(path: Path, file: io.BufferedIOBase, missing: bool) -> Contents:
     if start.startswith(b"\x1f\x8b"):
         return _of_file(path, _buffered(gzip.GzipFile(fileobj=file).read, path), missing)
     if start.startswith((b"PK\3\4", b"PK\5\6")):
-        return _npz(path, file)
+        is_workbook = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & {*zipfile.ZipFile(file).namelist()}
+        return {UNNAMED: Table(file, path, "workbook", missing)} if is_workbook else _npz(path, file)
+    if start.startswith((b"\xd0\xcf\x11\xe0", b"PAR1\x15")):
+        return {UNNAMED: Table(file, path, "parquet" if start.startswith(b"PAR1") else "workbook", missing)}
     if start == b"MATLAB" and file.read(128).endswith((b"IM", b"MI")):
         return _mat(path, file)
     file.seek(0)
     is_table = not start.startswith((b"\x93NUMPY", b"\0\0"))
     _memory.check_fits(f"reading {path}", size * (_TABLE_COPIES if is_table else _ARRAY_COPIES))
     if is_table:
-        return {UNNAMED: _Table(file, path, missing)}
+        return {UNNAMED: Table(file, path, "text", missing)}
     return {UNNAMED: lambda: _idx(file.read()) if start.startswith(b"\0\0") else np.load(file, allow_pickle=False)}
 
 
@@ -111,7 +79,7 @@ def _npz(path: Path, file: io.BufferedIOBase) -> Contents:
 
     members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
     if not members:
-        raise ValueError("it is an archive with no arrays; unpack it or, if it is a spreadsheet, save it as CSV")
+        raise ValueError("it is an archive with no arrays; unpack it")
     return {member.filename.removesuffix(".npy"): functools.partial(read, member) for member in members}
 
 

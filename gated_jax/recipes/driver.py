@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 
 from gated_jax._atomic import write_text
 from gated_jax._memory import check_fits
-from gated_jax.data.formats import check_columns, column_names
+from gated_jax.data.frames import check_columns, column_names
 from gated_jax.data.rows import Arrays, row_count
 from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.environment import environment

@@ -16,7 +16,7 @@ import gated_jax.memory
 import gated_jax.recurrent
 import gated_jax.relational  # noqa: F401  # a model's class is known once it is defined
 from gated_jax._types import Tree
-from gated_jax.data.formats import check_columns
+from gated_jax.data.frames import check_columns
 from gated_jax.data.rows import Arrays, take
 from gated_jax.errors import InputError, RunError
 from gated_jax.recipes.guard import METRICS, SETTINGS, read_json

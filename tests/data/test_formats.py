@@ -110,7 +110,7 @@ ZEROS = np.zeros((100, 100))
         ("a.npz", lambda path: np.savez_compressed(path, ZEROS), data.read_matrix),
         ("a.mat", lambda path: io.savemat(path, {"x": sparse.csc_array(ZEROS)}), data.read_matrix),
         ("a.gz", lambda path: path.write_bytes(gzip.compress(b"0,1\n" * 10_000)), data.read_matrix),
-        ("a.csv", lambda path: path.write_text("0,1\n" * 4000), data.read_matrix),
+        ("a.csv", lambda path: path.write_text("0,1\n" * 6000), data.read_matrix),
         ("a.png", lambda path: save(path, np.zeros((300, 300), np.uint8)), lambda path: data.read_matrix(path.parent)),
         ("a.txt", lambda path: path.write_text("a" * 30_000), data.read_text),
         ("a.bvh", lambda path: path.write_text("a" * 4000), data.read_bvh),

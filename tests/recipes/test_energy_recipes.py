@@ -7,7 +7,7 @@ from scipy import stats
 
 import gated_jax
 from gated_jax.data import Coding
-from gated_jax.data.formats import check_columns, column_names
+from gated_jax.data.frames import check_columns, column_names
 from gated_jax.energy import rbm
 from gated_jax.errors import InputError
 from gated_jax.recipes import driver

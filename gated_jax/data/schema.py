@@ -1,0 +1,214 @@
+"""Which of a table's columns a model sees, and how they are found again in another table."""
+
+import collections
+import dataclasses
+import math
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from gated_jax._types import Self
+from gated_jax.data.cells import ROW_LABELS, has_names, named, words
+from gated_jax.data.columns import Column, looks_serial, unfit
+from gated_jax.errors import InputError
+
+_LABEL_NAMES = "label", "labels", "class", "target"
+_MOST_LISTED, _FEWEST_PIXELS = 6, 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """How a training table was read.
+
+    Attributes:
+        features: The columns of the matrix `x`.
+        label: The column of classes, which is no feature.
+        left_out: The other columns' names, each with the reason.
+        names: Those of all columns, in order. Without a header they are their numbers.
+        has_names: Whether there was a header.
+        images: Whether the rows are flattened square pictures.
+    """
+
+    features: tuple[Column, ...]
+    label: Column | None = None
+    left_out: tuple[tuple[str, str], ...] = ()
+    names: tuple[str, ...] = ()
+    has_names: bool = False
+    images: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        source: str,
+        *,
+        label: str | None = None,
+        ignore: Collection[str] = (),
+        keep: Collection[str] = (),
+        categorical: Collection[str] = (),
+    ) -> Self:
+        """Finds each column's kind and use. The options are the command's, and hold names, or numbers from 1."""
+        ignore, keep, categorical = (_chosen(frame, each, source) for each in (ignore, keep, categorical))
+        kept = {*keep, *categorical}
+        usual = [name for name in frame if name.lower() in _LABEL_NAMES and name not in {*ignore, *kept}]
+        if label is None and len(usual) > 1:
+            raise InputError(
+                f"{source} has the columns {listed(usual)}: choose one with --label, and --ignore or --keep the rest"
+            )
+        label = _chosen(frame, [label], source)[0] if label is not None else usual[0] if usual else None
+        reasons = {
+            name: "ignored" if name in ignore else "" if name in kept else reason
+            for name, reason in left_out(frame).items()
+            if name != label
+        }
+        features = [
+            Column.of(frame[name], source, categorical=name in categorical)
+            for name, reason in reasons.items()
+            if not reason
+        ]
+        if not features:
+            raise InputError(f"{source} has no column to learn from, only {listed(frame)}: choose some with --keep")
+        if images := _are_pixels(frame, features):  # of which one may seem binary because it is seldom inked
+            features = [Column(each.name, whole=each.whole) for each in features]
+        classes = None if label is None else Column.of(frame[label], source, categorical=label in categorical)
+        unused = tuple((name, reason) for name, reason in reasons.items() if reason)
+        return cls(tuple(features), classes, unused, tuple(frame), has_names(frame), images)
+
+    def matched(self, frame: pd.DataFrame, source: str) -> pd.DataFrame:
+        """Another table's columns, under training's names. They match by name, or by place if either has no header."""
+        wanted, label = [each.name for each in self.features], self.label and self.label.name
+        if self.has_names and has_names(frame):
+            folded = {name.lower(): name for name in frame if name not in self.names}
+            found = {name: name if name in frame else folded.get(name.lower()) for name in self.names}
+            if lacking := [name for name in wanted if not found[name]]:
+                raise InputError(f"{source} lacks the training columns {listed(lacking)}: it has {listed(frame)}")
+            return pd.DataFrame({name: frame[theirs] for name, theirs in found.items() if theirs}, copy=False)
+        used = [name for name in self.names if name == label or name in {*wanted}]
+        # Without the label, a table may be as wide as one without an identifier. The first is the usual one.
+        for names in (self.names, [name for name in self.names if name != label], used, wanted):
+            if len(names) == frame.shape[1]:
+                return frame.set_axis(names, axis=1)
+        raise InputError(
+            f"{source} has {frame.shape[1]} columns, and training had {len(wanted)} features in {len(self.names)}"
+        )
+
+    def matrix(self, frame: pd.DataFrame, source: str) -> np.ndarray:
+        """The features of a `matched` frame, with NaN where they are missing."""
+        x = np.empty((len(frame), len(self.features)))
+        for place, column in enumerate(self.features):
+            x[:, place] = column.encode(frame[column.name], source)
+        return x
+
+    def labels(self, frame: pd.DataFrame, source: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's class in a `matched` frame, as a number or a word, and whether it has one."""
+        assert self.label
+        cells = frame[self.label.name]
+        if self.label.kind == "binary" and self.label.levels:  # so that Yes and yes are one class
+            cells = cells.astype(object).mask(
+                ~np.isnan(codes := self.label.encode(cells, source)), self.label.decode(codes).astype(object)
+            )
+        if self.label.levels:
+            places, text = words(cells)
+            return text.fillna("").to_numpy(str)[places], text.notna().to_numpy()[places]
+        values = self.label.encode(cells, source)
+        known = np.nan_to_num(values)
+        return known if (known % 1).any() else known.astype(int), ~np.isnan(values)
+
+    def frame(self, x: np.ndarray, *, rounded: bool = False) -> pd.DataFrame:
+        """A matrix in the table's own names, categories and units."""
+        columns = [each.decode(values, rounded=rounded) for each, values in zip(self.features, x.T, strict=True)]
+        return named(columns, [each.name for each in self.features])
+
+    def summary(self, data: dict[str, np.ndarray]) -> str:
+        """How a table was read, in a line, and in another what was left out."""
+        counts = collections.Counter(each.kind for each in self.features)
+        kinds = ", ".join(f"{count} {kind}" for kind, count in counts.items())
+        parts = [f"{len(data['x']):,} rows", f"{len(self.features):,} features ({kinds})"]
+        if self.label and "label" in data:
+            parts.append(f"{len(np.unique(data['label']))} classes in column {self.label.name}")
+        if count := int((gaps := np.isnan(data["x"])).sum()):
+            row, place = divmod(int(gaps.argmax()), gaps.shape[1])
+            parts.append(f"{count:,} missing, first at row {row + 1}, column {self.features[place].name}")
+        unused = listed(f"{name} ({reason})" for name, reason in self.left_out)
+        return ", ".join(parts + ["no header"] * (not self.has_names)) + (
+            unused and f"\nleft out {unused}; --keep takes a column back"
+        )
+
+
+def left_out(frame: pd.DataFrame) -> dict[str, str]:
+    """For each column, why it is no feature, or nothing if it is one. A table's only column always is."""
+    if frame.shape[1] == 1:
+        return dict.fromkeys(frame, "")
+    reasons = {
+        name: unfit(cells, has_name=has_names(frame), first=not place) or ""
+        for place, (name, cells) in enumerate(frame.items())
+    }
+    serial = [] if has_names(frame) else [name for name, cells in frame.items() if looks_serial(cells)]
+    return reasons | ({serial[0]: "identifier"} if len(serial) == 1 else {})
+
+
+def plain_columns(frame: pd.DataFrame) -> tuple[list[str], dict[str, str]]:
+    """For a model that goes by position, the names of the features, and the others with their reasons."""
+    reasons = left_out(frame) | {name: "label" for name in frame if name.lower() in _LABEL_NAMES}
+    unused = {name: reason for name, reason in reasons.items() if reason not in ("", "empty")}
+    return [name for name in frame if name not in unused], unused
+
+
+def plain_matrix(frame: pd.DataFrame, source: str, *, missing: bool = False) -> np.ndarray:
+    """A table's features for a model that takes numbers only. Yes and no, or true and false, are 1 and 0."""
+    names, unused = plain_columns(frame)
+    columns = [Column.of(frame[name], source) for name in names]
+    for column in columns:
+        if column.levels and not column.is_answer:
+            raise InputError(
+                f"{source}: column {column.name} holds words, such as {column.levels[0][:40]!r}, not numbers"
+            )
+    x = Schema(tuple(columns)).matrix(frame, source)
+    if not missing and (gaps := np.isnan(x)).any():
+        if (partial := gaps & ~gaps.all(1, keepdims=True)).any():
+            row, place = divmod(int(partial.argmax()), len(names))
+            raise InputError(
+                f"{source}, row {row + 1}: column {names[place]} is missing: fill it in, or delete the row"
+            )
+        x = x[~gaps.all(1)]
+    if told := listed(
+        f"{name} ({reason})" for name, reason in unused.items() if not ROW_LABELS.fullmatch(name.lower())
+    ):
+        warnings.warn(f"{source}: left out {told}; to keep every column, save the data as .npy", stacklevel=1)
+    return x
+
+
+def listed(names: Iterable[str]) -> str:
+    """The first few."""
+    names = [" ".join(name.split())[:60] for name in names]
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _chosen(frame: pd.DataFrame, given: Collection[str], source: str) -> list[str]:
+    """The columns that an option means, by name in any case or by number. Commas may join them."""
+    places = {str(place): name for place, name in enumerate(frame, 1)}
+    known = places | {name.lower(): name for name in frame} | {name: name for name in frame}
+    asked = [
+        part.strip()
+        for each in given
+        for part in ([each] if each.lower() in known or each in known else each.split(","))
+    ]
+    if unknown := [each for each in asked if each not in known and each.lower() not in known]:
+        has = (
+            f"it has {listed(frame)}" if has_names(frame) else f"with no header, give a number from 1 to {len(places)}"
+        )
+        raise InputError(f"{source} has no column {unknown[0]!r}: {has}")
+    return [known.get(each) or known[each.lower()] for each in asked]
+
+
+def _are_pixels(frame: pd.DataFrame, features: Sequence[Column]) -> bool:
+    """Whether there is a square number of columns, which are bytes or fractions and have no names of their own."""
+    if len(features) < _FEWEST_PIXELS or math.isqrt(len(features)) ** 2 != len(features):
+        return False
+    stems, columns = {each.name.strip("0123456789_x") for each in features}, (frame[each.name] for each in features)
+    return len(stems) == 1 and all(
+        each.dtype.kind in "iuf" and -1 <= each.min() <= each.max() <= 255 for each in columns
+    )
