@@ -1,7 +1,5 @@
 """Samples and predictions as files, in the format that each name's suffix says."""
 
-import csv
-import io
 import math
 import tempfile
 from collections.abc import Callable
@@ -9,10 +7,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 
 import gated_jax
 from gated_jax._atomic import replacing
+from gated_jax.data.frames import as_table
 from gated_jax.data.rows import Arrays
+from gated_jax.data.schema import Schema
 from gated_jax.errors import InputError
 
 Writer = Callable[[BinaryIO, Arrays], object]
@@ -20,8 +21,8 @@ Writer = Callable[[BinaryIO, Arrays], object]
 _NOT_TEXT = ".png", ".gif", ".npy", ".npz"
 
 
-def write_samples(path: Path, arrays: Arrays) -> None:
-    """Writes text as it is, and other samples in the format that the path's suffix names."""
+def write_samples(path: Path, arrays: Arrays, schema: Schema | None = None) -> None:
+    """Writes text as it is, and other samples in the format that the path's suffix names. A table's are like it."""
     if "text" in arrays:
         return _write(path, arrays, {} if path.suffix.lower() in _NOT_TEXT else {path.suffix.lower(): _text})
     writers: dict[str, Writer] = {
@@ -30,12 +31,16 @@ def write_samples(path: Path, arrays: Arrays) -> None:
         ".npy": lambda file, arrays: np.save(file, arrays["samples"]),
         ".csv": lambda file, arrays: np.savetxt(file, _flat(arrays["samples"]).astype(float), "%s", ","),
     }
+    if schema:
+        writers |= _tables(lambda: as_table(arrays, schema), header=schema.has_names)
     return _write(path, arrays, writers | ({".gif": _animation} if "parents" in arrays else {}))
 
 
-def write_predictions(path: Path, arrays: Arrays) -> str:
+def write_predictions(
+    path: Path, arrays: Arrays, schema: Schema | None = None, given: pd.DataFrame | None = None
+) -> str:
     """Writes a table, named arrays or text, as the path's suffix says, and tells what it holds."""
-    writers: dict[str, Writer] = {".csv": _table(","), ".tsv": _table("\t"), ".npz": _npz, "": _npz}
+    writers = _tables(lambda: as_table(arrays, schema, given)) | {".npz": _npz, "": _npz}
     if "text" in arrays and path.suffix.lower() not in (".csv", ".tsv", *_NOT_TEXT):
         _write(path, arrays, {path.suffix.lower(): _text})
         return f"{len(str(arrays['text']).splitlines())} lines"
@@ -59,23 +64,16 @@ def _text(file: BinaryIO, arrays: Arrays) -> None:
     file.write(str(arrays["text"]).encode(errors="backslashreplace"))
 
 
-def write_table(text: Any, arrays: Arrays, separator: str = ",") -> None:
-    """An array with several values a row gets the columns `h_1`, `h_2`, ...; probabilities are named by class."""
-    parts, header = {name: _flat(array) for name, array in arrays.items() if name != "classes"}, []
-    for name, part in parts.items():
-        ends = arrays["classes"] if name == "probabilities" and "classes" in arrays else range(1, part.shape[1] + 1)
-        header += [name] if arrays[name].ndim == 1 else [f"{name}_{end}" for end in ends]
-    table = csv.writer(text, delimiter=separator, lineterminator="\n")
-    table.writerow(header)
-    table.writerows([cell for part in row for cell in part.astype(str)] for row in zip(*parts.values(), strict=True))
+def write_table(file: Any, table: pd.DataFrame, separator: str = ",", *, header: bool = True) -> None:
+    """As delimited text."""
+    table.to_csv(file, sep=separator, header=header, index=False, lineterminator="\n")
 
 
-def _table(separator: str) -> Writer:
-    def write(file: BinaryIO, arrays: Arrays) -> None:
-        write_table(text := io.TextIOWrapper(file, "utf-8", newline=""), arrays, separator)
-        text.detach()
-
-    return write
+def _tables(table: Callable[[], pd.DataFrame], *, header: bool = True) -> dict[str, Writer]:
+    return {
+        ".csv": lambda file, _: write_table(file, table(), header=header),
+        ".tsv": lambda file, _: write_table(file, table(), "\t", header=header),
+    }
 
 
 def _flat(array: np.ndarray) -> np.ndarray:

@@ -52,14 +52,12 @@ class Predict(_OnRun):
 
     def execute(self) -> None:
         from gated_jax._writers import write_predictions
-        from gated_jax.data.frames import check_columns
         from gated_jax.recipes.guard import check_output
 
         check_output(self.out, self.run, self.data)
         run = gated_jax.load(self.run)
-        check_columns(self.data, run.columns)
-        outputs = run.predict(**run.recipe.read_inputs(self.data))
-        _say(f"wrote {write_predictions(self.out, outputs)} to {self.out}")
+        outputs, given = run._predicted(self.data)
+        _say(f"wrote {write_predictions(self.out, outputs, run.schema, given)} to {self.out}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +65,8 @@ class Sample(_OnRun):
     """Generate from a trained model."""
 
     out: Path | None = None
-    """A .png, .npz, .npy or .csv file, by default RUN/samples.png. Text or FASTA goes to any file, or to the screen."""
+    """A .png, .npz, .npy or .csv file: by default RUN/samples.png, or for a table RUN/samples.csv. Text or FASTA goes
+    to any file, or to the screen."""
     seed: int = 0
     """The seed of the samples."""
     count: int | None = None
@@ -83,15 +82,17 @@ class Sample(_OnRun):
         from gated_jax._writers import write_samples
         from gated_jax.recipes.guard import check_output
 
-        check_output(out := self.out or self.run / "samples.png", self.run)
+        run = gated_jax.load(self.run)
+        default = "samples.csv" if run.schema and not run.schema.images else "samples.png"
+        check_output(out := self.out or self.run / default, self.run)
         options = {
             name: value for name, value in vars(self).items() if name not in ("run", "out") and value is not None
         }
-        samples = gated_jax.load(self.run).sample(**options)
+        samples = run.sample(**options)
         if "text" in samples and self.out is None:
             print(samples["text"])
             return
-        write_samples(out, samples)
+        write_samples(out, samples, run.schema)
         _say(f"wrote the samples to {out}")
 
 
@@ -106,10 +107,11 @@ class Couplings(_OnRun):
 
     def execute(self) -> None:
         from gated_jax._writers import write_predictions, write_table
+        from gated_jax.data.frames import as_table
         from gated_jax.recipes.guard import check_output
 
         if self.out is None:
-            return write_table(sys.stdout, gated_jax.load(self.run).couplings(apart=self.apart))
+            return write_table(sys.stdout, as_table(gated_jax.load(self.run).couplings(apart=self.apart)))
         check_output(self.out, self.run)
         pairs = gated_jax.load(self.run).couplings(apart=self.apart)
         return _say(f"wrote {write_predictions(self.out, pairs)} to {self.out}")

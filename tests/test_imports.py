@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 FRESH_IMPORT = """
 import sys
 import gated_jax, gated_jax.cli
-assert "jax" not in sys.modules
+assert not {"jax", "pandas"} & set(sys.modules)
 import jax
 before = dict(jax.config.values)
 from gated_jax import gating, noise, relational, training, units

@@ -92,11 +92,11 @@ def _listed(found: Contents) -> str:
 
 
 def checked_arrays(
-    arrays: dict[str, np.ndarray], *, labels: Collection[str] = (), source: str = ""
+    arrays: dict[str, np.ndarray], *, labels: Collection[str] = (), source: str = "", missing: bool = False
 ) -> dict[str, np.ndarray]:
     """Arrays that have each been `checked`, and have the same number of rows."""
     arrays = {
-        name: _labels(array, source + name) if name in labels else checked(array, source + name)
+        name: _labels(array, source + name) if name in labels else checked(array, source + name, missing=missing)
         for name, array in arrays.items()
     }
     if len({len(array) for array in arrays.values()}) > 1:

@@ -34,6 +34,8 @@ def named(columns: Sequence[pd.Series], names: Sequence[object]) -> pd.DataFrame
 
 def tidied(frame: pd.DataFrame) -> pd.DataFrame:
     """Anyone's frame, as `named` gives one. The labels 0, 1, 2, ... can choose columns, but are no names to match."""
+    if frame.empty:
+        raise InputError("the table holds no rows of data")
     tidy = named([column for _, column in frame.reset_index(drop=True).items()], [*frame.columns])
     tidy.attrs["has_names"] = has_names(frame) and [*frame.columns] != [*range(frame.shape[1])]
     return tidy

@@ -1,19 +1,23 @@
 """Between a user's columns and a model's layer."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gated_jax._types import Self
+from gated_jax.data.columns import Column
+from gated_jax.data.outliers import inner_scale
 from gated_jax.data.scaling import Scaling, as_rows
 from gated_jax.errors import InputError
 
-Kind = Literal["real", "bounded", "binary", "probability", "constant"]
+Kind = Literal["real", "bounded", "binary", "probability", "categorical", "constant"]
 
 _VALUES_AT_ONCE = 2**22  # scaling works in float64
 _FEWEST_INKED, _FEWEST_PHOTOGRAPHED = 32, 256  # columns with which flat rows may be images
+_KNEE, _FARTHEST = 3, 30  # in spreads: where a heavy tail turns logarithmic, and how far it goes on
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,17 +26,22 @@ class Coding(Scaling):
 
     | Kind | In the layer |
     | --- | --- |
-    | real | standardised |
+    | real | standardised; if it is among the heavy `tails`, logarithmic beyond 3 spreads |
     | bounded | the training range as 0 to 1, and clipped to that |
     | binary | the two `levels` as 0 and 1; any other value is refused |
     | probability | as it is; a value outside 0 to 1 is refused |
+    | categorical | one-hot, over its number of `states` |
     | constant | left out, and restored on the way back |
 
-    Without `kinds`, as from `Coding.fit`, every column is real.
+    Without `kinds`, as from `Coding.fit`, every column is real. A gap stays NaN, unless there is a `typical` value for
+    each unit.
     """
 
     kinds: tuple[Kind, ...] = ()
     levels: tuple[float, float] = (0.0, 1.0)
+    states: tuple[int, ...] = ()
+    tails: tuple[int, ...] = ()
+    typical: tuple[float, ...] = ()
 
     @classmethod
     def bounded(cls, data: np.ndarray) -> Self:
@@ -41,13 +50,20 @@ class Coding(Scaling):
         return cls(low, high - low, ("bounded",) * low.size)
 
     @classmethod
-    def for_density(cls, data: np.ndarray, visible: str = "auto") -> Self:
-        """Finds the binary columns, unless `visible` makes all `binary` or `gaussian`, and leaves out constant ones."""
-        rows = _without_gaps(data.reshape(len(data), -1))
+    def for_density(cls, data: np.ndarray, visible: str = "auto", columns: Sequence[Column] = ()) -> Self:
+        """Finds the binary columns, unless `visible` makes all `binary` or `gaussian`, and leaves out constant ones.
+
+        A table's `columns` know which they are.
+        """
+        rows = without_gaps(data.reshape(len(data), -1))
         if (rows == rows[0]).all():
             raise InputError("every training row is the same, so there is no distribution to learn")
         found, data = two_levels(rows), rows.reshape(data.shape)
         bits = np.full(rows.shape[1], visible == "binary" or (visible == "auto" and found is not None))
+        if visible == "auto" and not found and columns:
+            lows, highs = np.array([each.ends for each in columns]).T
+            bits = np.array([each.kind == "binary" for each in columns])
+            return cls._real_except(data, bits, "binary", lows, highs - lows)
         if visible == "auto" and not found:
             # At the edge of a grey image, a pixel that is rarely 1 holds other values in other rows.
             least = 0.01 if _are_images(data) else 0
@@ -56,17 +72,18 @@ class Coding(Scaling):
         return dataclasses.replace(cls._real_except(data, bits, kind, low, high - low), levels=(low, high))  # type: ignore[arg-type]
 
     @classmethod
-    def for_features(cls, data: np.ndarray, visible: str = "auto") -> Self:
+    def for_features(cls, data: np.ndarray, visible: str = "auto", *, images: bool = True) -> Self:
         """Bounds images and two-valued columns, and makes the rest real, unless `visible` is `binary` or `gaussian`.
 
-        A Bernoulli mean suits ink, which is mostly absent or full. A measurement would drown in its noise.
+        A Bernoulli mean suits ink, which is mostly absent or full. A measurement would drown in its noise. Without
+        `images`, the rows are known to be none.
         """
         rows = data.reshape(len(data), -1)
         low, high = np.array([rows.min(0), rows.max(0)], float)
         graded = ((rows != low) & (rows != high)).any(0)
         if (
             visible == "binary"
-            or (visible == "auto" and (_are_images(data) or not graded.any()))
+            or (visible == "auto" and ((images and _are_images(data)) or not graded.any()))
             or (low == high).all()
         ):
             return cls.bounded(data)
@@ -81,42 +98,74 @@ class Coding(Scaling):
         kinds = np.where(chosen, kind, np.where(spread > 0, "real", "constant")).tolist()
         return cls(mean.reshape(data.shape[1:]), spread.reshape(data.shape[1:]), tuple(kinds))
 
+    def with_categories(self, columns: Sequence[Column]) -> Self:
+        """With one-hot codes for those of a table's columns that have more than two levels."""
+        states = np.array([len(each.levels) * (each.kind == "categorical") for each in columns])
+        if not (chosen := states > 1).any():
+            return self
+        return dataclasses.replace(
+            self,
+            mean=np.where(chosen, 0, self.mean),
+            spread=np.where(chosen, 1, self.spread),
+            kinds=tuple(np.where(chosen, "categorical", self.kinds or "real").tolist()),
+            states=tuple((states * chosen).tolist()),
+        )
+
+    def tamed(self, data: np.ndarray) -> Self:
+        """Scales each real column of a matrix by its bulk, where outliers or a heavy tail would flatten that."""
+        mean, spread = self.mean.astype(float), self.spread.astype(float)
+        real = [place for place in self.columns("real").tolist() if data.ndim == 2 and spread[place]]
+        scales = {place: found for place in real if (found := inner_scale(data[:, place], float(spread[place])))}
+        for place, scale in scales.items():
+            mean[place], spread[place] = scale
+        return dataclasses.replace(self, mean=mean, spread=spread, tails=tuple(scales)) if scales else self
+
+    def filling(self, data: np.ndarray) -> Self:
+        """Gives each gap its units' means over this data."""
+        means = np.ma.masked_invalid(self.apply(data, "x")).mean(0, float).filled(0)
+        return dataclasses.replace(self, typical=tuple(means.tolist()))
+
     def columns(self, *kinds: Kind) -> np.ndarray:
         """The indices of the columns of these kinds, or by default that of each unit of the layer."""
         if not kinds:
-            return np.r_[self.columns("bounded", "binary", "probability"), self.columns("real")]
+            # Codes of one length lie together, and so share a group of units.
+            coded = np.argsort(self.states, kind="stable").repeat(np.sort(np.array(self.states, int)))
+            return np.r_[self.columns("bounded", "binary", "probability"), coded, self.columns("real")]
         return np.flatnonzero(np.isin(self.kinds or ["real"] * self.mean.size, kinds))
 
     def log_jacobians(self, layer: np.ndarray) -> np.ndarray:
         """What turns each row's log-density in the layer into one in the data's own units. A NaN adds nothing."""
         real = self.columns("real")
-        return -(~np.isnan(layer[:, layer.shape[1] - len(real) :]) @ np.log(self.spread.ravel()[real]))
+        values = layer[:, layer.shape[1] - len(real) :]
+        beyond = np.fmax(np.abs(values[:, np.isin(real, self.tails)]) - _KNEE, 0)
+        return -(~np.isnan(values) @ np.log(self.spread.ravel()[real])) - beyond.sum(1)
 
-    def apply(self, data: np.ndarray, name: str) -> np.ndarray:
-        """`(rows, units)` of the layer, in float32. NaN stays NaN."""
+    def apply(self, data: np.ndarray, name: str, column_names: Sequence[str] = ()) -> np.ndarray:
+        """`(rows, units)` of the layer, in float32. Errors use any `column_names`."""
         given = as_rows(data, self.mean.shape, name)
         blocks = np.array_split(given, min(given.size // _VALUES_AT_ONCE + 1, max(len(given), 1)))
         rows = np.concatenate([Scaling.apply(self, block, name) for block in blocks])
-        if not self.kinds:
-            return rows
-        bits, chances, bounded = (self.columns(kind) for kind in ("binary", "probability", "bounded"))
-        for columns, wrong, wanted in (
-            (bits, lambda each: (each != 0) & (each != 1) & ~np.isnan(each), "only {:g} and {:g}".format(*self.levels)),
-            (chances, lambda each: (each < 0) | (each > 1), "values from 0 to 1"),
-        ):
-            for row, index in np.argwhere(wrong(rows[:, columns]))[:1]:
-                place = f"column {columns[index] + 1} holds {float(given[row, columns[index]]):g}"
-                raise InputError(f"{place}, but its unit takes {wanted}: recode it, or train with --visible gaussian")
-        if len(bounded) and np.mean(np.abs(rows[:, bounded] - 0.5) > 1.5) > 0.05:
-            raise InputError(f"{name} lies far outside the range of the training data: is it in the same units?")
-        rows[:, bounded] = np.clip(rows[:, bounded], 0, 1)
-        return rows.take(self.columns(), 1)
+        rows[:, self.tails] = _bent(rows[:, self.tails], np.log1p)
+        if self.kinds:
+            self._check(given, rows, name, column_names)
+            bounded = self.columns("bounded")
+            rows[:, bounded] = np.clip(rows[:, bounded], 0, 1)
+            rows = rows.take(self.columns(), 1)
+        for _, units in self._codes():
+            rows[:, units] = np.where(np.isnan(rows[:, units]), np.nan, rows[:, units] == np.arange(len(units)))
+        if self.typical:
+            np.copyto(rows, np.array(self.typical, np.float32), where=np.isnan(rows))
+        return rows
 
     def invert(self, rows: ArrayLike) -> np.ndarray:
-        """Rows of the layer, or its means, in the data's own units and shape."""
-        placed, bits = self.in_columns(rows), self.columns("binary")
+        """Rows of the layer, or its means, in the data's own units and shape. A one-hot code gives its mode."""
+        placed, bits, (low, high) = self.in_columns(rows), self.columns("binary"), self.levels
+        for column, units in self._codes():
+            placed[:, column] = np.reshape(np.asarray(rows), (len(placed), -1))[:, units].argmax(1)
+        placed[:, self.tails] = _bent(placed[:, self.tails].clip(-_FARTHEST, _FARTHEST), np.expm1)
         values = super().invert(placed).reshape(placed.shape)
-        values[:, bits] = (1 - placed[:, bits]) * self.levels[0] + placed[:, bits] * self.levels[1]  # exact at each
+        bits = bits[(self.mean.ravel()[bits] == low) & (self.spread.ravel()[bits] == high - low)]
+        values[:, bits] = (1 - placed[:, bits]) * low + placed[:, bits] * high  # exact at each
         return values.reshape(-1, *self.mean.shape)
 
     def in_columns(self, layer: ArrayLike) -> np.ndarray:
@@ -125,6 +174,33 @@ class Coding(Scaling):
         placed = np.zeros((len(layer), self.mean.size))
         placed[:, columns] = layer
         return placed
+
+    def _codes(self) -> list[tuple[int, np.ndarray]]:
+        """Each categorical column, and its units in the layer."""
+        columns = self.columns()
+        return [(column, np.flatnonzero(columns == column)) for column in np.flatnonzero(self.states).tolist()]
+
+    def _check(self, given: np.ndarray, rows: np.ndarray, name: str, column_names: Sequence[str]) -> None:
+        bits, chances, bounded = (self.columns(kind) for kind in ("binary", "probability", "bounded"))
+        for columns, wrong, wanted in (
+            (bits, lambda each: (each != 0) & (each != 1) & ~np.isnan(each), "only {:g} and {:g}"),
+            (chances, lambda each: (each < 0) | (each > 1), "values from 0 to 1"),
+        ):
+            for row, index in np.argwhere(wrong(rows[:, columns]))[:1]:
+                column = columns[index]
+                takes = wanted.format(low := self.mean.flat[column], low + self.spread.flat[column])
+                place = (
+                    f"column {column_names[column] if column_names else column + 1} holds {float(given[row, column]):g}"
+                )
+                raise InputError(f"{place}, but its unit takes {takes}: recode it, or train with --visible gaussian")
+        if len(bounded) and np.mean(np.abs(rows[:, bounded] - 0.5) > 1.5) > 0.05:
+            raise InputError(f"{name} lies far outside the range of the training data: is it in the same units?")
+
+
+def _bent(values: np.ndarray, function: np.ufunc) -> np.ndarray:
+    """The values, with a function applied to what lies beyond the knee."""
+    beyond = values - (within := values.clip(-_KNEE, _KNEE))
+    return within + np.sign(beyond) * function(np.abs(beyond))
 
 
 def two_levels(data: np.ndarray) -> tuple[float, float] | None:
@@ -144,7 +220,7 @@ def _are_images(data: np.ndarray) -> bool:
     )
 
 
-def _without_gaps(rows: np.ndarray) -> np.ndarray:
+def without_gaps(rows: np.ndarray) -> np.ndarray:
     """Each column's observed values, repeated to fill it, so that they keep their range, mean and spread."""
     if not (gaps := np.isnan(rows)).any():
         return rows

@@ -14,8 +14,7 @@ from gated_jax.errors import InputError
 
 Kind = Literal["real", "binary", "categorical"]
 
-MOST_CATEGORIES = 100
-
+_MOST_CATEGORIES = 100
 _ANSWERS = {"n": 0, "no": 0, "y": 1, "yes": 1}, {"f": 0, "false": 0, "t": 1, "true": 1}
 _ENOUGH_ROWS, _ENOUGH_OF_A_LEVEL = 10, 5
 _DATE = (
@@ -111,7 +110,7 @@ def unfit(cells: pd.Series, *, has_name: bool, first: bool) -> str | None:
             return "date"
         if {parts[0], parts[-1]} & {"id", "uuid"} and len(distinct) > 2:
             return "identifier"
-        many = len(distinct) > MOST_CATEGORIES or (rows >= _ENOUGH_ROWS and len(distinct) > 0.8 * rows)
+        many = len(distinct) > _MOST_CATEGORIES or (rows >= _ENOUGH_ROWS and len(distinct) > 0.8 * rows)
         return "text" if many and not holds_numbers(cells) else None
     values = cells.dropna().to_numpy(float)
     if not np.isfinite(values).all():

@@ -9,7 +9,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ def read_delimited(
 ) -> pd.DataFrame:
     """The table in UTF-8 text, less any titles and comments, or only its `head`. `source` names it in errors."""
     file.seek(0)
-    text = io.TextIOWrapper(file, "utf-8-sig")
+    text = io.TextIOWrapper(cast(BinaryIO, file), "utf-8-sig")
     try:
         lines = text.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
         separator = separator or _separator(lines)

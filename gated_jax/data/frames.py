@@ -1,13 +1,15 @@
-"""Data frames from users' files, and the order of their columns for a model that goes by position."""
+"""Between data frames and a model's named arrays."""
 
+import math
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from gated_jax.data.cells import has_names
+from gated_jax.data.cells import has_names, named
 from gated_jax.data.formats import UNNAMED, contents
-from gated_jax.data.schema import plain_columns
+from gated_jax.data.schema import LABEL_NAMES, Schema, plain_columns, plain_matrix
 from gated_jax.data.tables import Table
 from gated_jax.errors import InputError
 
@@ -18,6 +20,44 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
         if not isinstance(table := found.get(UNNAMED), Table):
             raise InputError(f"{path} holds arrays, not a table")
         return table.frame()
+
+
+def plain_arrays(frame: pd.DataFrame, source: str) -> dict[str, np.ndarray]:
+    """`x`, and any `label`, for a model that knows its columns by position only."""
+    if not any(name.lower() in LABEL_NAMES for name in frame):
+        return {"x": plain_matrix(frame, source, missing=True)}
+    schema = Schema.of(frame, source)
+    assert schema.label
+    label, known = schema.labels(frame, source)
+    x = plain_matrix(frame.drop(columns=schema.label.name), source, missing=True)
+    return {"x": x, "label": label} if known.all() else {"x": x}
+
+
+def as_table(
+    arrays: dict[str, np.ndarray], schema: Schema | None = None, given: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """Outputs side by side. One with several values a row gets the columns `h_1`, `h_2`, ..., or one for each class.
+
+    With a `schema`, rows of features and labels are as in the training table, after any identifiers that were `given`.
+    """
+    own: dict[str, pd.Series] = {}
+    if schema:
+        for name in arrays.keys() & {"samples", "filled"}:
+            own |= dict(schema.frame(arrays[name].reshape(len(arrays[name]), -1), rounded=name == "samples").items())
+        own |= {schema.label.name: pd.Series(arrays["label"])} if schema.label and "label" in arrays else {}
+        marks = [name for name, reason in schema.left_out if reason not in ("ignored", "empty")]
+        own |= {name: given[name] for name in marks if given is not None and name in given}
+        own = {name: own[name] for name in dict.fromkeys([*marks, *schema.names]) if name in own}
+    prefix = "column_" * bool(schema and not schema.has_names)
+    names, columns = [prefix + name for name in own], [*own.values()]
+    for name, array in arrays.items():
+        if name not in ("classes", "text", *(("samples", "filled", "label") if schema else ())):
+            part = array.reshape(len(array), math.prod(array.shape[1:]))
+            by_class = name == "probabilities" and "classes" in arrays
+            ends = arrays["classes"] if by_class else range(1, part.shape[1] + 1)
+            names += [name] if array.ndim == 1 else [f"{name}_{end}" for end in ends]
+            columns += map(pd.Series, part.T)
+    return named(columns, names)
 
 
 def column_names(data: object) -> list[list[str]]:

@@ -14,8 +14,8 @@ from gated_jax.data.cells import ROW_LABELS, has_names, named, words
 from gated_jax.data.columns import Column, looks_serial, unfit
 from gated_jax.errors import InputError
 
-_LABEL_NAMES = "label", "labels", "class", "target"
-_MOST_LISTED, _FEWEST_PIXELS = 6, 64
+LABEL_NAMES = "label", "labels", "class", "target"
+_MOST_LISTED, _FEWEST_PIXELS, _MOST_LEVELS = 6, 64, 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Schema:
         """Finds each column's kind and use. The options are the command's, and hold names, or numbers from 1."""
         ignore, keep, categorical = (_chosen(frame, each, source) for each in (ignore, keep, categorical))
         kept = {*keep, *categorical}
-        usual = [name for name in frame if name.lower() in _LABEL_NAMES and name not in {*ignore, *kept}]
+        usual = [name for name in frame if name.lower() in LABEL_NAMES and name not in {*ignore, *kept}]
         if label is None and len(usual) > 1:
             raise InputError(
                 f"{source} has the columns {listed(usual)}: choose one with --label, and --ignore or --keep the rest"
@@ -70,6 +70,10 @@ class Schema:
         ]
         if not features:
             raise InputError(f"{source} has no column to learn from, only {listed(frame)}: choose some with --keep")
+        for each in (each for each in features if len(each.levels) > _MOST_LEVELS):
+            raise InputError(
+                f"{source}: column {each.name} has {len(each.levels):,} categories, of {_MOST_LEVELS:,} at most"
+            )
         if images := _are_pixels(frame, features):  # of which one may seem binary because it is seldom inked
             features = [Column(each.name, whole=each.whole) for each in features]
         classes = None if label is None else Column.of(frame[label], source, categorical=label in categorical)
@@ -105,10 +109,8 @@ class Schema:
         """Each row's class in a `matched` frame, as a number or a word, and whether it has one."""
         assert self.label
         cells = frame[self.label.name]
-        if self.label.kind == "binary" and self.label.levels:  # so that Yes and yes are one class
-            cells = cells.astype(object).mask(
-                ~np.isnan(codes := self.label.encode(cells, source)), self.label.decode(codes).astype(object)
-            )
+        if self.label.is_answer:  # so that Yes and yes are one class
+            cells = self.label.decode(self.label.encode(cells, source))
         if self.label.levels:
             places, text = words(cells)
             return text.fillna("").to_numpy(str)[places], text.notna().to_numpy()[places]
@@ -121,20 +123,31 @@ class Schema:
         columns = [each.decode(values, rounded=rounded) for each, values in zip(self.features, x.T, strict=True)]
         return named(columns, [each.name for each in self.features])
 
-    def summary(self, data: dict[str, np.ndarray]) -> str:
-        """How a table was read, in a line, and in another what was left out."""
+    def summary(
+        self, data: dict[str, np.ndarray], usable: np.ndarray, source: str, rows: np.ndarray | None = None
+    ) -> str:
+        """How a table was read, in a line, and in another what was left out. `rows` are their places in the file."""
         counts = collections.Counter(each.kind for each in self.features)
-        kinds = ", ".join(f"{count} {kind}" for kind, count in counts.items())
-        parts = [f"{len(data['x']):,} rows", f"{len(self.features):,} features ({kinds})"]
-        if self.label and "label" in data:
-            parts.append(f"{len(np.unique(data['label']))} classes in column {self.label.name}")
-        if count := int((gaps := np.isnan(data["x"])).sum()):
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+        parts = [f"{usable.sum():,} rows", f"{len(self.features):,} feature{'s' * (len(self.features) > 1)} ({kinds})"]
+        if self.label:
+            classes = f"{len(np.unique(data['label'][usable])):,} classes" if "label" in data else "the label"
+            parts.append(f"{classes} in column {self.label.name}")
+        if count := (gaps := np.isnan(data["x"]) & usable[:, None]).sum():
             row, place = divmod(int(gaps.argmax()), gaps.shape[1])
-            parts.append(f"{count:,} missing, first at row {row + 1}, column {self.features[place].name}")
-        unused = listed(f"{name} ({reason})" for name, reason in self.left_out)
-        return ", ".join(parts + ["no header"] * (not self.has_names)) + (
-            unused and f"\nleft out {unused}; --keep takes a column back"
-        )
+            first = f"row {(row if rows is None else rows[row]) + 1}, column {self.features[place].name}"
+            parts.append(f"{count:,} missing (the first at {first})")
+        unused = [f"{(~usable).sum():,} rows with no class or no values"] * (not usable.all())
+        if self.left_out:
+            unused.append(listed(f"column {name} ({why})" for name, why in self.left_out))
+        read = f"read {source}{'' if self.has_names else ', which has no header'}: {', '.join(parts)}"
+        remedy = "; --keep takes a column back" * any(why != "ignored" for _, why in self.left_out)
+        return read + (f"\nleft out {' and '.join(unused)}{remedy}" if unused else "")
+
+    @property
+    def has_words(self) -> bool:
+        """Whether a matrix holds codes in place of some column's own values."""
+        return any(each.levels for each in self.features)
 
 
 def left_out(frame: pd.DataFrame) -> dict[str, str]:
@@ -151,7 +164,7 @@ def left_out(frame: pd.DataFrame) -> dict[str, str]:
 
 def plain_columns(frame: pd.DataFrame) -> tuple[list[str], dict[str, str]]:
     """For a model that goes by position, the names of the features, and the others with their reasons."""
-    reasons = left_out(frame) | {name: "label" for name in frame if name.lower() in _LABEL_NAMES}
+    reasons = left_out(frame) | {name: "label" for name in frame if name.lower() in LABEL_NAMES}
     unused = {name: reason for name, reason in reasons.items() if reason not in ("", "empty")}
     return [name for name in frame if name not in unused], unused
 

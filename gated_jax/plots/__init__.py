@@ -11,12 +11,16 @@ from gated_jax.plots.relations import analogies, filter_pairs, flow, flow_fields
 from gated_jax.plots.samples import generated
 from gated_jax.plots.skeletons import skeleton_animation
 from gated_jax.plots.style import image_shape
+from gated_jax.plots.tables import clusters, confusion, correlations, marginals
 
 __all__ = [
     "analogies",
     "attention",
+    "clusters",
     "comparison",
+    "confusion",
     "contact_map",
+    "correlations",
     "filter_pairs",
     "filters",
     "flow",
@@ -27,6 +31,7 @@ __all__ = [
     "image_shape",
     "learning_curves",
     "machine_trace",
+    "marginals",
     "moments",
     "motifs",
     "principal_components",

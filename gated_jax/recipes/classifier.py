@@ -10,7 +10,8 @@ from gated_jax._types import Tree
 from gated_jax.data import Coding, read_arrays, read_matrix, small_digits
 from gated_jax.data.rows import Arrays, flat_labels, given_matrix, hold_out_rows, subsample, take
 from gated_jax.errors import InputError
-from gated_jax.recipes.recipe import Json, Recipe
+from gated_jax.recipes.recipe import Json
+from gated_jax.recipes.tabular import TableRecipe
 
 Labelled = tuple[np.ndarray, np.ndarray]
 
@@ -45,13 +46,14 @@ def _is_quantity(values: np.ndarray, rows: int) -> bool:
     return many and rare and float(values[-1]) - float(values[0]) > 1.25 * len(values)
 
 
-class ClassifierRecipe(Recipe):
+class ClassifierRecipe(TableRecipe):
     """A subclass gives `prepare`, `plan` and `probabilities`."""
 
     x: Coding
     classes: tuple
 
     metric, baseline_name = "test_error", "logistic regression"
+    label_is = "required"
 
     @classmethod
     def read(cls, path: Path) -> Arrays:
@@ -99,8 +101,15 @@ class ClassifierRecipe(Recipe):
             fitted = LogisticRegression(max_iter=100).fit(*subsample((standard.apply(train[0], "x"), train[1]), 50_000))
         return error(fitted.predict(standard.apply(test[0], "x")), test[1])
 
+    def table_plots(self, model: Tree, data: Arrays, test: Arrays) -> Json:
+        from gated_jax import plots
+
+        predicted = self.predict(model, {"x": test["x"]})["label"]
+        return {"The test rows, by their true and their predicted class.": plots.confusion(test["label"], predicted)}
+
     def predict(self, model: Tree, inputs: dict[str, Any]) -> Arrays:
-        names, chances = np.array(self.classes), self.probabilities(model, self.x.apply(given_matrix(inputs), "x"))
+        x = given_matrix(inputs, missing=self.schema is not None)
+        names, chances = np.array(self.classes), self.probabilities(model, self.x.apply(x, "x"))
         return {"label": names[chances.argmax(1)], "probabilities": chances, "classes": names}
 
 

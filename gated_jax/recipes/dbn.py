@@ -12,11 +12,14 @@ import numpy as np
 from gated_jax import noise, training, units
 from gated_jax._types import Key, Metrics, Self, Tree
 from gated_jax.data import Coding
-from gated_jax.data.rows import Arrays
+from gated_jax.data.coding import without_gaps
+from gated_jax.data.rows import Arrays, subsample
+from gated_jax.data.schema import Schema
 from gated_jax.energy import dbn
 from gated_jax.recipes.classifier import ClassifierRecipe, Labelled, classes_of, error
 from gated_jax.recipes.recipe import Json, Phase, Plan, adamw
 from gated_jax.recipes.settings import Dbn
+from gated_jax.recipes.tabular import for_rows, visible_units
 
 Networks = dict[str, dbn.DBN]
 
@@ -27,12 +30,15 @@ class DbnRecipe(ClassifierRecipe):
     settings: Dbn
 
     @classmethod
-    def prepare(cls, settings: Dbn, data: Arrays) -> Self:
-        coding = Coding.for_features(data["x"], settings.visible)
+    def prepare(cls, settings: Dbn, data: Arrays, schema: Schema | None = None) -> Self:
+        coding = Coding.for_features(
+            without_gaps(data["x"]), settings.visible, images=not (schema and schema.has_words)
+        )
+        coding = for_rows(coding, data["x"], schema)
         # Many units over a few real columns leave the top layer with modes that no data is near.
         width = int(np.clip(3 * len(coding.columns()), 20 if "real" in coding.kinds else 50, 500))
         settings = settings.with_defaults(layers=(width, width, 4 * width), learning_rate=min(1.5 / width, 0.01))
-        return cls(settings, coding, classes_of(data["label"]))
+        return cls(settings, coding, classes_of(data["label"]), schema=schema)
 
     @property
     def real_columns(self) -> int:
@@ -40,9 +46,7 @@ class DbnRecipe(ClassifierRecipe):
 
     @property
     def visible(self) -> units.Units:
-        sizes = len(self.x.columns("bounded")), self.real_columns
-        parts = units.Bernoulli(), units.LearnedGaussian.create(sizes[1], floor=_VARIANCE_FLOOR)
-        return units.Mixed(parts, sizes) if all(sizes) else parts[not sizes[0]]
+        return visible_units(self.x, _VARIANCE_FLOOR)
 
     def plan(self, train: Labelled) -> Plan:
         settings, x = self.settings, train[0]
@@ -75,12 +79,22 @@ class DbnRecipe(ClassifierRecipe):
             drawn["Independent samples, with a row for each class."] = plots.generated(generated)
         return drawn
 
+    def table_plots(self, model: Networks, data: Arrays, test: Arrays) -> Json:
+        label = np.searchsorted(self.classes, np.resize(subsample(data["label"], 500), 500))  # in the data's shares
+        samples = self._generated(model, jax.random.key(0), label)
+        return super().table_plots(model, data, test) | self.beside_samples(data, samples)
+
     def sample(self, model: Networks, key: Key, count: int = 100) -> Arrays:
-        """The classes take turns. Images are means, and rows with real values are drawn, to have the data's spread."""
+        """The classes take turns."""
         label = np.arange(count) % len(self.classes)
+        return {"samples": self._generated(model, key, label), "label": np.array(self.classes)[label]}
+
+    def _generated(self, model: Networks, key: Key, label: np.ndarray) -> np.ndarray:
+        """Images are means. Other rows are drawn, to have the data's spread."""
         sweeps = 5000 if self.real_columns else 1000  # annealed faster, chains can stick far out in the data's tails
-        layer = dbn.sample(key, model["generator"], count, label=label, sweeps=sweeps, mean=not self.real_columns)
-        return {"samples": self.x.invert(layer), "label": np.array(self.classes)[label]}
+        drawn = self.real_columns or (self.schema and any(each.kind != "real" for each in self.schema.features))
+        layer = dbn.sample(key, model["generator"], len(label), label=label, sweeps=sweeps, mean=not drawn)
+        return self.x.invert(layer)
 
 
 def _fine_tuning_loss(key: Key, networks: Networks, batch: Tree) -> tuple[jax.Array, Metrics]:

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import json
+import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +16,9 @@ from gated_jax._atomic import write_text
 from gated_jax._memory import check_fits
 from gated_jax.data.frames import check_columns, column_names
 from gated_jax.data.rows import Arrays, row_count
+from gated_jax.data.schema import Schema
 from gated_jax.errors import InputError, RunError
+from gated_jax.recipes import sources
 from gated_jax.recipes.environment import environment
 from gated_jax.recipes.guard import METRICS, PHASES, REPORT, SETTINGS, input_paths
 from gated_jax.recipes.job import Job
@@ -22,6 +26,7 @@ from gated_jax.recipes.recipe import Json, Recipe
 from gated_jax.recipes.run import Run, load, recipe_spec
 from gated_jax.recipes.settings import Settings
 from gated_jax.recipes.settings.registry import recipe_class
+from gated_jax.recipes.tabular import TableRecipe
 from gated_jax.training import checkpoints
 from gated_jax.training.checksum import checksum
 from gated_jax.training.folder import is_run, local_path, locked
@@ -30,36 +35,46 @@ from gated_jax.training.structure import as_json, first_difference
 _BYTES_A_VALUE = 16
 
 
-def train(settings: Settings, *, progress: bool = True) -> Run:
+def train(settings: Settings, data: Any = None, *, test_data: Any = None, progress: bool = True) -> Run:
     """Does what `gated-jax train` does: trains or resumes, keeps the best weights, and writes the run's folder.
 
     Args:
         settings: Those of a registered recipe, such as `recipes.Gae(data=Path("pairs.npz"))`.
-        progress: Whether to show a bar, in a terminal or a notebook.
+        data: In place of the settings' file: a data frame, an array, or a dict of the arrays that an `.npz` would hold.
+        test_data: Likewise.
+        progress: Whether to say how a table was read and, in a terminal or a notebook, to show a bar.
 
     Returns:
         The run, as `load` would open it. It comes with a warning if it loses to its baseline on the test data.
     """
     directory = local_path(settings.out or Path("runs") / settings.kind)
-    settings = settings.canonical()
+    given, given_test = (
+        next((sources.given(each) for each in pair if each is not None), None)
+        for pair in ((data, settings.data), (test_data, settings.test_data))
+    )
+    files = [each if isinstance(each, Path) else None for each in (given, given_test)]
+    settings = dataclasses.replace(settings, data=files[0], test_data=files[1]).canonical()
     if (kind := recipe_class(settings.kind)) is None:
         raise InputError(f"no recipe is registered for {settings.kind}: call `recipes.register` first")
     _check_folder(directory)
     inputs = input_paths(settings, directory)
     mesh = _mesh(settings.devices)
-    data, test = kind.datasets(settings)
-    columns = column_names(Path(settings.data)) if settings.data and "x" in data else []
-    if settings.test_data:
-        check_columns(Path(settings.test_data), columns)
+    data, test, schema, summary = sources.datasets(kind, settings, given, given_test)
+    columns = column_names(given) if "x" in data and not schema else []
+    check_columns(given_test, columns)
     check_fits("scaling the data", _BYTES_A_VALUE * sum(array.size for array in data.values() if array.ndim > 1))
 
     with warnings.catch_warnings(action="ignore"):  # `fit` tells of a damaged checkpoint
         saved = checkpoints.latest(directory)
         begun = saved or next(filter(None, map(checkpoints.latest, directory.glob(f"{PHASES}/*"))), None)
     old = begun and (recipe_spec(begun.spec["given"]) or {"recipe": None})
-    recipe, spec = _resumed(kind, settings, data, old, directory) if old else _prepared(kind, settings, data, {})
+    recipe, spec = (
+        _resumed(kind, settings, data, schema, old, directory) if old else _prepared(kind, settings, data, schema, {})
+    )
     job, test_rows = Job.of(recipe, data), recipe.encode(test)
     job.check_loadable()
+    for line in summary.splitlines() if progress else ():
+        print("gated-jax:", line, file=sys.stderr)
     described = {"settings": {"model": settings.kind, **vars(recipe.settings)}, "environment": environment()}
     description = as_text(described | {"columns": columns, "inputs": inputs})
     describe = functools.cache(lambda: write_text(directory / SETTINGS, description))
@@ -88,7 +103,8 @@ def train(settings: Settings, *, progress: bool = True) -> Run:
         run = dataclasses.replace(run, metrics=metrics | {name: count for name, count in counts.items() if count})
         write_text(directory / METRICS, as_text(run.metrics))
         holds, verdict = _verdict(run)
-        write_text(directory / REPORT, _report(run, test, described, f"This run {verdict}."))
+        lead = f"This run {verdict}." + "".join(f" It {line}." for line in summary.splitlines())
+        write_text(directory / REPORT, _report(run, data, test, described, lead))
     if not holds:
         warnings.warn(f"this run {verdict}", stacklevel=2)
     return run
@@ -99,9 +115,11 @@ def as_text(value: Json) -> str:
     return json.dumps(as_json(value), indent=2) + "\n"
 
 
-def _prepared(kind: type[Recipe], given: Settings, data: Arrays, stored: Json) -> tuple[Recipe, Json]:
+def _prepared(
+    kind: type[Recipe], given: Settings, data: Arrays, schema: Schema | None, stored: Json
+) -> tuple[Recipe, Json]:
     """The recipe for this data, with any `stored` preprocessing, and its run's spec."""
-    fresh = kind.prepare(given, data)
+    fresh = kind.prepare(given, data, schema) if issubclass(kind, TableRecipe) else kind.prepare(given, data)
     preprocessing = {name: stored.get(name, value) for name, value in fresh.preprocessing().items()}
     recipe = kind.restored(vars(fresh.settings), preprocessing)  # so a resumed run has the numbers of an unbroken one
     defaults = [name for name, value in given.of_model().items() if value is None]
@@ -109,7 +127,9 @@ def _prepared(kind: type[Recipe], given: Settings, data: Arrays, stored: Json) -
     return recipe, spec | {"settings": recipe.settings.of_model(), "defaults": defaults, "preprocessing": preprocessing}
 
 
-def _resumed(kind: type[Recipe], given: Settings, data: Arrays, old: Json, directory: Path) -> tuple[Recipe, Json]:
+def _resumed(
+    kind: type[Recipe], given: Settings, data: Arrays, schema: Schema | None, old: Json, directory: Path
+) -> tuple[Recipe, Json]:
     """As `_prepared`, for a run that has begun. It keeps its preprocessing, and the defaults that it was given."""
 
     def check(before: object, now: object, *name: str) -> None:
@@ -119,12 +139,15 @@ def _resumed(kind: type[Recipe], given: Settings, data: Arrays, old: Json, direc
     summed = checksum(data)
     check(old["recipe"], given.kind, "recipe")
     check(old["data"] or summed, summed, "the training data's checksum")
+    if schema and (table := old["preprocessing"].get("schema")):
+        kinds = [each.kind for each in schema.features]
+        check([each["kind"] for each in table["features"]], kinds, "the list of the columns' kinds")
     same = old["revision"] == kind.revision
     fixed = {name: value for name, value in old["settings"].items() if name in given.of_model()}
     settings = given.with_defaults(**{name: fixed[name] for name in old.get("defaults", fixed) if name in fixed})
     if same and settings.steps and as_json(settings.of_model()) == fixed:  # so nothing is left to fit or to fill in
         return kind.restored(vars(settings), old["preprocessing"]), old
-    recipe, spec = _prepared(kind, settings, data, old["preprocessing"] if old["data"] else {})
+    recipe, spec = _prepared(kind, settings, data, schema, old["preprocessing"] if old["data"] else {})
     check(
         spec["preprocessing"] | old["preprocessing"], old["preprocessing"] | spec["preprocessing"]
     )  # with no checksum
@@ -168,9 +191,13 @@ def _verdict(run: Run) -> tuple[bool, str]:
     return gain >= 0, f"{outcome} its baseline, {recipe.baseline_name}: {headline} is {ours:.4g} against {theirs:.4g}"
 
 
-def _report(run: Run, test: Arrays, described: Json, lead: str) -> str:
+def _report(run: Run, data: Arrays, test: Arrays, described: Json, lead: str) -> str:
     from gated_jax import plots
 
     curves = {"Training: each metric against the step.": plots.learning_curves(run.history)} if run.step > 1 else {}
     tables = {"Results": run.metrics, "Settings": described["settings"], "Environment": described["environment"]}
-    return plots.report(f"{run.kind} in {run.directory}", tables, curves | run.recipe.plots(run.model, test), lead=lead)
+    if isinstance(recipe := run.recipe, TableRecipe) and not recipe.has_images(data):
+        figures = recipe.table_plots(run.model, data, test)
+    else:
+        figures = recipe.plots(run.model, test)
+    return plots.report(f"{run.kind} in {run.directory}", tables, curves | figures, lead=lead)

@@ -11,17 +11,20 @@ from gated_jax import noise, training
 from gated_jax._types import Self
 from gated_jax.data import Coding, read_named
 from gated_jax.data.arrays import checked_arrays
+from gated_jax.data.coding import without_gaps
 from gated_jax.data.rows import Arrays, flat_labels, row_count, subsample
+from gated_jax.data.schema import Schema
 from gated_jax.errors import InputError
 from gated_jax.recipes.classifier import digits
-from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw
+from gated_jax.recipes.recipe import Json, Plan, adamw
 from gated_jax.recipes.settings import GatedClustering
+from gated_jax.recipes.tabular import SHOWN_ROWS, TableRecipe, for_rows
 from gated_jax.relational import cluster_accuracy, clustering, relative_error
 
 _memberships, _reconstruct = jax.jit(clustering.memberships), jax.jit(clustering.reconstruct)
 
 
-class GatedClusteringRecipe(Recipe):
+class GatedClusteringRecipe(TableRecipe):
     """Its rows are a tuple of the modalities, with `None` for one that is not given. `centres` are those of k-means."""
 
     settings: GatedClustering
@@ -43,15 +46,20 @@ class GatedClusteringRecipe(Recipe):
         return digits()
 
     @classmethod
-    def prepare(cls, settings: GatedClustering, data: Arrays) -> Self:
+    def prepare(cls, settings: GatedClustering, data: Arrays, schema: Schema | None = None) -> Self:
         from sklearn.cluster import KMeans
 
         if (count := row_count(data)) < settings.clusters:
             raise InputError(f"{settings.clusters} clusters need as many training rows, and there are {count}")
-        x, y = (Coding.fit(data[name]) if name in data else None for name in "xy")
+        x, y = (
+            for_rows(Coding.fit(without_gaps(data[name])), data[name], schema) if name in data else None
+            for name in "xy"
+        )
         rows = cls(settings, x, y).encode(subsample(data, 50_000))
         means = KMeans(settings.clusters, n_init=3, random_state=settings.seed).fit(np.hstack(rows)).cluster_centers_
-        return cls(settings, x, y, tuple(np.split(means, np.cumsum([each.shape[1] for each in rows])[:-1], 1)))
+        return cls(
+            settings, x, y, tuple(np.split(means, np.cumsum([each.shape[1] for each in rows])[:-1], 1)), schema=schema
+        )
 
     @property
     def codings(self) -> dict[str, Coding]:
@@ -96,8 +104,16 @@ class GatedClusteringRecipe(Recipe):
         images = {label: row.reshape(-1, *plots.image_shape(coding.mean.shape)) for label, row in rows.items()}
         return {"Each cluster's centre, over the held-out rows that belong to it most.": plots.image_rows(images)}
 
+    def table_plots(self, model: clustering.Clustering, data: Arrays, test: Arrays) -> Json:
+        from gated_jax import plots
+
+        rows = self.encode(subsample(data, SHOWN_ROWS))
+        figure = plots.clusters(np.hstack(rows), np.asarray(_memberships(model, *rows)).argmax(1))
+        return {"The scaled training rows on their principal components, by cluster.": figure}
+
     def predict(self, model: clustering.Clustering, inputs: dict[str, Any]) -> Arrays:
-        given = checked_arrays({name: np.asarray(array) for name, array in inputs.items() if name != "label"})
+        given = {name: np.asarray(array) for name, array in inputs.items() if name != "label"}
+        given = checked_arrays(given, missing=self.schema is not None)
         rows = self.encode(given)
         memberships, each = (
             np.asarray(_memberships(model, *rows)),

@@ -9,11 +9,14 @@ import numpy as np
 from gated_jax import noise, training
 from gated_jax._types import Self
 from gated_jax.data import Coding
+from gated_jax.data.coding import without_gaps
 from gated_jax.data.rows import Arrays, row_count
+from gated_jax.data.schema import Schema
 from gated_jax.gating import Gate, X
 from gated_jax.recipes.classifier import ClassifierRecipe, Labelled, classes_of
 from gated_jax.recipes.recipe import Json, Plan, adamw
 from gated_jax.recipes.settings import GatedSoftmax
+from gated_jax.recipes.tabular import for_rows
 from gated_jax.relational import gated_softmax
 
 
@@ -21,13 +24,14 @@ class GatedSoftmaxRecipe(ClassifierRecipe):
     settings: GatedSoftmax
 
     @classmethod
-    def prepare(cls, settings: GatedSoftmax, data: Arrays) -> Self:
+    def prepare(cls, settings: GatedSoftmax, data: Arrays, schema: Schema | None = None) -> Self:
         settings = settings.with_defaults(weight_decay=min(500 / row_count(data), 1))
-        return cls(settings, Coding.fit(data["x"]), classes_of(data["label"]))
+        coding = for_rows(Coding.fit(without_gaps(data["x"])), data["x"], schema)
+        return cls(settings, coding, classes_of(data["label"]), schema=schema)
 
     def plan(self, train: Labelled) -> Plan:
         settings = self.settings
-        sizes = self.x.mean.size, len(self.classes), settings.hidden
+        sizes = train[0].shape[1], len(self.classes), settings.hidden
         init = functools.partial(gated_softmax.init, sizes=sizes, factors=settings.factors or None)
         loss = functools.partial(gated_softmax.loss, noise=noise.gaussian(settings.noise_level))
         learner = training.gradient(loss, adamw(settings.learning_rate, settings.weight_decay))

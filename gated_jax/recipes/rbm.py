@@ -13,19 +13,27 @@ from gated_jax.data import Coding, is_alignment, small_digits
 from gated_jax.data.arrays import read_with_weights, weighted
 from gated_jax.data.rows import Arrays, given_matrix, row_count, subsample, take
 from gated_jax.data.scaling import as_rows
+from gated_jax.data.schema import Schema
 from gated_jax.energy import rbm
 from gated_jax.recipes.density import DensityRecipe, Rows
 from gated_jax.recipes.families import FamilyRecipe
 from gated_jax.recipes.recipe import Json
 from gated_jax.recipes.settings import Rbm
+from gated_jax.recipes.tabular import TableRecipe, for_rows, visible_units
 
 _VARIANCE_FLOOR = 0.02  # of a column's own variance; without one, repeated values would have infinite density
 
 
-class RbmRecipe(DensityRecipe):
-    """Each column is a Bernoulli or a Gaussian unit, as its `coding` says. Data has `x`, and may have a `weight`."""
+class RbmRecipe(DensityRecipe, TableRecipe):
+    """Each column is a Bernoulli, categorical or Gaussian unit, as its `coding` says. Data has `x` and any `weight`."""
 
     coding: Coding
+
+    label_is = "unused"
+
+    @classmethod
+    def takes_as_rows(cls, path: Path) -> bool:
+        return not is_alignment(path)
 
     @classmethod
     def read(cls, path: Path) -> Arrays:
@@ -60,12 +68,13 @@ class RbmRecipe(DensityRecipe):
         return FamilyRecipe.datasets(settings) if aligned else super().datasets(settings)
 
     @classmethod
-    def prepare(cls, settings: Rbm, data: Arrays) -> Any:
+    def prepare(cls, settings: Rbm, data: Arrays, schema: Schema | None = None) -> Any:
         if "alphabet" in data:
             return FamilyRecipe.prepare(settings, data)
-        coding = Coding.for_density(data["x"], settings.visible)
+        columns = schema.features if schema and not schema.images else ()
+        coding = for_rows(Coding.for_density(data["x"], settings.visible, columns), data["x"], schema, fill=False)
         settings = settings.for_layer(width := len(coding.columns()), row_count(data), real="real" in coding.kinds)
-        return cls(settings, np.zeros(width), coding).fitted(data)
+        return cls(settings, np.zeros(width), coding, schema=schema).fitted(data)
 
     @classmethod
     def restored(cls, settings: Json, preprocessing: Json) -> Any:
@@ -78,8 +87,7 @@ class RbmRecipe(DensityRecipe):
 
     @property
     def visible(self) -> units.Units:
-        parts = units.Bernoulli(), units.LearnedGaussian.create(self.sizes[1], floor=_VARIANCE_FLOOR)
-        return units.Mixed(parts, self.sizes) if all(self.sizes) else parts[not self.sizes[0]]
+        return visible_units(self.coding, _VARIANCE_FLOOR)
 
     @property
     def grey(self) -> bool:
@@ -90,13 +98,14 @@ class RbmRecipe(DensityRecipe):
 
     def encode(self, data: Arrays) -> Rows:
         weights = data.get("weight", np.ones(row_count(data)))
-        return Rows(self.coding.apply(data["x"], "the data"), (weights / weights.mean()).astype(np.float32))
+        return Rows(self._layer(data["x"]), (weights / weights.mean()).astype(np.float32))
 
     def evaluate(self, model: rbm.RBM, data: Arrays) -> Json:
         self._warn_of_unmodelled(data["x"])
         counts = *self.sizes, len(self.coding.columns("constant"))
         names = "binary_columns", "gaussian_columns", "constant_columns"
-        return super().evaluate(model, data) | dict(zip(names, counts, strict=True))
+        coded = {"categorical_columns": len(self.coding.columns("categorical"))} if self.coding.states else {}
+        return super().evaluate(model, data) | dict(zip(names, counts, strict=True)) | coded
 
     def plots(self, model: rbm.RBM, data: Arrays) -> Json:
         from gated_jax import plots
@@ -118,35 +127,46 @@ class RbmRecipe(DensityRecipe):
             "Missing values, filled in with their means.": plots.image_rows(images, scale_of=scales),
         } | self.comparisons(held_out._replace(v=self._completed(model, held_out.v)), drawn)
 
+    def table_plots(self, model: rbm.RBM, data: Arrays, test: Arrays) -> Json:
+        drawn, held_out = self.draw(model, jax.random.key(0), 1000, sweeps=500), self.encode(subsample(test, 2000))
+        compared = self.comparisons(held_out._replace(v=self._completed(model, held_out.v)), drawn)
+        return self.beside_samples(data, self.coding.invert(drawn)) | compared
+
     def predict(self, model: rbm.RBM, inputs: dict[str, Any]) -> Arrays:
-        v = self.coding.apply(x := given_matrix(inputs, missing=True), "the data")
+        v = self._layer(x := given_matrix(inputs, missing=True))
         self._warn_of_unmodelled(x)
-        found = {"h": self.features(model, completed := self._completed(model, v))}
+        found = {"h": self.features(model, whole := self._completed(model, v))}
         if np.isnan(x).any():
-            found["filled"] = self._merged(x, completed)
+            found["filled"] = self._merged(x, whole)
         return found if self.grey else found | {"log_probability": self.log_probabilities(model, v)}
 
     def transformed(self, model: rbm.RBM, x: np.ndarray) -> np.ndarray:
         """The `h` of `predict` alone."""
-        return self.features(model, self._completed(model, self.coding.apply(x, "the data")))
+        return self.features(model, self._completed(model, self._layer(x)))
 
     def filled(self, model: rbm.RBM, x: np.ndarray) -> np.ndarray:
         """The `filled` of `predict` alone."""
-        return self._merged(x, self._completed(model, self.coding.apply(x, "the data")))
+        return self._merged(x, self._completed(model, self._layer(x)))
 
     def sample(self, model: rbm.RBM, key: Key, count: int = 100) -> Arrays:
         return {"samples": self.coding.invert(self.draw(model, key, count))}
 
     def couplings(self, model: rbm.RBM) -> tuple[np.ndarray, np.ndarray]:
-        return self.coding.columns(), self.coupling_scores(model)
+        return np.array([*dict.fromkeys(self.coding.columns())]), self.coupling_scores(model)
+
+    @property
+    def _names(self) -> list[str]:
+        return [each.name for each in self.schema.features] if self.schema else []
+
+    def _layer(self, x: np.ndarray) -> np.ndarray:
+        return self.coding.apply(x, "the data", self._names)
 
     def _warn_of_unmodelled(self, x: np.ndarray) -> None:
         columns = self.coding.columns("constant")
         values = as_rows(x, self.coding.mean.shape, "the data")[:, columns]
         for column in columns[(np.abs(values - self.coding.mean.ravel()[columns]) > 0).any(0)][:1]:
-            doubt = (
-                f"column {column + 1} never varied in training, so the model ignores the other values that it has here"
-            )
+            name = self._names[column] if self._names else column + 1
+            doubt = f"column {name} never varied in training, so the model ignores the other values that it has here"
             warnings.warn(doubt, stacklevel=1)
 
     def _completed(self, model: rbm.RBM, v: np.ndarray) -> np.ndarray:

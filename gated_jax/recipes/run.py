@@ -9,19 +9,22 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
 
 import gated_jax.energy
 import gated_jax.memory
 import gated_jax.recurrent
 import gated_jax.relational  # noqa: F401  # a model's class is known once it is defined
 from gated_jax._types import Tree
-from gated_jax.data.frames import check_columns
+from gated_jax.data.frames import as_table, check_columns
 from gated_jax.data.rows import Arrays, take
+from gated_jax.data.schema import Schema
 from gated_jax.errors import InputError, RunError
+from gated_jax.recipes import sources
 from gated_jax.recipes.guard import METRICS, SETTINGS, read_json
 from gated_jax.recipes.recipe import Json, Recipe
 from gated_jax.recipes.settings.registry import recipe_class
+from gated_jax.recipes.tabular import schema_of
 from gated_jax.training import checkpoints, member
 from gated_jax.training.folder import local_path
 from gated_jax.training.history import Record, read_history
@@ -48,7 +51,7 @@ class Run:
             weights, the metrics at that step, and whether it `diverged`.
         history: The records up to `step`.
         metrics: The final metrics, or nothing if training did not end at this step.
-        columns: The header of the training table, if it had one.
+        columns: The header of the training table, for a model whose columns go by position.
     """
 
     model: Tree
@@ -75,15 +78,29 @@ class Run:
             raise RunError(f"{self.kind} is not registered: first import its file, which was `{self._module}`")
         return kind.restored(self.settings, self.facts)
 
-    def evaluate(self, path: str | os.PathLike[str]) -> Json:
-        """The model's metrics, as in `metrics.json`, for the data in a file."""
-        check_columns(Path(path), self.columns)
-        return self.recipe.evaluate(self.model, self.recipe.read(Path(path)))
+    @property
+    def schema(self) -> Schema | None:
+        """How the training table was read, for a model that knows its columns by name."""
+        return schema_of(self.recipe)
 
-    def predict(self, **inputs: ArrayLike) -> Arrays:
-        """Applies the model to new data, one example a row: `run.predict(x=x, y=y)["h"]`."""
-        found = self.recipe.informed(self.metrics).predict(self.model, inputs)
-        return {name: np.asarray(each) for name, each in found.items()}
+    def evaluate(self, path: Any) -> Json:
+        """The model's metrics, as in `metrics.json`, for a file, a data frame, an array or a dict of arrays."""
+        check_columns(data := sources.given(path), self.columns)
+        return self.recipe.evaluate(self.model, sources.to_evaluate(self.recipe, data))
+
+    def predict(self, data: Any = None, /, **inputs: Any) -> Arrays:
+        """Applies the model to new data, given as for `evaluate` or by name: `run.predict(x=x, y=y)["h"]`."""
+        if data is not None and inputs:
+            raise InputError(f"give the data either whole or by name, not also as {', '.join(inputs)}")
+        if data is None and not self.schema:
+            return self._outputs(inputs)
+        return self._predicted(inputs if data is None else data)[0]
+
+    def predict_table(self, data: Any) -> pd.DataFrame:
+        """`predict` as the table that the command writes. A data frame's index is kept."""
+        outputs, frame = self._predicted(data)
+        table = as_table(outputs, self.schema, frame)
+        return table.set_axis(data.index) if isinstance(data, pd.DataFrame) and len(data) == len(table) else table
 
     def couplings(self, *, apart: int = 1) -> Arrays:
         """For an RBM, the pairs of sites or columns at least `apart` from each other, by falling `score`.
@@ -100,6 +117,9 @@ class Run:
             raise InputError(f"the model has no two sites or columns that are {apart} or more apart")
         order = np.argsort(-scores[first, second], kind="stable")
         pairs = {"first": places[first] + 1, "second": places[second] + 1, "score": scores[first, second]}
+        if self.schema and self.schema.has_names:
+            names = np.array([each.name for each in self.schema.features])
+            pairs |= {"first_name": names[places[first]], "second_name": names[places[second]]}
         return take(pairs, order)
 
     def sample(self, *, seed: int, **options: Any) -> Arrays:
@@ -111,6 +131,20 @@ class Run:
         if options.get("count", 1) < 1 or not 0 <= seed < 2**31:
             raise InputError("the count must be at least 1, and the seed from 0 to 2^31")
         return self.recipe.sample(self.model, jax.random.key(seed), **options)
+
+    def sample_table(self, *, seed: int, **options: Any) -> pd.DataFrame:
+        """`sample` as a data frame: for a run on a table, in its names, categories and units."""
+        return as_table(self.sample(seed=seed, **options), self.schema)
+
+    def _predicted(self, data: Any) -> tuple[Arrays, pd.DataFrame | None]:
+        """The outputs for any data and, if the run was on a table, the frame that the data was."""
+        check_columns(data := sources.given(data), self.columns)
+        inputs, frame = sources.to_predict(self.recipe, data)
+        return self._outputs(inputs), frame
+
+    def _outputs(self, inputs: dict[str, Any]) -> Arrays:
+        found = self.recipe.informed(self.metrics).predict(self.model, inputs)
+        return {name: np.asarray(each) for name, each in found.items()}
 
     def __repr__(self) -> str:
         return f"Run({self.kind or 'fit'} in {self.directory}, step {self.step}, metrics={self.metrics})"

@@ -76,7 +76,7 @@ def test_a_mixed_table_has_a_density_in_its_own_units_and_a_report(tmp_path, rng
     truth = -np.log(2) - stats.norm(scale=1e6).entropy() - stats.norm(scale=1e-3).entropy()
     assert found["test_log_likelihood"] == pytest.approx(truth, abs=0.25)
     assert found["test_log_likelihood"] > found["test_log_likelihood_independent"] + 0.3
-    assert (run / "report.html").read_text().count("data:image/png") == 6
+    assert (run / "report.html").read_text().count("data:image/png") == 5
 
 
 @pytest.mark.slow
@@ -188,10 +188,8 @@ def test_an_interrupted_run_knows_its_columns(tmp_path, rng, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    for name, header in {"train": "a,b,c", "swapped": "b,a,c"}.items():
-        np.savetxt(tmp_path / name, rng.integers(2, size=(50, 3)), "%d", ",", header=header, comments="")
+    np.savetxt(tmp_path / "train", rng.integers(2, size=(50, 3)), "%d", ",", header="a,b,c", comments="")
     monkeypatch.setattr("gated_jax.training.loop._stopped_by", interrupt)
     with pytest.raises(KeyboardInterrupt):
         driver.train(Rbm(data=tmp_path / "train", out=tmp_path / "run"), progress=False)
-    with pytest.raises(InputError, match="'b' as column 1"):
-        gated_jax.load(tmp_path / "run").evaluate(tmp_path / "swapped")
+    assert [each.name for each in gated_jax.load(tmp_path / "run").schema.features] == ["a", "b", "c"]

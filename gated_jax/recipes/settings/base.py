@@ -81,3 +81,32 @@ class Settings:
     def canonical(self) -> "Settings":
         """The settings of the recipe that does the work, where an option stands for another recipe."""
         return self
+
+
+class TableSettings(Settings):
+    """What the recipes for tables take. A column is given by its name, or by its number from 1."""
+
+    # A resume checks the data that these lead to.
+    free_on_resume: ClassVar[tuple[str, ...]] = "label", "ignore", "keep", "categorical", "keep_outliers"
+
+    label: str | None = None
+    """A table's column of classes, by its name or its number from 1. It is never a feature. By default, one that is
+    named label, class or target."""
+    ignore: tuple[str, ...] = ()
+    """A table's columns to leave out."""
+    keep: tuple[str, ...] = ()
+    """Columns that are features, though they look like a label, an identifier, a counter or a date."""
+    categorical: tuple[str, ...] = ()
+    """Columns whose numbers stand for categories."""
+    keep_outliers: bool = False
+    """Train on rows with gross outliers too. By default they are named and left out."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, value in self.of_columns().items():  # Python's callers may give one name, a list, or numbers
+            names = tuple(map(str, [value] if isinstance(value, str | int) else () if value is None else value))
+            object.__setattr__(self, name, next(iter(names), None) if name == "label" else names)
+
+    def of_columns(self) -> dict[str, Any]:
+        """The options that choose among a table's columns."""
+        return {name: getattr(self, name) for name in ("label", "ignore", "keep", "categorical")}

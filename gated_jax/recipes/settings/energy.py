@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from gated_jax.errors import InputError
-from gated_jax.recipes.settings.base import Count, NonNegative, Positive, Range, Settings
+from gated_jax.recipes.settings.base import Count, NonNegative, Positive, Range, Settings, TableSettings
 
 
 class Hopfield(Settings):
@@ -17,12 +17,12 @@ class Hopfield(Settings):
     """The storage rule. Hebb's and Storkey's fail on patterns that resemble each other, as real ones do."""
 
 
-class Rbm(Settings):
-    """A restricted Boltzmann machine, which learns the distribution of rows. Data: a matrix of binary or real values,
-    some of which may be missing; or aligned sequences, as FASTA, A2M or Stockholm."""
+class Rbm(TableSettings):
+    """A restricted Boltzmann machine, which learns the distribution of rows. Data: a table or a matrix, in which
+    values may be missing; or aligned sequences, as FASTA, A2M or Stockholm."""
 
     kind = "rbm"
-    free_on_resume = ("temperatures",)
+    free_on_resume = ("temperatures", *TableSettings.free_on_resume)
 
     steps: Count | None = None  # type: ignore[assignment]
     """The total number of steps. By default 10,000, or with anchored chains 4,000 to 12,000 by size."""
@@ -92,8 +92,8 @@ def _clipped(count: float, least: int, most: int) -> int:
     return int(min(max(count, least), most))
 
 
-class Dbn(Settings):
-    """A deep belief network, which classifies and generates. Data: an .npz with x and label, one example a row."""
+class Dbn(TableSettings):
+    """A deep belief network, which classifies and generates. Data: a labelled table, or an .npz with x and label."""
 
     kind = "dbn"
 

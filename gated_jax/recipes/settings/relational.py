@@ -4,7 +4,7 @@ import math
 from typing import Annotated, Literal
 
 from gated_jax.errors import InputError
-from gated_jax.recipes.settings.base import Count, NonNegative, Positive, Range, Settings, Whole
+from gated_jax.recipes.settings.base import Count, NonNegative, Positive, Range, Settings, TableSettings, Whole
 
 
 class Gae(Settings):
@@ -61,8 +61,8 @@ class GatedRbm(Settings):
     """Pairs in a step."""
 
 
-class GatedSoftmax(Settings):
-    """A gated softmax classifier. Data: an .npz with x and label, one example a row."""
+class GatedSoftmax(TableSettings):
+    """A gated softmax classifier. Data: a labelled table, or an .npz with x and label."""
 
     kind = "gated-softmax"
 
@@ -81,8 +81,8 @@ class GatedSoftmax(Settings):
     """Rows in a step."""
 
 
-class GatedClustering(Settings):
-    """Gated clustering. Data: a matrix, or an .npz with x and optionally a second modality y."""
+class GatedClustering(TableSettings):
+    """Gated clustering. Data: a table, a matrix, or an .npz with x and optionally a second modality y."""
 
     kind = "gated-clustering"
 
