@@ -29,7 +29,7 @@ class Column:
 
     Attributes:
         levels: The words of a binary or categorical column.
-        ends: The two values that a binary column has in a matrix.
+        ends: The least and the greatest of a column of numbers. Two words are 0 and 1.
         whole: Whether a real column holds whole numbers only.
     """
 
@@ -56,7 +56,7 @@ class Column:
         # A quantity may show only two values by chance, if one of them is rare.
         if low < high and sum(counts) == len(values) and ((low, high) == (0, 1) or min(counts) >= _ENOUGH_OF_A_LEVEL):
             return cls(name, "binary", ends=(low, high), whole=not (low % 1 or high % 1))
-        return cls(name, whole=not (values % 1).any())
+        return cls(name, ends=(low, high), whole=not (values % 1).any())
 
     @property
     def is_answer(self) -> bool:

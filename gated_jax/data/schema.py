@@ -75,7 +75,7 @@ class Schema:
                 f"{source}: column {each.name} has {len(each.levels):,} categories, of {_MOST_LEVELS:,} at most"
             )
         if images := _are_pixels(frame, features):  # of which one may seem binary because it is seldom inked
-            features = [Column(each.name, whole=each.whole) for each in features]
+            features = [dataclasses.replace(each, kind="real") for each in features]
         classes = None if label is None else Column.of(frame[label], source, categorical=label in categorical)
         unused = tuple((name, reason) for name, reason in reasons.items() if reason)
         return cls(tuple(features), classes, unused, tuple(frame), has_names(frame), images)
@@ -118,8 +118,14 @@ class Schema:
         known = np.nan_to_num(values)
         return known if (known % 1).any() else known.astype(int), ~np.isnan(values)
 
+    def bounded(self, x: np.ndarray) -> np.ndarray:
+        """Generated rows, with whole numbers kept to their range in training: counts and ratings have hard ends."""
+        low, high = np.array([each.ends if each.whole else (-np.inf, np.inf) for each in self.features]).T
+        return x.clip(low, high)
+
     def frame(self, x: np.ndarray, *, rounded: bool = False) -> pd.DataFrame:
-        """A matrix in the table's own names, categories and units."""
+        """A matrix in the table's own names, categories and units. Samples are `rounded`, and so `bounded`."""
+        x = self.bounded(x) if rounded else x
         columns = [each.decode(values, rounded=rounded) for each, values in zip(self.features, x.T, strict=True)]
         return named(columns, [each.name for each in self.features])
 
@@ -137,7 +143,7 @@ class Schema:
             row, place = divmod(int(gaps.argmax()), gaps.shape[1])
             first = f"row {(row if rows is None else rows[row]) + 1}, column {self.features[place].name}"
             parts.append(f"{count:,} missing (the first at {first})")
-        unused = [f"{(~usable).sum():,} rows with no class or no values"] * (not usable.all())
+        unused = [f"rows with no class or no values ({(~usable).sum():,})"] * (not usable.all())
         if self.left_out:
             unused.append(listed(f"column {name} ({why})" for name, why in self.left_out))
         read = f"read {source}{'' if self.has_names else ', which has no header'}: {', '.join(parts)}"

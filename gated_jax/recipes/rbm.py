@@ -176,4 +176,5 @@ class RbmRecipe(DensityRecipe, TableRecipe):
         return completed
 
     def _merged(self, x: np.ndarray, completed: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(x), self.coding.invert(completed).reshape(x.shape), x)
+        guessed = self.coding.invert(completed)
+        return np.where(np.isnan(x), (self.schema.bounded(guessed) if self.schema else guessed).reshape(x.shape), x)

@@ -124,6 +124,18 @@ def test_what_would_not_fit_in_memory_is_refused(tmp_path, monkeypatch, name, wr
         read(tmp_path / name)
 
 
+@pytest.mark.parametrize(
+    ("membership", "limit"), [("0::/job/step", "job/memory.max"), ("4:memory:/job", "memory/memory.limit_in_bytes")]
+)
+def test_a_containers_allowance_is_the_limit(tmp_path, monkeypatch, membership, limit):
+    for name, text in {"cgroup": membership, limit: "123456\n", "job/step/memory.max": "max\n"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(_memory, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(_memory, "_GROUPS", tmp_path)
+    assert _memory.machine_bytes() == 123_456
+
+
 def test_the_first_colour_image_is_counted_against_the_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(_memory, "machine_bytes", lambda: 100)  # two grey images need 48 bytes, and colour triples it
     for name in ("a.png", "b.png"):

@@ -1,5 +1,6 @@
 """Tables of named columns, from a file or a frame to a model's layer and back."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -60,7 +61,7 @@ def test_a_label_is_chosen_by_name_or_number_and_a_row_without_one_is_left_out(r
         np.testing.assert_array_equal(found.rest["x"], ABC[["a", "c"]])
         assert found.rest["label"].tolist() == TREES["kind"].tolist()
     found = read(TREES.assign(kind=["?", *TREES["kind"][1:]]), recipes.Dbn, label="kind")
-    assert len(found.rest["x"]) == 39 and "left out 1 rows with no class" in found.summary
+    assert len(found.rest["x"]) == 39 and "rows with no class or no values (1)" in found.summary
     with pytest.raises(InputError, match="--label, one of a, b, c, kind"):
         read(TREES, recipes.Dbn)
     with pytest.raises(InputError, match="no column 'knid'"):
@@ -118,6 +119,8 @@ def test_a_mixed_table_goes_to_its_layer_and_back():
     np.testing.assert_array_equal(v[:, :5], np.c_[GROUP, MIXED["sex"] - 1, pd.get_dummies(MIXED["soil"])])
     back = recipe.schema.frame(recipe.coding.invert(v), rounded=True)
     pd.testing.assert_frame_equal(back.astype(MIXED.dtypes[1:]), MIXED.iloc[:, 1:], atol=1e-5)
+    far = recipe.schema.frame(np.array([[1e3, 1e3, 0, 0.4, 1.7]]), rounded=True)
+    assert far.values.tolist() == [[1e3, MIXED["rings"].max(), "$\\sand$", "no", 2]]
 
 
 @pytest.mark.parametrize("settings", [recipes.Dbn, recipes.GatedSoftmax])
@@ -210,6 +213,8 @@ def test_an_rbm_learns_a_frame_with_gaps_and_fills_and_samples_it(tmp_path):
     samples = pd.read_csv(tmp_path / "samples.csv")
     assert samples.dtypes.equals(MIXED.dtypes[1:])
     assert all({*samples[name]} == {*MIXED[name]} for name in ("soil", "sick", "sex"))
+    pairs = run.couplings()
+    assert {*zip(pairs["first_name"], pairs["second_name"], strict=True)} == {*itertools.combinations(samples, 2)}
 
 
 def test_the_figures_of_a_table_show_its_numbers_and_leave_its_words_as_they_are():
