@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 import warnings
 from typing import Literal
 
@@ -44,10 +45,12 @@ class Column:
         """The column that these cells show. Numbers are quantities, unless they are `categorical`."""
         name = str(cells.name)
         if categorical or not holds_numbers(cells):
-            levels = sorted(set(words(cells)[1].dropna()))
+            places, text = words(cells)
+            rarest_first = text.iloc[np.bincount(places % len(text), minlength=len(text)).argsort(kind="stable")]
+            levels = sorted({_folded(word): word for word in rarest_first.dropna()}.values())
             for answers in _ANSWERS:
-                if levels and {level.lower() for level in levels} <= answers.keys():
-                    spelled = {answers[word.lower()]: word for word in (*answers, *levels)}
+                if levels and {_folded(level).lower() for level in levels} <= answers.keys():
+                    spelled = {answers[_folded(word).lower()]: word for word in (*answers, *levels)}
                     return cls(name, "binary", (spelled[0], spelled[1]))
             return cls(name, "binary" if len(levels) == 2 else "categorical", tuple(levels))
         values = _given(cells, source)
@@ -61,24 +64,24 @@ class Column:
     @property
     def is_answer(self) -> bool:
         """Whether the levels are no and yes, or false and true, in some spelling."""
-        return any([answers.get(level.lower()) for level in self.levels] == [0, 1] for answers in _ANSWERS)
+        return any([answers.get(_folded(level).lower()) for level in self.levels] == [0, 1] for answers in _ANSWERS)
 
     def encode(self, cells: pd.Series, source: str) -> np.ndarray:
         """Numbers, with NaN for missing cells and for words that training never saw."""
         if not self.levels:
             return numbers(cells, source)
         places, text = words(cells)
-        codes = {level: code for code, level in enumerate(self.levels)}
-        loosely = {level.lower(): code for level, code in codes.items()}
-        if self.is_answer:
-            loosely = _ANSWERS[0] | _ANSWERS[1] | {"0": 0, "1": 1}
-        found = text.map(codes).fillna(text.str.lower().map(loosely))
+        found = self._codes(text)
         if len(unknown := text[text.notna() & found.isna()]):
             fault = f"{source}: column {self.name} holds {unknown.iloc[0][:40]!r}, which training never saw"
             if found.isna().all() and len(unknown) > 1:
                 raise InputError(f"{fault}, and nothing like its {self.levels[0][:40]!r}")
             warnings.warn(f"{fault}, so it counts as missing", stacklevel=1)
         return found.to_numpy(float)[places]
+
+    def respelled(self, text: pd.Series) -> pd.Series:
+        """Words as the levels spell them, or as they are if they are none of those."""
+        return self._codes(text).map(dict(enumerate(self.levels))).astype(object).fillna(text)
 
     def decode(self, values: np.ndarray, *, rounded: bool = False) -> pd.Series:
         """A binary column takes its nearer value. With `rounded`, so does one of whole numbers."""
@@ -89,6 +92,15 @@ class Column:
         if self.whole and (rounded or not (values % 1).any()) and (np.abs(values) < 2**53).all():
             return pd.Series(values.round().astype(int))
         return pd.Series(values)
+
+    def _codes(self, text: pd.Series) -> pd.Series:
+        if self.is_answer:
+            return text.map(lambda word: _folded(word).lower(), na_action="ignore").map(
+                _ANSWERS[0] | _ANSWERS[1] | {"0": 0, "1": 1}
+            )
+        return text.map(_folded, na_action="ignore").map(
+            {_folded(level): code for code, level in enumerate(self.levels)}
+        )
 
 
 def unfit(cells: pd.Series, *, has_name: bool, first: bool) -> str | None:
@@ -151,6 +163,12 @@ def _counts(values: np.ndarray, whole: bool, first: bool) -> bool:
 
 def _seldom_repeats(values: np.ndarray) -> bool:
     return len(values) >= _ENOUGH_ROWS and len(np.unique(values)) > 0.9 * len(values)
+
+
+def _folded(word: str) -> str:
+    """What the spellings of one word share. In a short code, such as the genotype Aa, case has a meaning."""
+    word = " ".join(unicodedata.normalize("NFKC", word).split()).removesuffix(".")
+    return word.casefold() if len(word) > 2 else word
 
 
 def _given(cells: pd.Series, source: str) -> np.ndarray:

@@ -21,7 +21,8 @@ from gated_jax.errors import InputError
 _Cells = list[str]
 
 _HEAD_LINES, _HEAD_CHARACTERS, _CELLS_AT_ONCE = 1000, 2**19, 2**18
-_BYTES_A_CELL = 10  # in the frame, and in the matrix that is made of it
+_BYTES_A_CELL = 12  # in the frame, and in the matrix that is made of it
+_TOTALS = "total", "totals", "total:", "grand total", "sum"
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|#*[,;\t])")  # a spreadsheet's #N/A or #DIV/0! is a cell
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
@@ -164,12 +165,15 @@ def _names(header: _Row | None, body: list[_Row], separator: str) -> list[str]:
 def _checked(rows: Iterator[_Row], header: _Row | None, first: _Row, width: int) -> tuple[np.ndarray, int]:
     """Which records are data, up to the last that is not empty, and the number of columns. No row may lack one."""
     kept, end, shortest, widest = bytearray(), 0, first, header or first
+    totals = []
     for row in rows:
         filled = _width(row.cells)
         if row.record < first.record or (header and row.cells == header.cells):  # files that were joined repeat it
             continue
         if filled or len(row.cells) >= len(first.cells):  # an empty row keeps its place among the predictions
             kept += bytes(row.record - len(kept)) + b"\1"
+        if row.cells[0].strip().lower() in _TOTALS:
+            totals.append((len(kept), end))
         if filled:
             end, shortest = len(kept), row if len(row.cells) < len(shortest.cells) else shortest
             width, widest = (filled, row) if filled > width else (width, widest)
@@ -177,6 +181,8 @@ def _checked(rows: Iterator[_Row], header: _Row | None, first: _Row, width: int)
         raise _LineError(
             shortest.line, f"has {found} of the {width} cells of line {widest.line}: make the rows equally long"
         )
+    if len(totals) == 1 and totals[0][0] == end and totals[0][1]:  # a spreadsheet's last line
+        end = totals[0][1]
     return np.frombuffer(kept[:end], bool), width
 
 

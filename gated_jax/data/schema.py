@@ -15,6 +15,7 @@ from gated_jax.data.columns import Column, looks_serial, unfit
 from gated_jax.errors import InputError
 
 LABEL_NAMES = "label", "labels", "class", "target"
+_SHORT_TYPES = "uint8", "int16", "float32"
 _MOST_LISTED, _FEWEST_PIXELS, _MOST_LEVELS = 6, 64, 1000
 
 
@@ -98,9 +99,10 @@ class Schema:
             f"{source} has {frame.shape[1]} columns, and training had {len(wanted)} features in {len(self.names)}"
         )
 
-    def matrix(self, frame: pd.DataFrame, source: str) -> np.ndarray:
-        """The features of a `matched` frame, with NaN where they are missing."""
-        x = np.empty((len(frame), len(self.features)))
+    def matrix(self, frame: pd.DataFrame, source: str, *, narrow: bool = False) -> np.ndarray:
+        """The features of a `matched` frame, with NaN where they are missing: if `narrow`, in float32 where exact."""
+        short = (each.levels or frame[each.name].dtype.name in _SHORT_TYPES for each in self.features)
+        x = np.empty((len(frame), len(self.features)), np.float32 if narrow and all(short) else float)
         for place, column in enumerate(self.features):
             x[:, place] = column.encode(frame[column.name], source)
         return x
@@ -109,11 +111,9 @@ class Schema:
         """Each row's class in a `matched` frame, as a number or a word, and whether it has one."""
         assert self.label
         cells = frame[self.label.name]
-        if self.label.is_answer:  # so that Yes and yes are one class
-            cells = self.label.decode(self.label.encode(cells, source))
         if self.label.levels:
             places, text = words(cells)
-            return text.fillna("").to_numpy(str)[places], text.notna().to_numpy()[places]
+            return self.label.respelled(text).fillna("").to_numpy(str)[places], text.notna().to_numpy()[places]
         values = self.label.encode(cells, source)
         known = np.nan_to_num(values)
         return known if (known % 1).any() else known.astype(int), ~np.isnan(values)

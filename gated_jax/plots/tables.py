@@ -19,7 +19,7 @@ def marginals(data: pd.DataFrame, samples: pd.DataFrame) -> Figure:
         axes, both = figure.add_subplot(rows, min(len(names), 4), place), (data[name].dropna(), samples[name].dropna())
         (_histograms if both[0].dtype.kind in "iuf" and pd.concat(both).nunique() > _MOST_BARS else _bars)(axes, both)
         tidy(axes, x="", y="share" if place % 4 == 1 else "")
-        axes.set_title(_short(name, 24), fontsize=9, parse_math=False)
+        axes.set_title(_short(name, 24), fontsize=8, parse_math=False)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
     return figure
 

@@ -123,7 +123,7 @@ def _prepared(
     preprocessing = {name: stored.get(name, value) for name, value in fresh.preprocessing().items()}
     recipe = kind.restored(vars(fresh.settings), preprocessing)  # so a resumed run has the numbers of an unbroken one
     defaults = [name for name, value in given.of_model().items() if value is None]
-    spec = {"revision": kind.revision, "recipe": given.kind, "module": kind.__module__, "data": checksum(data)}
+    spec = {"revision": kind.revision, "recipe": given.kind, "module": kind.__module__, "data": _checksum(data, schema)}
     return recipe, spec | {"settings": recipe.settings.of_model(), "defaults": defaults, "preprocessing": preprocessing}
 
 
@@ -136,7 +136,7 @@ def _resumed(
         if difference := first_difference(before, as_json(now), name):
             raise RunError(f"{directory} holds another run: {difference}. Use another folder")
 
-    summed = checksum(data)
+    summed = _checksum(data, schema)
     check(old["recipe"], given.kind, "recipe")
     check(old["data"] or summed, summed, "the training data's checksum")
     if schema and (table := old["preprocessing"].get("schema")):
@@ -153,6 +153,11 @@ def _resumed(
     )  # with no checksum
     check(fixed, {name: value for name, value in spec["settings"].items() if same or name in fixed})
     return recipe, old if same else spec | {"defaults": list(fixed)}
+
+
+def _checksum(data: Arrays, schema: Schema | None) -> int:
+    """A table's values count alike however narrowly they are held."""
+    return checksum(data, widened=schema is not None)
 
 
 def _mesh(count: int) -> Mesh | None:

@@ -124,7 +124,7 @@ def _rows(kind: type[TableRecipe], read: Callable[[Path], Arrays], schema: Schem
 
 def _arrays(kind: type[TableRecipe], schema: Schema, frame: pd.DataFrame, source: str) -> tuple[Arrays, np.ndarray]:
     """A frame's `x` and any `label`, and which rows have what the model needs."""
-    arrays = {"x": schema.matrix(frame, source)}
+    arrays = {"x": schema.matrix(frame, source, narrow=True)}
     usable = ~np.isnan(np.fmax.reduce(arrays["x"], 1))
     if schema.label and schema.label.name in frame:
         label, known = schema.labels(frame, source)

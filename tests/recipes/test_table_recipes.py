@@ -60,7 +60,8 @@ def test_a_label_is_chosen_by_name_or_number_and_a_row_without_one_is_left_out(r
         found = read(table, recipes.GatedSoftmax, label=label, ignore=("2",))
         np.testing.assert_array_equal(found.rest["x"], ABC[["a", "c"]])
         assert found.rest["label"].tolist() == TREES["kind"].tolist()
-    found = read(TREES.assign(kind=["?", *TREES["kind"][1:]]), recipes.Dbn, label="kind")
+    found = read(TREES.assign(kind=["?", "OAK", *TREES["kind"][2:]]), recipes.Dbn, label="kind")
+    assert {*found.rest["label"]} == {"elm", "oak"}
     assert len(found.rest["x"]) == 39 and "rows with no class or no values (1)" in found.summary
     with pytest.raises(InputError, match="--label, one of a, b, c, kind"):
         read(TREES, recipes.Dbn)
@@ -104,6 +105,7 @@ def test_serial_numbers_are_known_without_a_header(read):
         ("q1,q2\nn,Y\ny,y\nN,y", [[0, 1], [1, 1], [0, 1]], "(2 binary)"),
         ("A,B,C\n5,,1\n2,4,\n,3,3", [[5, np.nan, 1], [2, 4, np.nan], [np.nan, 3, 3]], "3 missing"),
         ("id,11,25,40\n3,5,0,1\n8,0,4,2\n9,3,3,0", [[5, 0, 1], [0, 4, 2], [3, 3, 0]], "column id (identifier)"),
+        ("w,gene\nOak,Aa\nelm,aa\noak.,AA\noak,aa", [[1, 1], [0, 2], [1, 0], [1, 2]], "(1 binary, 1 categorical)"),
         ("kids,n\n" + "0,7\n3+,8\n1,9\n" * 3, [[0, 7], [2, 8], [1, 9]] * 3, "(1 categorical, 1 real)"),
     ],
 )
