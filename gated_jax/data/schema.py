@@ -90,6 +90,11 @@ class Schema:
             if lacking := [name for name in wanted if not found[name]]:
                 raise InputError(f"{source} lacks the training columns {listed(lacking)}: it has {listed(frame)}")
             return pd.DataFrame({name: frame[theirs] for name, theirs in found.items() if theirs}, copy=False)
+        # In a few rows of words, the first may have passed for a header.
+        if has_names(frame) and {*frame} & {level for each in self.features for level in each.levels}:
+            raise InputError(
+                f"the first row of {source} could be a header or data: start with a line of names, such as c1, c2, ..."
+            )
         used = [name for name in self.names if name == label or name in {*wanted}]
         # Without the label, a table may be as wide as one without an identifier. The first is the usual one.
         for names in (self.names, [name for name in self.names if name != label], used, wanted):

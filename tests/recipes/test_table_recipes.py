@@ -146,6 +146,12 @@ def test_columns_match_by_name_or_else_by_place():
         sources.to_evaluate(recipe, sources.given(ABC))
 
 
+def test_a_first_row_of_words_is_not_lost_from_a_short_table_with_no_header(read):
+    schema = read("oak,wet\nelm,dry\n" * 3).schema
+    with pytest.raises(InputError, match="could be a header or data"):
+        schema.matched(pd.DataFrame({"oak": ["elm"], "wet": ["dry"]}), "f")
+
+
 def test_arrays_in_memory_get_the_checks_of_a_file():
     x, kind = normal(0, 30, 3), recipe_class("gae")
     found = sources.datasets(kind, recipes.Gae(), *[sources.given({"x": x, "y": -x})] * 2)
