@@ -3,12 +3,12 @@
 Each matrix is trained as `gated-jax train rbm --data --test-data` does, with no other setting. scikit-learn's
 `BernoulliRBM` then gets as many hidden units and as much time as our whole call took, evaluation and report included.
 It runs twice, with its default rate and batch (0.1, 10) and with gentler ones (0.02, 100), and its better test figure
-is shown. Figures are test log-likelihoods in nats a row, by AIS, with the reverse direction in brackets. For real
+is shown. Figures are test log-likelihoods in nats a row, with the reverse direction in brackets. For real
 values, which scikit-learn's RBM cannot model, the baseline is a Gaussian with a full covariance (Ledoit and Wolf's).
 
-MNIST's pixels are sampled from their grey levels, several times over for 200,000 rows. The defaults were chosen on
-MNIST's training images, on scikit-learn's digits and breast-cancer table, and on another draw of the clusters. Where
-the two directions differ by over 1 nat, assume the lower one: the model may have a mode far from the data.
+MNIST's pixels are sampled from their grey levels, several times over for 200,000 rows. Its training images helped to
+choose the defaults, and these clusters did not. On 200,000 rows of MNIST our estimate rests on under 10 chains, and so
+is flagged as unreliable. Each figure is the most cautious of three runs of AIS, from one seed.
 """
 
 import dataclasses
