@@ -6,8 +6,8 @@ validation rows together, from one seed. The genomes are 805 SNPs from the 1000 
 is the mixture of independent bits that validation prefers, of up to 200 components. The time is that of the whole call,
 with compiling and the report.
 
-The defaults were chosen on the validation rows of plants, mushrooms, nips and pumsb_star. The other four sets, and all
-test rows, chose nothing.
+The defaults were chosen on the validation rows of plants, mushrooms, nips and pumsb_star. The other four sets gave only
+their training rows, to see which mixtures overlap. Test rows chose nothing.
 """
 
 import dataclasses

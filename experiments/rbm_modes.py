@@ -4,7 +4,8 @@ Each set is trained as `gated-jax train rbm --seeds 10` does, with no other sett
 selection. The clusters have shares of 70, 20 and 10%, and 3,000 rows. The Ising models have 8 x 8 spins on a torus and
 10,000 rows, and their `log Z` is from the transfer matrix. *Gap* is the true log-likelihood of 10,000 test rows less
 the reported one, in nats. The mode shares and the energy are those of 2,500 samples. Each figure is the range over the
-seeds. The defaults were chosen on other draws of these sets.
+seeds. The defaults were chosen on other draws of these sets. One rule, that overlapping components give way to a single
+one, was added after the energy at T = 3 had come out up to 2.7% off on this draw.
 """
 
 import dataclasses

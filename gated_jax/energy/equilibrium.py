@@ -37,4 +37,5 @@ def init(key: Key, start: Mixture, size: int, *, hidden: Units = Bernoulli(), dt
     fresh = jnp.pad(jax.random.normal(key, (width, size)) * 0.8 / width**0.5, [(0, 0), (0, components)])
     means = anchor.visible.mean(anchor.visible_bias), anchor.hidden.mean(anchor.hidden_bias)
     model = AnchoredRBM(anchor.visible, anchor.hidden, anchor.visible_bias, anchor.hidden_bias, fresh, anchor)
-    return model.shifted(*means).replace(weights=fresh.at[:, size:].set(start.weights))
+    centred, weights = model.shifted(*means), fresh.at[:, size:].set(start.weights)
+    return model.replace(visible_bias=centred.visible_bias, hidden_bias=centred.hidden_bias, weights=weights)

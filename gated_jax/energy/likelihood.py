@@ -19,7 +19,7 @@ from gated_jax.energy.bipartite import Bipartite, base_rates, free_energy, row_s
 from gated_jax.energy.partition import Estimate, ais, backward, exact_log_z, fewest_states, forward, reverse_ais
 from gated_jax.energy.pseudo_likelihood import pseudo_log_likelihood
 from gated_jax.energy.rbm import check_data
-from gated_jax.energy.sites import parts
+from gated_jax.energy.sites import is_discrete
 
 __all__ = [
     "Estimate",
@@ -119,9 +119,8 @@ def log_likelihood(
     found = jax.device_get([forward(each, path, **options) for each, path in zip(forward_keys, paths, strict=True)])
     path, best = max(zip(paths, found, strict=True), key=lambda pair: pair[1].log_z - 2 * pair[1].error)
     slack = max(0.05, abs(mean_at(float(best.log_z))) / 500)
-    found = [
-        _settled(key_, *each, best, slack, **options) for key_, *each in zip(forward_keys, paths, found, strict=True)
-    ]
+    runs = zip(forward_keys, paths, found, strict=True)
+    found = [_settled(run_key, way, each, best, slack, chains, temperatures) for run_key, way, each in runs]
     picked = jnp.asarray(starts[np.asarray(jax.random.randint(pick_key, (chains,), 0, len(starts)))], float)
     picked = path.base.draw(fit_key, (chains,), picked) if np.isnan(starts).any() else picked
     reverse = backward(reverse_key, path, picked, temperatures=temperatures, burn_in=max(temperatures // 10, 1))
@@ -172,12 +171,7 @@ def unnormalised(
 
 def normalised(model: Bipartite, masses: np.ndarray, log_z: float) -> np.ndarray:
     """Log-probabilities from `unnormalised`. Noise never lifts that of a discrete row with gaps above 0."""
-    return np.minimum(masses - log_z, 0 if is_discrete(model) else np.inf)
-
-
-def is_discrete(model: Bipartite) -> bool:
-    """Whether every visible unit is."""
-    return all(part.levels for part in parts(model.visible, model.sizes[0]))
+    return np.minimum(masses - log_z, 0 if is_discrete(model.visible, model.sizes[0]) else np.inf)
 
 
 def _settled(
@@ -202,7 +196,7 @@ def _settled(
 
 def _least_log_z(model: Bipartite, rows: np.ndarray, masses: np.ndarray) -> float:
     """The distinct whole rows, if discrete, cannot together be more probable than 1."""
-    if not is_discrete(model):
+    if not is_discrete(model.visible, model.sizes[0]):
         return -np.inf
     whole = ~np.isnan(rows).any(1)
     _, distinct = np.unique(np.packbits(rows[whole] > 0, 1), axis=0, return_index=True)

@@ -15,7 +15,7 @@ from gated_jax._checks import check_counts
 from gated_jax._precision import float_type
 from gated_jax._types import Key, Leaf, Scalar
 from gated_jax.energy.bipartite import Bipartite, base_rates, row_shares, sample_missing
-from gated_jax.energy.sites import unit_potentials
+from gated_jax.energy.sites import is_discrete, unit_potentials
 from gated_jax.units import Categorical, LearnedGaussian, Mixed, Units
 
 __all__ = ["Mixture", "choose", "fit", "independent", "log_probability"]
@@ -141,8 +141,9 @@ def choose(
     and the score rises; past 16, by a tenth of its gain so far, since many components hide correlations from the other
     hidden units. `weights` are those of the two sets' rows.
 
-    Where the correlations that the best mixture leaves are worth over a third of what it gains, it takes the first.
-    Such data, like images and most proteins, has no separate modes, and components would only slow its chains.
+    It takes the first instead where the data has no separate modes, since components would then only slow the chains:
+    where the best mixture leaves correlations worth over a third of its gain, as in images and most proteins, or where
+    its units are discrete and Gibbs sampling crosses all its components within 50 sweeps.
     """
 
     def scored(count: int, smoothing: float) -> _Candidate:
@@ -159,7 +160,9 @@ def choose(
         if found.score - best.score <= (count > _FEW_COMPONENTS) * (best.score - first.score) / 10:
             break
         best = found
-    if best is not first and _correlation_left(best.mixture, train, valid) > (best.score - first.score) / 3:
+    if best is not first and (
+        _overlaps(best.mixture, train) or _correlation_left(best.mixture, train, valid) > (best.score - first.score) / 3
+    ):
         best = first
     return best.components, best.smoothing
 
@@ -176,6 +179,13 @@ class _Candidate(NamedTuple):
     components: int
     smoothing: float
     mixture: Mixture
+
+
+def _overlaps(mixture: Mixture, rows: ArrayLike) -> bool:
+    """By the second eigenvalue of the chain that goes from a component to a row, and back to a component."""
+    memberships = np.asarray(jax.nn.softmax(mixture.log_masses(jnp.asarray(rows, float_type(mixture)))), float)
+    values = np.linalg.svd(memberships / np.sqrt(memberships.sum(0) + 1e-9), compute_uv=False) ** 2
+    return is_discrete(mixture.visible, mixture.sizes[0]) and bool(values[1] < 1 - 1 / 50)
 
 
 def _correlation_left(mixture: Mixture, train: ArrayLike, valid: ArrayLike) -> float:

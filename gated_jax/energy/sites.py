@@ -79,3 +79,8 @@ def unit_potentials(units: Units, drive: Array) -> Array:
         return jnp.repeat(terms / part.width, part.width, -1)
 
     return jnp.concatenate([each(part) for part in parts(units, drive.shape[-1])], -1)
+
+
+def is_discrete(units: Units, size: int) -> bool:
+    """Whether every unit of a layer is."""
+    return all(part.levels for part in parts(units, size))

@@ -12,6 +12,7 @@ from gated_jax import noise, optim, units
 from gated_jax._types import Key, Self
 from gated_jax.data.rows import Arrays, subsample
 from gated_jax.energy import Bipartite, contrastive, equilibrium, likelihood, mixture, potts, rbm
+from gated_jax.energy.sites import is_discrete
 from gated_jax.errors import InputError
 from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw, schedule
 from gated_jax.recipes.settings import Rbm
@@ -161,13 +162,14 @@ class DensityRecipe(Recipe):
             drawn = np.asarray(rbm.sample(key, model, 256, sweeps=500, base_bias=self.base_bias))
             log_z = self._likelihood(model, Rows(drawn, np.ones(len(drawn)))).log_z
         whole = ~np.isnan(v).any(1)
-        if likelihood.is_discrete(model) and (masses[whole] > log_z + 1e-3).any():
+        if is_discrete(self.visible, v.shape[1]) and (masses[whole] > log_z + 1e-3).any():
             log_z = self._likelihood(model, Rows(v[whole], np.ones(whole.sum()))).log_z
         return likelihood.normalised(model, masses, log_z) + self.log_jacobians(v)
 
     def draw(self, model: rbm.RBM, key: Key, count: int, *, sweeps: int | None = None) -> np.ndarray:
-        """Samples of the visible layer. The way from a mixture is the shorter."""
-        sweeps = sweeps or (1000 if (self.settings.components or 1) > 1 else 5000)
+        """Samples of the visible layer. The way from a mixture, or over few units, is the shorter."""
+        components = self.settings.components or 0
+        sweeps = sweeps or (1000 if components > 1 or (components and model.sizes[0] < 100) else 5000)
         return np.asarray(rbm.sample(key, model, count, sweeps=sweeps, base_bias=self.base_bias, mean=self.grey))
 
     def coupling_scores(self, model: rbm.RBM, drawn: np.ndarray | None = None) -> np.ndarray:

@@ -53,6 +53,13 @@ def test_components_are_chosen_for_clusters_and_not_for_a_chain_of_correlations(
     assert [count for count, _ in chosen] == [4, 1]
 
 
+def test_components_that_overlap_are_not_chosen(rng):
+    x = np.float32(rng.random((4000, 20)) < rng.choice([0.35, 0.65], (4000, 1)))
+    two, one = (mixture.log_probability(mixture.fit(KEY, units.Bernoulli(), x, count), x).mean() for count in (2, 1))
+    assert two > one + 0.2
+    assert mixture.choose(KEY, units.Bernoulli(), *np.split(x, 2), components=(1, 2))[0] == 1
+
+
 def test_anchored_chains_take_the_models_weights_of_separate_modes_and_not_the_anchors():
     model, exact = anchored_to(np.float32([[0] * 4] * 90 + [[1] * 4] * 10), BIMODAL), Exact(BIMODAL)
     chains = contrastive.anchored(80, chains=3000)

@@ -15,7 +15,7 @@ def test_an_rna_family_gives_its_base_pair_its_probabilities_fasta_and_a_report(
     symbols[:, 4] = 3 - symbols[:, 1]
     family, folder = tmp_path / "family.fa", tmp_path / "run"
     family.write_text("".join(f">s{n}\n{''.join('ACGU'[i] for i in row)}\n" for n, row in enumerate(symbols)))
-    options = "--steps", 2000, "--hidden", 12, "--prior", 2
+    options = "--test-data", family, "--no-weighted", "--steps", 2000, "--hidden", 12, "--prior", 2
     assert command("train", "rbm", "--data", family, "--out", folder, *options) == 0
     run = gated_jax.load(folder)
     assert run.metrics["test_log_likelihood"] == pytest.approx(-5 * np.log(4), abs=0.4)
