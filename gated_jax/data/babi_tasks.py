@@ -1,9 +1,11 @@
 """The twenty bAbI tasks (Weston et al. 2015), version 1.2, from their folder or archive. Nothing is unpacked."""
 
+import contextlib
+import functools
 import os
 import re
 import tarfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -13,8 +15,8 @@ from gated_jax.data.public import locate
 from gated_jax.data.stories import Question, parse_stories, read_stories
 from gated_jax.errors import InputError
 
-_TASK_FILE = re.compile(r"(?:^|/)(?:(?P<folder>[^/]*)/)?qa(?P<task>\d+)_[^/]*_(?P<split>train|test)\.txt$")
-_FOLDERS = {"1k": "en", "10k": "en-10k"}
+_TASK_FILE = re.compile(r"(?:^|/)(?:(?P<folder>[^/]*)/)?qa(?P<task>\d+)(?:_[^/]*)?_(?P<split>train|valid|test)\.txt$")
+_ENGLISH = ("en", "en-10k", "en-valid", "en-valid-10k")
 
 
 def is_collection(path: Path) -> bool:
@@ -33,38 +35,59 @@ def babi(
     """The questions of each task, by its number.
 
     Args:
-        split: Which files to read.
+        split: Which files to read. Where a task has a validation file, that follows its training file.
         size: The set with 1,000 training questions a task, or with 10,000. Their test files are the same. `None` takes
-            the task files that lie directly in the folder `path` or, if there are none, the 1k set.
+            the task files that lie directly in the folder `path` or, if there are none, the 1k set. Of several
+            languages, English is read: for another, give its own folder.
         tasks: Those to read. Each must be there. By default, all that are.
         path: A folder or a tar archive. By default, the public archive.
     """
     path = locate("babi/tasks_1-20_v1-2.tar.gz") if path is None else Path(path)
-    folder = path.resolve().name if size is None and any(path.glob("qa*.txt")) else _FOLDERS[size or "1k"]
-    with opened(path, "a bAbI folder or archive"):
-        try:
-            found = dict(sorted(_read(path, folder, split, tasks)))
-        except tarfile.TarError as error:
-            raise ValueError(str(error).splitlines()[0]) from error
+    parts: dict[int, dict[str, list[Question]]] = {}
+    with opened(path, "a bAbI folder or archive"), _files(path) as files:
+        matches = [match for name in files if (match := _TASK_FILE.search(name))]
+        folder = _folder(path, {match["folder"] or "" for match in matches}, size)
+        for match in matches:  # in the archive's order, since it is slow to go back
+            task, is_test = int(match["task"]), match["split"] == "test"
+            if (match["folder"] or "", is_test) == (folder, split == "test") and (tasks is None or task in tasks):
+                parts.setdefault(task, {})[match["split"]] = files[match.string]()
+    found = {task: _joined(each.get(split, []), each.get("valid", [])) for task, each in sorted(parts.items())}
     if (absent := set(tasks or ()) - set(found)) or not found:
         which = f"task {min(absent)}" if absent else "any task"
         raise InputError(f"{path} has no file {folder}/qa*_{split}.txt for {which}")
     return found
 
 
-def _read(path: Path, folder: str, split: str, tasks: Collection[int] | None) -> Iterator[tuple[int, list[Question]]]:
-    def task_of(name: str) -> int | None:
-        match = _TASK_FILE.search(name)
-        wanted = match and (match["folder"], match["split"]) == (folder, split)
-        return int(match["task"]) if match and wanted and (tasks is None or int(match["task"]) in tasks) else None
+def _folder(path: Path, folders: set[str], size: str | None) -> str:
+    """The one to read, of those that hold tasks."""
+    if size is None and any(path.glob("qa*.txt")):
+        return path.resolve().name
+    sized = sorted(each for each in folders if each.endswith("10k") == (size == "10k"))
+    chosen = [each for each in _ENGLISH if each in sized][:1] or sized
+    if len(chosen) > 1:
+        raise InputError(f"{path} has tasks in {', '.join(chosen)}: give one of those folders")
+    return chosen[0] if chosen else _ENGLISH[size == "10k"]
+
+
+def _joined(first: list[Question], second: list[Question]) -> list[Question]:
+    return first + [each._replace(story=each.story + first[-1].story + 1) for each in second] if first else second
+
+
+@contextlib.contextmanager
+def _files(path: Path) -> Iterator[dict[str, Callable[[], list[Question]]]]:
+    """By its name, a way to read each file."""
+
+    def read(member: tarfile.TarInfo) -> list[Question]:
+        check_fits(f"reading {member.name} in {path}", PARSED_COPIES * member.size)
+        content = archive.extractfile(member)
+        assert content
+        return parse_stories(content.read().decode("utf-8-sig"), source=f"{path}: {member.name}")
 
     if path.is_dir():
-        for file in path.resolve().rglob("qa*.txt"):
-            if task := task_of(file.as_posix()):
-                yield task, read_stories(file)
+        yield {file.as_posix(): functools.partial(read_stories, file) for file in path.resolve().rglob("qa*.txt")}
         return
-    with tarfile.open(path) as archive:
-        for member in archive:
-            if member.isfile() and (task := task_of(member.name)) and (content := archive.extractfile(member)):
-                check_fits(f"reading {member.name} in {path}", PARSED_COPIES * member.size)
-                yield task, parse_stories(content.read().decode("utf-8-sig"), source=f"{path}: {member.name}")
+    try:
+        with tarfile.open(path) as archive:
+            yield {member.name: functools.partial(read, member) for member in archive if member.isfile()}
+    except tarfile.TarError as error:
+        raise ValueError(str(error).splitlines()[0]) from error

@@ -1,6 +1,9 @@
 """Sequences of frames as one table: all frames `x`, with each one's `clip` and `style`."""
 
-from collections.abc import Sequence
+import itertools
+import re
+import warnings
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +15,24 @@ from gated_jax.data.rows import Arrays, flat_labels
 from gated_jax.errors import InputError
 
 
-def read_clips(path: Path) -> Arrays:
-    """The clips in a matrix, an `.npz`, a folder of images, or BVH files."""
+def read_clips(path: Path, *, training: bool = True) -> Arrays:
+    """The clips in a matrix, an `.npz`, a folder of images, or BVH files.
+
+    The style of a BVH file is what tells its name from the others'. Only in `training` are those all there, so
+    otherwise the whole name stands in, for `style_named` to look up.
+    """
     if files := bvh_files(path):
         motions = [read_bvh(file) for file in files]
         if len({(*motion.parents, round(motion.frame_seconds, 3)) for motion in motions}) > 1:
             raise InputError(f"the files in {path} differ in their skeletons or frame rates")
-        return table([motion.poses() for motion in motions], [file.stem.split("_")[0] for file in files])
+        ups = [motion.up() for motion in motions]
+        for up in sorted(set(ups) - {"y"}):
+            which = f"{files[ups.index(up)]}" + f" and {ups.count(up) - 1} more" * (ups.count(up) > 1)
+            warnings.warn(f"{up} seems to point up in {which}, and becomes y", stacklevel=2)
+        folder = path if path.is_dir() else path.parent
+        names = [f"{folder.resolve().name}/{file.relative_to(folder).with_suffix('').as_posix()}" for file in files]
+        poses = [motion.poses(up=up) for motion, up in zip(motions, ups, strict=True)]
+        return table(poses, _styles(names) if training else names)
     if path.is_dir():  # images are frames, and each subfolder is a clip
         frames = read_named(path, ("label",))
         return given({"x": frames["x"], "clip": frames.get("label", "")})
@@ -36,8 +50,34 @@ def table(clips: Sequence[np.ndarray] | np.ndarray, styles: Any = None) -> Array
 
 
 def bvh_files(path: Path) -> list[Path]:
-    """The motion-capture files that a path stands for."""
-    return [file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.suffix.lower() == ".bvh"]
+    """The motion-capture files that a path stands for: those in a folder or, if it has none, in its subfolders."""
+    if not path.is_dir():
+        return [path] * (path.suffix.lower() == ".bvh")
+    found = (file.relative_to(path) for file in sorted(path.rglob("*.[bB][vV][hH]")))
+    shown = [path / file for file in found if not any(part.startswith(".") for part in file.parts)]
+    return [file for file in shown if file.parent == path] or shown
+
+
+def style_named(name: str, styles: Collection[str]) -> str:
+    """The first of the `styles` that a file's subfolders, name or folder mention. Any other name stays as it is."""
+    if name in styles or "/" not in name:
+        return name
+    return next((part for part in (*_parts(name), name.split("/")[0]) if part in styles), name)
+
+
+def _parts(name: str) -> list[str]:
+    _, *subfolders, stem = name.split("/")
+    return [*subfolders, *stem.split("_")]
+
+
+def _styles(names: list[str]) -> list[str]:
+    """The first part in which the names differ. After a file's first word, numbers only count the takes."""
+    columns = list(itertools.zip_longest(*map(_parts, names), fillvalue=""))
+    first_word = min(name.count("/") for name in names) - 1
+    for place, parts in enumerate(columns):
+        if len({re.sub(r"\d", "", part) if place > first_word else part for part in parts}) > 1:
+            return list(parts)
+    return list(columns[0])
 
 
 def given(arrays: dict[str, Any]) -> Arrays:

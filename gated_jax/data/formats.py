@@ -10,13 +10,13 @@ import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
 
 import numpy as np
 
 from gated_jax import _memory
 from gated_jax.data.files import opened
 from gated_jax.data.images import image_folder
+from gated_jax.data.matlab import is_octave, matlab_arrays, octave_arrays
 from gated_jax.data.tables import header, parse_table
 from gated_jax.errors import InputError
 
@@ -85,7 +85,10 @@ def _of_file(path: Path, file: io.BufferedIOBase, missing: bool) -> Contents:
     if start.startswith((b"PK\3\4", b"PK\5\6")):
         return _npz(path, file)
     if start == b"MATLAB" and file.read(128).endswith((b"IM", b"MI")):
-        return _mat(path, file)
+        return matlab_arrays(path, file)
+    file.seek(0)
+    if is_octave(file.read(1024)):
+        return octave_arrays(path, file)
     file.seek(0)
     is_table = not start.startswith((b"\x93NUMPY", b"\0\0"))
     _memory.check_fits(f"reading {path}", size * (_TABLE_COPIES if is_table else _ARRAY_COPIES))
@@ -113,35 +116,6 @@ def _npz(path: Path, file: io.BufferedIOBase) -> Contents:
     if not members:
         raise ValueError("it is an archive with no arrays; unpack it or, if it is a spreadsheet, save it as CSV")
     return {member.filename.removesuffix(".npy"): functools.partial(read, member) for member in members}
-
-
-def _mat(path: Path, file: io.BufferedIOBase) -> Contents:
-    from scipy import io as matlab
-    from scipy import sparse
-
-    def parsed(function: Callable[..., Any], **options: Any) -> Any:
-        try:
-            return function(file, **options)
-        except NotImplementedError as error:
-            raise InputError(f"{path} is a MATLAB 7.3 file: save it again with -v7") from error
-        except Exception as error:  # SciPy reports damage through many types
-            objects = "a string, categorical, table or datetime, which must be saved as numbers or a cellstr"
-            raise InputError(f"{path} is a damaged MATLAB file, or holds {objects} ({error})") from error
-
-    shapes = {name: shape for name, shape, _ in parsed(matlab.whosmat)}
-
-    def read(name: str) -> np.ndarray:
-        _memory.check_fits(f"reading {path}", _ARRAY_COPIES * 8 * math.prod(shapes[name]))
-        array = parsed(matlab.loadmat, variable_names=[name])[name]
-        array = array.toarray() if sparse.issparse(array) else np.asarray(array)
-        if array.dtype == object and all(np.shape(cell) == (1,) for cell in array.flat):  # a cell array of names
-            array = np.concatenate(list(array.flat)).reshape(array.shape)
-        array = np.char.rstrip(array) if array.dtype.kind == "U" else array  # a char matrix is padded
-        # MATLAB has no vectors, so labels often come as one row.
-        is_labels = array.shape == (1, array.size) and any(shape[0] == array.size > 1 for shape in shapes.values())
-        return array[0] if is_labels else array
-
-    return {name: functools.partial(read, name) for name in shapes}
 
 
 def _idx(raw: bytes) -> np.ndarray:

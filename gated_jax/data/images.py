@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -78,6 +79,15 @@ def _form(image: np.ndarray) -> str:
     return f"{image.shape[1]} x {image.shape[0]} at {8 * image.itemsize} bits"
 
 
+def _loses_depth(image: Any) -> bool:
+    """Whether Pillow would keep only the high bytes. Nothing but its plan for decoding tells."""
+    deep = (
+        args[-1] > 255 if codec.startswith("ppm") and image.mode == "RGB" else re.search(";16[BLN]", str(args))
+        for codec, _, _, args in image.tile
+    )
+    return not image.mode.startswith(("I", "F")) and any(deep)
+
+
 def _pixels(file: Path) -> np.ndarray:
     """`(height, width, 1 or 3)`, as a viewer shows it: upright, and on white where it is transparent."""
     from PIL import Image, ImageOps
@@ -87,6 +97,8 @@ def _pixels(file: Path) -> np.ndarray:
             with Image.open(file, formats=_FORMATS) as stored:
                 if getattr(stored, "n_frames", 1) > 1 and stored.format != "MPO":  # a camera's JPEG with a preview
                     raise ValueError("it has several frames; save each as a file")
+                if _loses_depth(stored):
+                    raise ValueError("it has 16 bits with colour or transparency; save it with 8, as grey, or as .npy")
                 image = ImageOps.exif_transpose(stored)
         except (Image.DecompressionBombError, SyntaxError) as error:
             raise ValueError(str(error)) from error

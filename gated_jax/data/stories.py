@@ -22,7 +22,11 @@ from gated_jax.errors import InputError
 Sentence = tuple[str, ...]
 
 _NUMBERED = re.compile(r"\s*(\d+)[.):]?\s+(.*)")
-_SENTENCE_END = re.compile(r"(?<=[.!])(?<!\b[dm]r\.)(?<!\bm[rs]s\.)(?<!\b(?:ms|st)\.)\s+")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!])(?<!\b[dm]r\.)(?<!\bm[rs]s\.)(?<!\b(?:ms|st)\.)\s+|(?<=[\u3002\u0964\u06d4])\s*(?=\w)"
+)
+_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"  # Chinese and Japanese
+_JOINED_LETTERS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
 _PLAIN_MARKS = str.maketrans({"\ufeff": "", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{ARABIC QUESTION MARK}": "?"})
 
 
@@ -52,6 +56,14 @@ def read_stories(path: str | os.PathLike[str]) -> list[Question]:
 def parse_stories(text: str, *, source: str = "the text") -> list[Question]:
     """The questions in a text."""
     lines = unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS).lower().splitlines()
+    if _is_dialog(lines):
+        raise InputError(
+            f"{source} looks like dialog bAbI, with a turn and its reply on each line, and that format is not read. "
+            "If those are questions, end each with a question mark"
+        )
+    if _lacks_spaces(lines, _JOINED_LETTERS):
+        raise InputError(f"{source} is in a script that does not part its words: put spaces between them")
+    words_of = _characters if _lacks_spaces(lines, _IDEOGRAPHS) else _words
     numbered = bool(_NUMBERED.match(next(filter(str.strip, lines), "")))
     questions: list[Question] = []
     facts: list[Sentence] = []
@@ -67,9 +79,11 @@ def parse_stories(text: str, *, source: str = "the text") -> list[Question]:
         if number == 1:
             story, facts, places = story + 1, [], {}
         told, asks, rest = line.partition("?")
-        if not asks and "\t" in line.strip():
+        if rest.strip() == ".":  # a stray mark in a statement
+            asks = ""
+        elif not asks and "\t" in line.strip():
             told, asks, rest = line.strip().partition("\t")
-        sentences = [words for part in _SENTENCE_END.split(told) if (words := _words(part))]
+        sentences = [words for part in _SENTENCE_END.split(told) if (words := words_of(part))]
         if not sentences:
             raise InputError(f"{where} has no words")
         if asks:
@@ -88,6 +102,29 @@ def _words(sentence: str) -> Sentence:
     """Runs of letters, marks and digits. `\\w` would cut a word at each of its combining marks."""
     kept = "".join(each if each in "'_" or unicodedata.category(each)[0] in "LMN" else " " for each in sentence)
     return tuple(word for run in kept.split() if (word := run.strip("'")))
+
+
+def _characters(sentence: str) -> Sentence:
+    return _words(re.sub(f"[{_IDEOGRAPHS}]", r" \g<0> ", sentence))
+
+
+def _lacks_spaces(lines: list[str], script: str) -> bool:
+    """Whether most lines are in this script, and most of those have no space between two of its letters."""
+    letter, gap = re.compile(f"[{script}]"), re.compile(f"[{script}] +[{script}]")
+    written = [line for line in lines if not line.isascii() and letter.search(line.partition("\t")[0])]
+    return 2 * len(written) > sum(map(bool, lines)) and 2 * sum(bool(gap.search(each)) for each in written) < len(
+        written
+    )
+
+
+def _is_dialog(lines: list[str]) -> bool:
+    """Whether no line is marked as a question or cites support, and some reply is a phrase that no statement holds."""
+    rows = [line.strip().split("\t") for line in lines]
+    if any("?" in row[0] or len(row) > 2 for row in rows):
+        return False
+    told = {word for row in rows if len(row) == 1 for word in _words(row[0])}
+    replies = (_words(row[1].split(",")[0].rstrip("0123456789 ")) for row in rows if len(row) == 2)
+    return any(len(reply) > 1 and not told.issuperset(reply) for reply in replies)
 
 
 def _number(line: str, expected: int, where: str) -> tuple[int, str]:

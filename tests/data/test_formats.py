@@ -1,4 +1,6 @@
 import gzip
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -152,3 +154,66 @@ def test_images_are_the_frames_of_a_clip_for_each_folder(tmp_path):
 def test_a_model_of_coloured_images_takes_grey_ones(rng):
     scaling = data.Scaling.fit(rng.random((9, 3, 4, 3)))
     assert scaling.apply(GREY[None], "x").tolist() == scaling.apply(np.dstack([GREY] * 3)[None], "x").tolist()
+
+
+def test_colour_of_16_bits_is_refused_and_not_cut_to_8(tmp_path):
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    pixel = struct.pack(">3H", 1, 300, 4000)
+    chunks = b"IHDR" + struct.pack(">2I5B", 1, 1, 16, 2, 0, 0, 0), b"IDAT" + zlib.compress(b"\0" + pixel), b"IEND"
+    for name, raw in (("png", b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))), ("ppm", b"P6 1 1 65535 " + pixel)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"a.{name}").write_bytes(raw)
+        with pytest.raises(InputError, match="16 bits with colour"):
+            data.read_matrix(tmp_path / name)
+
+
+OCTAVE = """# Created by Octave 8.4.0
+# name: x
+# type: matrix
+# rows: 2
+# columns: 3
+ 5 -1 300
+ 0 7 2
+
+
+# name: label
+# type: int32 matrix
+# ndims: 2
+ 1 2
+  3
+  8
+
+
+# name: y
+# type: matrix
+# ndims: 3
+ 1 3 2
+""" + "".join(f" {value}\n" for value in range(6))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_variables_in_octaves_text_stay_apart(newline, tmp_path):
+    (path := tmp_path / "a.mat").write_text(OCTAVE, newline=newline)
+    found = data.read_arrays(path, ["x", "y"], labels=["label"])
+    assert [each.tolist() for each in found.values()] == [X.tolist(), [[[0, 1, 2]], [[3, 4, 5]]], [3, 8]]
+    for text, cause in ((OCTAVE.replace("int32 matrix", "cell"), "label is no plain"), (OCTAVE[:-3], "cut short")):
+        path.write_text(text)
+        with pytest.raises(InputError, match=cause):
+            data.read_matrix(path)
+
+
+def test_a_matlab_stack_is_turned_where_its_labels_or_shape_tell_and_else_refused(tmp_path, rng):
+    def read(x, **others):
+        io.savemat(tmp_path / "a.mat", {"x": x, **others})
+        return data.read_matrix(tmp_path / "a.mat").tolist()
+
+    oblong, square, coloured = (rng.random((7, *shape)) for shape in [(3, 4), (4, 4), (4, 5, 3)])
+    assert read(np.moveaxis(oblong, 0, -1), label=range(7)) == read(oblong, label=range(7)) == oblong.tolist()
+    for images in (square, coloured):
+        assert read(images) == images.tolist()
+        with pytest.warns(UserWarning, match="read as 7 images"):
+            assert read(np.moveaxis(images, 0, -1)) == images.tolist()
+    with pytest.raises(InputError, match="3 examples or 7 images"):
+        read(np.moveaxis(oblong, 0, -1))

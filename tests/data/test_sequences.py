@@ -53,7 +53,7 @@ def test_bvh_joints_are_where_geometry_puts_them(text, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("Frames: 2", "Frames: 3", "3 frames"),
+        ("90 90 0", "90", "2 frames of 6"),
         ("CHANNELS 2", "CHANNELS 3", "miscounted"),
         ("MOTION", "", "MOTION"),
         ("}\nM", "\nM", "not closed"),

@@ -121,3 +121,40 @@ def test_every_real_test_question_is_read():
     tasks = data.babi("test", size="1k")
     assert {number: len(questions) for number, questions in tasks.items()} == dict.fromkeys(range(1, 21), 1000)
     assert all(question.answer in question.facts[question.support[0]] for question in tasks[1])
+
+
+def test_a_dialog_is_refused_by_name_and_questions_with_no_marks_are_not():
+    with pytest.raises(InputError, match="dialog bAbI"):
+        data.parse_stories("1 shop_a opens monday\n2 hello\tgood day\n3 when does it open\tmonday")
+    assert data.parse_stories("1 Mary is in the living room\n2 Where is Mary\tliving room")[0].answer == "living room"
+
+
+def test_scripts_without_spaces_give_characters_or_ask_for_spaces():
+    (found,) = data.parse_stories("1 小红去厨房。Tom走了。\n2 小红在哪\N{FULLWIDTH QUESTION MARK}\t厨房。\t1")
+    assert found[:3] == ((tuple("小红去厨房"), ("tom", "走", "了")), tuple("小红在哪"), "厨房")
+    assert data.parse_stories("小红 去 厨房。\n小红 在 哪? 厨房")[0].facts == (("小红", "去", "厨房"),)
+    with pytest.raises(InputError, match="put spaces"):
+        data.parse_stories("แมวอยู่ในครัว\nแมวอยู่ที่ไหน?\tครัว")
+
+
+def test_a_stray_mark_before_a_full_stop_asks_nothing():
+    (found,) = data.parse_stories("1 Owls fear foxes.\n2 Tilly is an owl ?.\n3 What does Tilly fear?\tfox\t2 1")
+    assert (found.facts[1], found.support) == (("tilly", "is", "an", "owl"), (1, 0))
+
+
+def test_other_layouts_and_languages_of_babi(tmp_path):
+    def write(folder):
+        (tmp_path / folder).mkdir()
+        for split, text in (("train", CLEAN), ("valid", "1 Al ran.\n2 Who ran?\tal"), ("test", CLEAN)):
+            (tmp_path / folder / f"qa1_{split}.txt").write_text(text)
+
+    write("hn")
+    for path, size in ((tmp_path, None), (tmp_path / "hn", None), (tmp_path / "hn", "1k")):
+        assert data.babi("test", size=size, path=path) == {1: QUESTIONS}
+        *train, valid = data.babi("train", size=size, path=path)[1]
+        assert (train, valid.answer, valid.story) == (QUESTIONS, "al", 2)
+    write("shuffled")
+    with pytest.raises(InputError, match="hn, shuffled: give one"):
+        data.babi("test", size=None, path=tmp_path)
+    write("en-valid")
+    assert data.babi("test", size=None, path=tmp_path) == {1: QUESTIONS}
