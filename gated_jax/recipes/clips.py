@@ -1,44 +1,73 @@
 """What the recipes for sequences of frames share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gated_jax import training
 from gated_jax._types import Tree
 from gated_jax.data import Coding, histories
 from gated_jax.data.clips import given, read_clips
-from gated_jax.data.rows import Arrays, shuffle, take
+from gated_jax.data.rows import Arrays, shuffle, subsample, take
 from gated_jax.errors import InputError
-from gated_jax.recipes.recipe import Json, Recipe
+from gated_jax.recipes.blend import Autoregression, Blend, autoregression, blending
+from gated_jax.recipes.recipe import Json, Plan, Recipe
 from gated_jax.relational import relative_error
-
-Clips = tuple[list[np.ndarray], np.ndarray]  # standardised, with each one's style
 
 HORIZON = 10
 
-_MOST_SCORED = 20_000
+_MOST_SCORED, _MOST_CHECKED, _MOST_FITTED_VALUES = 20_000, 500, 20_000_000
+_SPARE = "validation_"
+
+
+class Clips(NamedTuple):
+    """Standardised clips, with each one's style. Those for training bring the `validation` clips along."""
+
+    frames: list[np.ndarray]
+    styles: np.ndarray
+    validation: "Clips | None" = None
 
 
 class ClipsRecipe(Recipe):
-    """A subclass gives `prepare`, `plan`, `order` and `continued`. Errors are those of standardised columns."""
+    """A subclass gives `prepare`, `network_plan`, `order` and `continued`. Errors are those of standardised columns.
+
+    The model is a `Blend`. That of a run begun before revision 2 is a bare network, and stays one.
+    """
 
     x: Coding
 
     metric, baseline_name = "test_relative_error", "repeating the last frame"
+    revision = 2
 
     @property
     def order(self) -> int:
         """The past frames that the model needs."""
         raise NotImplementedError
 
-    def continued(self, model: Tree, past: np.ndarray, style: np.ndarray, frames: int) -> Any:
-        """The standardised frames that follow each past."""
+    def network_plan(self, train: Clips) -> Plan:
+        """How the network trains."""
+        raise NotImplementedError
+
+    def conditions(self, style: np.ndarray) -> tuple[np.ndarray, ...]:
+        """What the network is given beside the past."""
+        return ()
+
+    def continued(self, network: Tree, frames: int, past: Any, *conditions: Any) -> Any:
+        """The standardised frames that follow each past, by the network alone."""
         raise NotImplementedError
 
     @classmethod
     def read(cls, path: Path) -> Arrays:
-        return read_clips(path)
+        return read_clips(path, training=False)
+
+    @classmethod
+    def datasets(cls, settings: Any) -> tuple[Arrays, Arrays]:
+        if settings.data is None:
+            return super().datasets(settings)
+        data = read_clips(Path(settings.data))
+        return cls.split(data) if settings.test_data is None else (data, cls.read(Path(settings.test_data)))
 
     @classmethod
     def split(cls, data: Arrays) -> tuple[Arrays, Arrays]:
@@ -52,43 +81,94 @@ class ClipsRecipe(Recipe):
             held_out = np.arange(len(clip)) >= (lengths.cumsum() - lengths // 5)[clip]
         return take(data, ~held_out), take(data, held_out)
 
+    def split_validation(self, data: Arrays) -> tuple[Arrays, Arrays]:
+        train, valid = super().split_validation(data)
+        return train | {_SPARE + name: array for name, array in valid.items()}, valid
+
     def encode(self, data: Arrays) -> Clips:
         clips = self._standardised(data)
         self.baseline(clips, clips)  # which refuses clips that are too short, or that never change
-        return clips
+        spare = {name.removeprefix(_SPARE): array for name, array in data.items() if name.startswith(_SPARE)}
+        return clips._replace(validation=self._standardised(spare)) if spare else clips
+
+    def plan(self, train: Clips) -> Plan:
+        """The network's share is set on validation frames. Once it is, the linear model may learn from those too."""
+        plan, valid = self.network_plan(train), train.validation or train
+        past, future, style = subsample(self.examples(valid), _MOST_CHECKED)
+        linear = unspoiled = self._linear(train.frames)
+        if train.validation:
+            linear = self._linear(train.frames + valid.frames)
+        learner = blending(
+            training.averaged(plan.learner),
+            lambda network, *given: self.continued(network, 1, *given)[:, 0] * self._varies,
+            (past, *self.conditions(style)),
+            unspoiled(past).astype(np.float32),
+            future[:, 0],
+        )
+
+        def blended(make: Callable[[Any], Tree]) -> Callable[[Any], Blend]:
+            return lambda start: Blend(make(start), linear, np.zeros((), np.float32))
+
+        plan = plan._replace(learner=learner, averaged=False)
+        if not plan.before:
+            return plan._replace(init=blended(plan.init))
+        return plan._replace(before=[*plan.before[:-1], plan.before[-1]._replace(then=blended(plan.before[-1].then))])
+
+    def forecast(self, model: Tree, past: np.ndarray, style: np.ndarray, frames: int) -> Any:
+        """The standardised frames that follow each past."""
+        given = self.conditions(style)
+        if not isinstance(model, Blend):
+            return self.continued(model, frames, past, *given)
+        for _ in range(frames):
+            frame = model.linear(latest := past[:, -self.order :])
+            if share := float(model.share):
+                frame += share * (np.asarray(self.continued(model.network, 1, latest, *given))[:, 0] - frame)
+            past = np.concatenate([past, (frame * self._varies)[:, None]], 1, dtype=past.dtype)
+        return past[:, -frames:]
 
     def examples(self, clips: Clips, ahead: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Every run of `order` frames, the frames `ahead` of it, and its style."""
-        if max(map(len, clips[0])) < (needed := self.order + ahead):
+        if max(map(len, clips.frames)) < (needed := self.order + ahead):
             raise InputError(
                 f"a clip of {needed} frames is needed, in the training data and in what is held out or tested"
             )
-        past, future, clip = histories(clips[0], self.order, ahead=ahead)
-        return past, future, clips[1][clip]
+        past, future, clip = histories(clips.frames, self.order, ahead=ahead)
+        return past, future, clips.styles[clip]
 
     def score(self, model: Tree, rows: Clips) -> float:
         past, future, style = self.examples(rows)
         blocks = [slice(start, start + _MOST_SCORED) for start in range(0, len(past), _MOST_SCORED)]
-        guesses = np.concatenate([self.continued(model, past[block], style[block], 1)[:, 0] for block in blocks])
-        return relative_error(guesses * (self.x.spread.ravel() > 0), future[:, 0])
+        guesses = np.concatenate([self.forecast(model, past[block], style[block], 1)[:, 0] for block in blocks])
+        return relative_error(guesses * self._varies, future[:, 0])
 
     def baseline(self, train: Clips, test: Clips) -> float:
         past, future, _ = self.examples(test)
         return relative_error(past[:, -1], future[:, 0])
 
+    def validate(self, model: Tree, rows: Clips) -> Json:
+        """Of the network alone, which generates the samples. The linear model has seen these frames."""
+        return super().validate(network_of(model), rows)
+
     def evaluate(self, model: Tree, data: Arrays) -> Json:
         rows = self.encode(data)
-        return {
+        metrics = {
             "test_relative_error": self.score(model, rows),
             "test_relative_error_last_frame": self.baseline(rows, rows),
         }
+        if not isinstance(model, Blend):
+            return metrics
+        return metrics | {
+            "test_relative_error_linear": self.score(model.replace(share=0.0), rows),
+            "test_relative_error_network": self.score(model.network, rows),
+            "network_share": float(model.share),
+        }
 
     def predict(self, model: Tree, inputs: dict[str, Any]) -> Arrays:
-        return {"next": self.in_units(self.continued(model, *self.endings(inputs), HORIZON))}
+        return {"next": self.in_units(self.forecast(model, *self.endings(inputs), HORIZON))}
 
     def endings(self, inputs: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         """The last `order` standardised frames of each clip, and its style."""
-        clips, styles = self._standardised(given(inputs))
+        clips, styles, _ = self._standardised(given(inputs))
         if min(map(len, clips)) < self.order:
             raise InputError(f"each clip needs at least {self.order} frames to predict from")
         return np.array([clip[-self.order :] for clip in clips]), styles
@@ -97,6 +177,20 @@ class ClipsRecipe(Recipe):
         """`(..., features)` in the data's own units and shape."""
         return self.x.invert(frames).reshape(*frames.shape[:-1], *self.x.mean.shape)
 
+    @property
+    def _varies(self) -> np.ndarray:
+        return self.x.spread.ravel() > 0
+
+    def _linear(self, clips: list[np.ndarray]) -> Autoregression:
+        past, future, _ = histories(clips, self.order)
+        rows = np.sort(shuffle(len(past))[: _MOST_FITTED_VALUES // past[0].size + 1])
+        return autoregression(past[rows], future[rows, 0])
+
     def _standardised(self, data: Arrays) -> Clips:
         starts = np.unique(data["clip"], return_index=True)[1]
-        return np.split(self.x.apply(data["x"], "a frame"), starts[1:]), data["style"][starts]
+        return Clips(np.split(self.x.apply(data["x"], "a frame"), starts[1:]), data["style"][starts])
+
+
+def network_of(model: Tree) -> Tree:
+    """A run's model without its linear part."""
+    return model.network if isinstance(model, Blend) else model

@@ -8,11 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from gated_jax._types import Key, Self
+from gated_jax._types import Key, Self, Tree
 from gated_jax.data import Coding, clips, read_bvh
 from gated_jax.data.rows import Arrays
 from gated_jax.errors import InputError
-from gated_jax.recipes.clips import Clips, ClipsRecipe
+from gated_jax.recipes.clips import Clips, ClipsRecipe, network_of
 from gated_jax.recipes.recipe import Json, Plan, adamw
 from gated_jax.recipes.settings import Fcrbm
 from gated_jax.relational import motion
@@ -56,17 +56,23 @@ class FcrbmRecipe(ClipsRecipe):
         self._one_hot(self.examples(rows := super().encode(data))[2])  # which refuses an unknown style
         return rows
 
-    def plan(self, train: Clips) -> Plan:
+    def network_plan(self, train: Clips) -> Plan:
         settings, (past, future, style) = self.settings, self.examples(train)
         form: Json = {"order": settings.order, "styles": len(self.styles), "factors": settings.factors}
         init = functools.partial(motion.fcrbm, sizes=(past.shape[2], settings.hidden), **form)
         learner = motion.learner(adamw(settings.learning_rate), sweeps=settings.sweeps, past_noise=settings.noise_level)
         return Plan(init, learner, (past, self._one_hot(style), future[:, 0]), settings.batch_size)
 
-    def continued(self, model: motion.FCRBM, past: np.ndarray, style: np.ndarray, frames: int) -> jax.Array:
-        return motion.predict(model, past, frames, style=self._one_hot(style))
+    def conditions(self, style: np.ndarray) -> tuple[np.ndarray, ...]:
+        return (self._one_hot(style),)
 
-    def plots(self, model: motion.FCRBM, data: Arrays) -> Json:
+    def continued(self, network: motion.FCRBM, frames: int, past: Any, *conditions: Any) -> jax.Array:
+        return motion.predict(network, past, frames, style=conditions[0])
+
+    def evaluate(self, model: Tree, data: Arrays) -> Json:
+        return super().evaluate(model, data) | ({"styles": ", ".join(self.styles)} if any(self.styles) else {})
+
+    def plots(self, model: Tree, data: Arrays) -> Json:
         from gated_jax import plots
 
         generated = {style: self.sample(model, jax.random.key(0), 300, style) for style in self.styles[:6]}
@@ -75,15 +81,21 @@ class FcrbmRecipe(ClipsRecipe):
             for style, each in generated.items()
         }
 
-    def sample(self, model: motion.FCRBM, key: Key, count: int = 300, style: str | None = None) -> Arrays:
+    def sample(self, model: Tree, key: Key, count: int = 300, style: str | None = None) -> Arrays:
         """`count` frames that follow the opening of a training clip, by default in the first style."""
-        (chosen,) = self._one_hot(np.array([self.styles[0] if style is None else style]))
-        frames = motion.generate(key, model, self.openings[chosen.argmax()], count, style=chosen)
+        index = 0 if style is None else self._index(str(style))
+        chosen = np.eye(len(self.styles), dtype=np.float32)[index]
+        frames = motion.generate(key, network_of(model), self.openings[index], count, style=chosen)
         return {"samples": self.in_units(frames), "frame": np.arange(count)} | (self.skeleton or {})
 
     def _one_hot(self, style: np.ndarray) -> np.ndarray:
-        hot = (style.astype(str)[:, None] == np.array(self.styles)) | (len(self.styles) == 1)
-        if not hot.any(1).all():
-            known, unknown = ", ".join(map(repr, self.styles)), str(style[hot.any(1).argmin()])
-            raise InputError(f"the style must be one of {known}, not {unknown!r}")
-        return hot.astype(np.float32)
+        """A model of one style takes any clip."""
+        names, rows = np.unique(style.astype(str), return_inverse=True)
+        found = [self._index(clips.style_named(str(name), self.styles)) if self.styles[1:] else 0 for name in names]
+        return np.eye(len(self.styles), dtype=np.float32)[found][rows]
+
+    def _index(self, style: str) -> int:
+        if style not in self.styles:
+            known = f"one of {', '.join(map(repr, self.styles))}" if any(self.styles) else "left out, as in training"
+            raise InputError(f"the style must be {known}, not {style!r}")
+        return self.styles.index(style)

@@ -11,7 +11,7 @@ from gated_jax._types import Self, Tree
 from gated_jax.data import Coding, chirps
 from gated_jax.data.clips import table
 from gated_jax.data.rows import Arrays
-from gated_jax.recipes.clips import HORIZON, Clips, ClipsRecipe
+from gated_jax.recipes.clips import HORIZON, Clips, ClipsRecipe, network_of
 from gated_jax.recipes.recipe import Json, Phase, Plan, adamw
 from gated_jax.recipes.settings import Pyramid
 from gated_jax.relational import pyramid
@@ -33,7 +33,7 @@ class PyramidRecipe(ClipsRecipe):
     def order(self) -> int:
         return len(self.settings.mappings) + 1
 
-    def plan(self, train: Clips) -> Plan:
+    def network_plan(self, train: Clips) -> Plan:
         settings, runs = self.settings, np.concatenate(self.examples(train, self.settings.ahead)[:2], 1)
         assert settings.factors
         init = functools.partial(pyramid.init, sizes=(runs.shape[2], *settings.mappings), factors=settings.factors)
@@ -44,19 +44,19 @@ class PyramidRecipe(ClipsRecipe):
         before = [Phase("reconstruction", first, settings.reconstruction_steps)]
         return Plan(init, learner, runs, settings.batch_size, before)
 
-    def continued(self, model: Tree, past: np.ndarray, style: np.ndarray, frames: int) -> Any:
-        return pyramid.rollout(model, past, frames)
+    def continued(self, network: Tree, frames: int, past: Any, *conditions: Any) -> Any:
+        return pyramid.rollout(network, past, frames)
 
     def plots(self, model: Tree, data: Arrays) -> Json:
         from gated_jax import plots
 
         clips, shape = self.encode(data), plots.image_shape(self.x.mean.shape)
-        past, future, _ = self.examples(clips, ahead := min(max(map(len, clips[0])) - self.order, HORIZON))
-        rows = {"true": future[0], "predicted": pyramid.rollout(model, past[0], ahead)}
+        past, future, style = self.examples(clips, ahead := min(max(map(len, clips.frames)) - self.order, HORIZON))
+        rows = {"true": future[0], "predicted": self.forecast(model, past[:1], style[:1], ahead)[0]}
         images = {name: self.in_units(row).reshape(-1, *shape) for name, row in rows.items()}
         return {f"What follows {self.order} held-out frames.": plots.image_rows(images, scale_of={"predicted": "true"})}
 
     def predict(self, model: Tree, inputs: dict[str, Any]) -> Arrays:
-        _, *levels = pyramid.levels(model, self.endings(inputs)[0])
+        _, *levels = pyramid.levels(network_of(model), self.endings(inputs)[0])
         mappings = {f"h{depth}": np.asarray(level[:, -1]) for depth, level in enumerate(levels, 1)}
         return super().predict(model, inputs) | mappings
