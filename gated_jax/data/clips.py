@@ -62,7 +62,7 @@ def style_named(name: str, styles: Collection[str]) -> str:
     """The first of the `styles` that a file's subfolders, name or folder mention. Any other name stays as it is."""
     if name in styles or "/" not in name:
         return name
-    return next((part for part in (*_parts(name), name.split("/")[0]) if part in styles), name)
+    return next((part for part in (*_parts(name), name.split("/")[0], "") if part in styles), name)
 
 
 def _parts(name: str) -> list[str]:

@@ -116,7 +116,7 @@ def _is_clear(gain: Any, error: Any, rows: int) -> Any:
 
 
 def _rounded(*leaves: np.ndarray) -> Autoregression:
-    return Autoregression(*(leaf.astype(np.float32) for leaf in leaves))
+    return Autoregression(*(jnp.asarray(leaf, jnp.float32) for leaf in leaves))
 
 
 def _inputs(past: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from gated_jax import training
@@ -95,19 +96,21 @@ class ClipsRecipe(Recipe):
         """The network's share is set on validation frames. Once it is, the linear model may learn from those too."""
         plan, valid = self.network_plan(train), train.validation or train
         past, future, style = subsample(self.examples(valid), _MOST_CHECKED)
-        linear = unspoiled = self._linear(train.frames)
+        linear = self._linear(train.frames)
         if train.validation:
-            linear = self._linear(train.frames + valid.frames)
+            guess, linear = linear(past).astype(np.float32), self._linear(train.frames + valid.frames)
+        else:  # training frames would flatter the network, so they leave it nothing to mend
+            guess = future[:, 0]
         learner = blending(
             training.averaged(plan.learner),
             lambda network, *given: self.continued(network, 1, *given)[:, 0] * self._varies,
             (past, *self.conditions(style)),
-            unspoiled(past).astype(np.float32),
+            guess,
             future[:, 0],
         )
 
         def blended(make: Callable[[Any], Tree]) -> Callable[[Any], Blend]:
-            return lambda start: Blend(make(start), linear, np.zeros((), np.float32))
+            return lambda start: Blend(make(start), linear, jnp.zeros((), jnp.float32))
 
         plan = plan._replace(learner=learner, averaged=False)
         if not plan.before:

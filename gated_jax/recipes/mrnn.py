@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -16,17 +17,23 @@ from gated_jax.data import Text, as_text, read_text, streams, windows
 from gated_jax.data.rows import Arrays
 from gated_jax.data.text import CODE_POINTS
 from gated_jax.errors import InputError
+from gated_jax.layers import Linear
 from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw, schedule
 from gated_jax.recipes.settings import Mrnn
 
 _MOST_TESTED, _MOST_VALIDATED, _MOST_SAMPLED = 500_000, 20_000, 10_000_000
+_COUNTS_WORTH = 400  # in characters of training text
 
 
 class MrnnRecipe(Recipe):
+    """`floor`, a share of each letter's frequency, bounds the cost of a surprise, of which short texts have many."""
+
     settings: Mrnn
     alphabet: str
+    floor: np.ndarray | None = None
 
     metric, baseline_name = "test_bits_per_char", "letter counts"
+    revision = 2
 
     @classmethod
     def read(cls, path: Path) -> Arrays:
@@ -57,19 +64,21 @@ class MrnnRecipe(Recipe):
 
     @classmethod
     def prepare(cls, settings: Mrnn, data: Arrays) -> Self:
-        size = len(cls.split(data, _MOST_VALIDATED)[0]["text"])
-        rows = max(size // (settings.length + 1), 1)
+        alphabet = _text(data).own_alphabet()
+        train = _text(cls.split(data, _MOST_VALIDATED)[0]).in_alphabet(alphabet).symbols
+        floor = _frequencies(train, alphabet) * _COUNTS_WORTH / (_COUNTS_WORTH + max(len(train), 1))
+        rows = max(len(train) // (settings.length + 1), 1)
         settings = settings.with_defaults(hidden=256 if len(data["text"]) >= 200_000 else 128)
         assert settings.hidden
         if settings.optimizer == "hessian-free":
-            return cls(settings.with_defaults(batch_size=min(512, rows), steps=100), _text(data).own_alphabet())
+            return cls(settings.with_defaults(batch_size=min(512, rows), steps=100), alphabet, floor)
         rate = 0.02 if settings.optimizer == "muon" else min(0.3 / settings.hidden, 0.005)
         settings = settings.with_defaults(batch_size=min(32, rows), learning_rate=rate)
         assert settings.batch_size and settings.learning_rate
         epoch = rows / settings.batch_size
         decay = min(1 / (settings.learning_rate * 5 * epoch), 1)  # so that the weights remember about five epochs
         settings = settings.with_defaults(steps=int(np.clip(15 * epoch, 200, 2000)), weight_decay=decay)
-        return cls(settings, _text(data).own_alphabet())
+        return cls(settings, alphabet, floor)
 
     def encode(self, data: Arrays) -> np.ndarray:
         return _text(data).in_alphabet(self.alphabet).symbols
@@ -81,7 +90,13 @@ class MrnnRecipe(Recipe):
             raise InputError(
                 f"training needs at least {needed} characters, and has {len(train)}: lower --length or --batch-size"
             )
-        init = functools.partial(getattr(recurrent, settings.network), sizes=(count, settings.hidden, count))
+        letters = np.log(_frequencies(train, self.alphabet))
+
+        def init(key: Key) -> recurrent.Recurrent:
+            """At the baseline: a short text is learned by heart before its letters' frequencies would be."""
+            model = getattr(recurrent, settings.network)(key, (count, settings.hidden, count))
+            return model.replace(oh=Linear(0 * model.oh.weights, jnp.asarray(letters, model.oh.bias.dtype)))
+
         if settings.optimizer == "hessian-free":
             burn_in = settings.length // 5
             learner = optim.hessian_free(
@@ -106,11 +121,11 @@ class MrnnRecipe(Recipe):
         return Plan(init, learner, streams(train, rows), rows, log_every=every, evaluate_every=every)
 
     def score(self, model: recurrent.Recurrent, rows: np.ndarray) -> float:
-        return recurrent.bits(model, rows) + _naming_bits(rows)
+        return recurrent.bits(model, rows, floor=self.floor) + _naming_bits(rows)
 
     def baseline(self, train: np.ndarray, test: np.ndarray) -> float:
-        seen, counts = (np.bincount(each[-_MOST_SAMPLED:], minlength=len(self.alphabet)) for each in (train, test))
-        return float(np.average(-np.log2((seen + 1) / (seen + 1).sum()), weights=counts)) + _naming_bits(test)
+        counts = np.bincount(test[-_MOST_SAMPLED:], minlength=len(self.alphabet))
+        return float(np.average(-np.log2(_frequencies(train, self.alphabet)), weights=counts)) + _naming_bits(test)
 
     def evaluate(self, model: recurrent.Recurrent, data: Arrays) -> Json:
         symbols = self.encode(data)
@@ -131,6 +146,11 @@ class MrnnRecipe(Recipe):
         start = given.in_alphabet(self.alphabet).symbols
         symbols = recurrent.generate(key, writer, start, count, temperature=temperature)
         return {"text": np.array(prompt + str(Text(np.asarray(symbols), self.alphabet)))}
+
+
+def _frequencies(symbols: np.ndarray, alphabet: str) -> np.ndarray:
+    counts = np.bincount(symbols[-_MOST_SAMPLED:], minlength=len(alphabet)) + 1
+    return counts / counts.sum()
 
 
 def _arrays(text: Text) -> Arrays:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Integer
+from jaxtyping import ArrayLike, Float, Integer
 
 from gated_jax._checks import check_indices, unless_nan
 from gated_jax._types import Key, Scalar, Tree
@@ -18,31 +18,42 @@ _STRETCH = 1000
 _LOGITS_AT_ONCE = 2**25
 
 
-def bits(model: Recurrent, text: Integer[ArrayLike, " length"], *, context: int = 200) -> float:
+def bits(
+    model: Recurrent,
+    text: Integer[ArrayLike, " length"],
+    *,
+    context: int = 200,
+    floor: Float[ArrayLike, " symbols"] | None = None,
+) -> float:
     """The mean cost in bits of a symbol, with every one scored once. The first is predicted after a symbol 0.
 
     Stretches of 1,000 are scored side by side, each after reading the `context` before it. That is a true code length,
     and differs from one unbroken pass only by what the network remembers for longer. A symbol out of range raises
-    `InputError`.
+    `InputError`. A `floor` is a least probability for each symbol, and the network shares out what that leaves.
     """
     text = np.asarray(text)
     if not len(text) or context < 0:
         raise ValueError("`text` cannot be empty, nor `context` negative")
     check_indices("the symbols in `text`", text, min(model.sizes[0], model.sizes[2]))
+    if floor is not None and not (np.shape(floor) == model.sizes[2:] and np.min(floor) >= 0 and np.sum(floor) <= 1):
+        raise ValueError(f"`floor` must be {model.sizes[2]} probabilities, whose sum is at most 1")
     rows = int(np.clip(_LOGITS_AT_ONCE // (_STRETCH * model.sizes[2]), 1, min(32, math.ceil(len(text) / _STRETCH))))
     places, total = _STRETCH * np.arange(rows)[:, None] + np.arange(-context, _STRETCH), 0.0
     for first in range(0, len(text), rows * _STRETCH):
         at = first + places
         inside = (at >= 0) & (at < len(text))
         x, y = np.where(at > 0, text.take(at - 1, mode="clip"), 0), text.take(at, mode="clip")
-        total += float(_nats(model, x, y, inside, inside & (np.arange(context + _STRETCH) >= context)))
+        total += float(_nats(model, x, y, inside, inside & (np.arange(context + _STRETCH) >= context), floor))
     return total / len(text) / math.log(2)
 
 
 @jax.jit
 @jax.default_matmul_precision("highest")
-def _nats(model: Recurrent, x: Array, y: Array, mask: Array, counted: Array) -> Array:
-    return step_costs(model.units, run(model, x, mask).drives, y, counted).sum()
+def _nats(model: Recurrent, x: Array, y: Array, mask: Array, counted: Array, floor: Array | None) -> Array:
+    costs = step_costs(model.units, run(model, x, mask).drives, y, counted)
+    if floor is not None:
+        costs = jnp.where(counted, -jnp.logaddexp(jnp.log1p(-floor.sum()) - costs, jnp.log(floor)[y]), 0)
+    return costs.sum()
 
 
 def generate(

@@ -80,6 +80,7 @@ def test_the_frames_that_are_there_count(frames, poses, tmp_path):
     [
         {"set1_walk_fast_001": "fast", "set1_walk_slow_001": "slow"},
         {"a_01_fast": "fast", "a_02_slow": "slow"},
+        {"walk": "", "walk_slow": "slow"},
         {"01_walk": "01", "02_run": "02"},
         {"walk_take1": "walk", "walk_take2": "walk"},
         {"all/in_haste/a_1": "in_haste", "all/slow/b_1": "slow"},

@@ -72,6 +72,8 @@ def test_fcrbm_animates_a_folder_of_bvh_files(tmp_path):
     assert command("train", "fcrbm", "--data", tmp_path, "--out", tmp_path / "run", "--steps", 100, "--factors", 8) == 0
     assert command("sample", tmp_path / "run", "--style", "wave", "--count", 5, "--out", tmp_path / "a.gif") == 0
     assert (tmp_path / "a.gif").read_bytes().startswith(b"GIF") and metrics(tmp_path / "run")["train_rows"] == 78
+    assert metrics(tmp_path / "run")["styles"] == "shake, wave"
+    assert command("evaluate", tmp_path / "run", "--data", tmp_path / "wave_1.bvh") == 0
 
 
 def test_pyramid_report(tmp_path, rng):
@@ -79,4 +81,5 @@ def test_pyramid_report(tmp_path, rng):
     x = 50 + 5 * np.concatenate([waves.real, waves.imag], 2)
     run = trained("pyramid", tmp_path, "--steps 1500 --reconstruction-steps 500 --mappings 8", x=x)
     assert run.metrics["test_relative_error"] < run.metrics["test_relative_error_last_frame"] / 5
+    assert run.metrics["test_relative_error"] < run.metrics["test_relative_error_linear"] / 2
     assert relative_error(run.predict(x=x[:, :2])["next"][:, :3], x[:, 2:5]) < 0.2

@@ -1,8 +1,12 @@
 import json
 
+import jax
+import numpy as np
 import pytest
 
 import gated_jax
+from gated_jax import recipes, recurrent
+from gated_jax.recipes.mrnn import MrnnRecipe
 from tests.helpers import assert_refused, command, metrics
 
 LINE = "<b>дом 门 stands</b>\n"
@@ -37,6 +41,22 @@ def test_unseen_characters_are_counted_and_paid_for(run, tmp_path, capsys):
     assert command("evaluate", run, "--data", tmp_path / "other.txt") == 0
     figures = json.loads(capsys.readouterr().out)
     assert figures["test_unseen_characters"] == len(LINE) and 10 < figures["test_bits_per_char"] < 30
+
+
+def test_a_short_text_starts_at_letter_counts_and_a_surprise_costs_little_more(tmp_path, rng):
+    (tmp_path / "a.txt").write_text("".join(rng.choice(list("aaaabbcde"), 1000)))
+    known, test = MrnnRecipe.datasets(settings := recipes.Mrnn(data=tmp_path / "a.txt", hidden=3))
+    recipe = MrnnRecipe.prepare(settings, known)
+    train, test = recipe.encode(recipe.split_validation(known)[0]), recipe.encode(test)
+    model = recipe.plan(train).init(jax.random.key(0))
+    assert recipe.score(model, test) == pytest.approx(recipe.baseline(train, test), 1e-5)
+    sure_of_a = model.replace(oh=model.oh.replace(bias=model.oh.bias.at[1].set(50)))
+    expected = -np.log2(recipe.floor[test] + (1 - recipe.floor.sum()) * (test == 1)).mean()
+    assert (
+        recipe.score(sure_of_a, test) == pytest.approx(expected, 1e-4) and expected < recipe.baseline(train, test) + 1
+    )
+    with pytest.raises(ValueError, match="floor"):
+        recurrent.bits(model, test, floor=np.ones(6))
 
 
 @pytest.mark.slow
