@@ -45,7 +45,7 @@ def test_the_share_is_the_best_on_held_out_frames_if_it_clearly_helps(guess, sha
     idle = training.Learner(training.State, lambda key, state, batch: (state, {}))
     learner = blend.blending(idle, lambda network, guess: guess, (guess,), 0 * NOISE, NOISE)
     state = learner.init(blend.Blend(None, blend.Autoregression(0, 0, 0, 0), np.float32(0.3)))
-    state = jax.lax.fori_loop(0, 500, lambda _, state: learner.step(None, state, None)[0], state)
+    state = jax.lax.fori_loop(0, 500, lambda _, state: learner.step(jax.random.key(0), state, None)[0], state)
     assert state.params.share == pytest.approx(share, abs=1e-5)
 
 
