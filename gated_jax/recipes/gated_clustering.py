@@ -75,7 +75,7 @@ class GatedClusteringRecipe(TableRecipe):
         init = functools.partial(
             clustering.init, centres=self.centres, hidden=settings.hidden, factors=settings.factors
         )
-        loss = functools.partial(clustering.loss, noise=noise.gaussian(settings.noise_level))
+        loss = functools.partial(clustering.loss, noise=noise.gaussian(settings.noise_level), compactness=1.0)
         return Plan(init, training.gradient(loss, adamw(settings.learning_rate)), train, settings.batch_size)
 
     def score(self, model: clustering.Clustering, rows: tuple) -> float:

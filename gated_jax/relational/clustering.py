@@ -69,13 +69,20 @@ def reconstruct(model: Clustering, *inputs: ArrayLike | None) -> tuple[Array, ..
 
 
 def loss(
-    key: Key, model: Clustering, batch: Sequence[ArrayLike], *, noise: Noise = clean, rivals: int = 3
+    key: Key,
+    model: Clustering,
+    batch: Sequence[ArrayLike],
+    *,
+    noise: Noise = clean,
+    rivals: int = 3,
+    compactness: float = 0.0,
 ) -> tuple[Array, Metrics]:
     """On a tuple of modalities: half the squared errors of both autoencoders, and the cross-entropy of c.
 
-    The `rivals` most probable clusters each reconstruct an example, and share it by how well they do. With several
-    modalities, each is hidden from a quarter of the rows, though never all of them. Modalities that differ in their
-    leading axes raise `ValueError`.
+    The `rivals` most probable clusters each reconstruct an example, and share it by how well they do.
+    `compactness` adds that share of the error of their centres alone: where h can rebuild most of x, every cluster does
+    equally well, and they dissolve. With several modalities, each is hidden from a quarter of the rows, though never
+    all of them. Modalities that differ in their leading axes raise `ValueError`.
     """
     (targets, _), (hide_key, *keys) = _given(model, batch), jax.random.split(key, len(batch) + 1)
     check_batch({f"batch[{index}]": x for index, x in enumerate(targets)})
@@ -89,11 +96,9 @@ def loss(
     def costs(outputs: Sequence[Array]) -> Array:
         return jnp.stack([Gaussian().loss(output, x) for output, x in zip(outputs, targets, strict=True)]).sum(0)
 
-    rebuilding = costs(_rebuilt(model, tried, inputs, shares))
-    credit = jax.lax.stop_gradient(jax.nn.softmax(-rebuilding, 0))
-    reconstruction, spread = (
-        (credit * each).sum(0).mean() for each in (rebuilding, costs([tried @ c for c in model.centres]))
-    )
+    rebuilding, apart = costs(_rebuilt(model, tried, inputs, shares)), costs([tried @ c for c in model.centres])
+    credit = jax.lax.stop_gradient(jax.nn.softmax(-rebuilding - compactness * apart, 0))
+    reconstruction, spread = ((credit * each).sum(0).mean() for each in (rebuilding, apart))
     sorting = Softmax().loss(logits, (credit[..., None] * tried).sum(0)).mean()
     return reconstruction + spread + sorting, {"reconstruction": reconstruction}
 
