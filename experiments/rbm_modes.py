@@ -3,9 +3,10 @@
 Each set is trained as `gated-jax train rbm --seeds 10` does, with no other setting, and every seed is judged, with no
 selection. The clusters have shares of 70, 20 and 10%, and 3,000 rows. The Ising models have 8 x 8 spins on a torus and
 10,000 rows, and their `log Z` is from the transfer matrix. *Gap* is the true log-likelihood of 10,000 test rows less
-the reported one, in nats. The mode shares and the energy are those of 2,500 samples. Each figure is the range over the
-seeds. The defaults were chosen on other draws of these sets. One rule, that overlapping components give way to a single
-one, was added after the energy at T = 3 had come out up to 2.7% off on this draw.
+the reported one, in nats. The mode shares and the energy are those of 2,500 samples; at T = 3, where those leave
+the energy a standard error of 0.5%, of 10,000. Each figure is the range over the seeds. The defaults were chosen on
+other draws of these sets, except one rule: overlapping components give way to a single one, since with 16 the energy
+at T = 3 was up to 2.7% off on this draw. The sparse penalty still weakens the correlations there by about 1%.
 """
 
 import dataclasses
@@ -37,10 +38,11 @@ def judged(settings: Settings, name: str) -> Row:
     train, test = known.draw(rng, 10_000 if temperature else 3000), known.draw(rng, 10_000)
     trained, _ = common.default_rbm(train, test, seed=settings.seed, seeds=settings.seeds, steps=settings.steps)
     gaps, misses, energies, reliable = [], [], [], 0
+    count = settings.samples * (4 if temperature == 3 else 1)
     for index, model in enumerate(trained.members):
         with warnings.catch_warnings(action="ignore"):  # the row counts them
             metrics = trained.recipe.evaluate(model, {"x": test})
-        samples = trained.recipe.sample(model, jax.random.key(index), settings.samples)["samples"]
+        samples = trained.recipe.sample(model, jax.random.key(index), count)["samples"]
         gaps.append(known.log_probability(test).mean() - metrics["test_log_likelihood"])
         shares = np.bincount(known.mode(samples), minlength=len(known.shares)) / len(samples)
         misses.append(np.abs(shares - known.shares).max())
