@@ -9,6 +9,8 @@ with a decay in the second half. For WW and Kunitz, the figure is on the distinc
 identity. The held-out figure is of a second model, which has seen no sequence over 80% identical to those that score
 it. Lattice proteins are scored on the last 10,000. RF00379 has the default settings, and adabmDCA's split without
 duplicates, weighted at 80% identity. All are log-likelihoods in nats a site, from one seed.
+
+The default size trains for a fifth of PGM's epochs, and `--full` for all of them.
 """
 
 import dataclasses
