@@ -10,7 +10,7 @@ from gated_jax.estimators import RBM, GatedClustering, GatedSoftmax
 from tests.helpers import binary_states
 
 SMALL = [
-    RBM(n_components=3, steps=5),
+    RBM(n_components=3, steps=5, chains="pcd"),  # the checks compile it for dozens of shapes
     GatedSoftmax(hidden=4, factors=8, steps=100, learning_rate=0.05),
     GatedClustering(n_clusters=2, factors=3, steps=5),
 ]

@@ -81,7 +81,7 @@ def test_a_mixed_table_has_a_density_in_its_own_units_and_a_report(tmp_path, rng
 
 @pytest.mark.slow
 def test_an_unreliable_likelihood_says_so_and_can_be_redone_without_training(tmp_path, capsys):
-    words = "train", "rbm", "--out", tmp_path, "--steps", 1000, "--hidden", 30
+    words = "train", "rbm", "--out", tmp_path, "--steps", 1000, "--hidden", 30, "--chains", "pcd"
     assert command(*words, "--temperatures", 2) == 0
     assert "unreliable" in capsys.readouterr().err and not metrics(tmp_path)["test_log_likelihood_reliable"]
     history = (tmp_path / "history.jsonl").read_text()
