@@ -23,6 +23,7 @@ NAMES = (
     "rbm_modes",
     "rbm_densities",
     "rbm_families",
+    "rbm_race",
     "dbn_mnist",
     "memn2n_babi",
     "memn2n_joint",

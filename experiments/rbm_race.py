@@ -1,10 +1,11 @@
 """Time to a result: the default RBM beside `rbms`, on the human genomes and on the WW family.
 
-`rbms` trains for ten minutes through its own classes, with as many hidden units as ours, centred PCD-10 on 100 chains,
-batches of 100, and its default SGD at 0.01. Its default of 100 sweeps on 2,000 chains suits only a GPU. It is scored at
-five times, and its best test figure is shown. Ours is one call of `train` with no settings, and its time includes
-compiling, the mixture, validation, the likelihood and the report. Both are scored by `log_likelihood`, in nats a row,
-from one seed. WW's test sequences have no close relative in training, and both sides weight at 80% identity.
+`rbms` 0.5.0, the newest for Python 3.11, trains for ten minutes by its own update: with as many hidden units as ours,
+centred PCD-10 on 100 chains, batches of 100, and its default SGD at 0.01. That is one setting, not tuned; its default
+of 100 sweeps on 2,000 chains suits only a GPU. It is scored at five times, and its best test figure is shown. Ours is
+one call of `train` with no settings, and its time includes compiling, the mixture, validation, the likelihood and the
+report. Both are scored by `log_likelihood`, in nats a row, from one seed. WW's test sequences have no close relative in
+training, and both sides weight at 80% identity.
 """
 
 import dataclasses
@@ -42,6 +43,8 @@ def peer_models(settings: Settings, rows: np.ndarray, weights: np.ndarray, hidde
     from rbms.bernoulli_bernoulli.classes import BBRBM
     from rbms.dataset.dataset_class import RBMDataset
     from rbms.potts_bernoulli.classes import PBRBM
+    from rbms.potts_bernoulli.utils import ensure_zero_sum_gauge
+    from rbms.training.pcd import fit_batch_pcd
 
     torch.manual_seed(settings.seed)
     states, unnamed = int(rows.max()) + 1, np.zeros(len(rows))
@@ -56,11 +59,12 @@ def peer_models(settings: Settings, rows: np.ndarray, weights: np.ndarray, hidde
     for seconds in np.diff([0, *settings.seconds]):
         end = time.perf_counter() + seconds
         while time.perf_counter() < end:
-            batch, chains = dataset.batch(100), model.sample_state(chains=chains, n_steps=10)
+            batch = torch.randint(len(rows), (100,))
             optimizer.zero_grad(set_to_none=False)
-            model.compute_gradient(model.init_chains(100, weights=batch["weights"], start_v=batch["data"]), chains)
+            chains, _ = fit_batch_pcd((dataset.data[batch], dataset.weights[batch]), chains, model, 10, 1.0)
             optimizer.step()
-            model.post_grad_update()
+            if kind is PBRBM:
+                ensure_zero_sum_gauge(model)
         arrays = model.vbias.ravel(), model.hbias, model.weight_matrix.reshape(-1, hidden)
         yield rbm.RBM(visible, units.Bernoulli(), *(jax.device_put(each.numpy().copy()) for each in arrays))
 
