@@ -10,7 +10,8 @@ identity. The held-out figure is of a second model, which has seen no sequence o
 it. Lattice proteins are scored on the last 10,000. RF00379 has the default settings, and adabmDCA's split without
 duplicates, weighted at 80% identity. All are log-likelihoods in nats a site, from one seed.
 
-The default size trains for a fifth of PGM's epochs, and `--full` for all of them.
+WW trains for 100 epochs, where PGM takes 500. An estimate marked unreliable rests on under 10 chains, or has runs that
+differ by over 1 nat; `--full` anneals for longer.
 """
 
 import dataclasses
@@ -31,7 +32,7 @@ NEEDS_DATA = True
 AMINO_ACIDS = 21
 # Hidden units, epochs, sweeps, the penalty's cost, and the peer's figure.
 PGM = {
-    "WW": (50, 500, 10, 0.25, "-1.318"),
+    "WW": (50, 100, 10, 0.25, "-1.318"),
     "Kunitz": (100, 1000, 1, 0.25, "-1.377"),
     "lattice": (100, 100, 5, 0.025, "-1.813"),
 }
@@ -41,13 +42,13 @@ PGM = {
 class Settings:
     seed: int = 0
     seeds: int = 3
-    share_of_epochs: float = 0.2
+    share_of_epochs: float = 1.0
     temperatures: int = 3000
     parts: tuple[str, ...] = ("PF00014", "WW", "Kunitz", "lattice", "RF00379")
 
 
 QUICK = Settings(share_of_epochs=0.002, temperatures=20, parts=("lattice",))
-FULL = Settings(share_of_epochs=1.0, temperatures=10_000)
+FULL = Settings(temperatures=10_000)
 
 
 def contacts(settings: Settings) -> Outcome:
