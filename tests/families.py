@@ -27,7 +27,8 @@ from tests.helpers import KEY, normal
 from tests.memory.stories import MEMORY, QUESTION
 
 X, Y, H, FRAMES = normal(0, 2, 5), normal(1, 2, 4), normal(2, 2, 3), normal(3, 2, 4, 5)
-BITS, LABEL, TEXT = (X > 0).astype(np.float32), np.array([2, 0]), np.array([[0, 1, 4, 2, 3], [3, 3, 1, 0, 2]])
+# In 32 bits, since JAX remembers an array's type from its first use, with or without x64.
+BITS, LABEL, TEXT = np.float32(X > 0), np.int32([2, 0]), np.int32([[0, 1, 4, 2, 3], [3, 3, 1, 0, 2]])
 STORIES = MEMORY[:, :, :2], QUESTION[:, :2], LABEL + 1
 
 

@@ -98,6 +98,7 @@ def test_padding_may_hold_anything_and_a_symbol_that_counts_may_not():
         return recurrent.cost(recurrent.run(network, text, mask).drives, (text, text, mask))
 
     padded, compiled = np.where(mask, TEXT, [9, 9, 9, -100, 5]), jax.jit(jax.value_and_grad(loss))
+    jax.effects_barrier()  # or an earlier test's fault might arrive late
     with faults_reported() as faults:
         assert_close(compiled(model("mrnn"), padded), compiled(model("mrnn"), TEXT))
         jax.effects_barrier()
