@@ -1,6 +1,5 @@
 """Samples and predictions as files, in the format that each name's suffix says."""
 
-import math
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -77,7 +76,7 @@ def _tables(table: Callable[[], pd.DataFrame], *, header: bool = True) -> dict[s
 
 
 def _flat(array: np.ndarray) -> np.ndarray:
-    return array.reshape(len(array), math.prod(array.shape[1:]))
+    return array.reshape(len(array), -1)
 
 
 def _animation(file: BinaryIO, arrays: Arrays) -> None:

@@ -183,9 +183,11 @@ class _Candidate(NamedTuple):
 
 def _overlaps(mixture: Mixture, rows: ArrayLike) -> bool:
     """By the second eigenvalue of the chain that goes from a component to a row, and back to a component."""
+    if not is_discrete(mixture.visible, mixture.sizes[0]):
+        return False
     memberships = np.asarray(jax.nn.softmax(mixture.log_masses(jnp.asarray(rows, float_type(mixture)))), float)
     values = np.linalg.svd(memberships / np.sqrt(memberships.sum(0) + 1e-9), compute_uv=False) ** 2
-    return is_discrete(mixture.visible, mixture.sizes[0]) and bool(values[1] < 1 - 1 / 50)
+    return bool(values[1] < 1 - 1 / 50)
 
 
 def _correlation_left(mixture: Mixture, train: ArrayLike, valid: ArrayLike) -> float:
