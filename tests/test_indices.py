@@ -1,7 +1,5 @@
 """A label or token out of range is named where its value is known, and never passes for a valid one."""
 
-import functools
-
 import jax
 import numpy as np
 import pytest
@@ -19,7 +17,6 @@ MEMORY, QUESTION, ANSWER = STORIES
 SUPERVISED = FAMILIES["memnn"].batch
 
 
-@functools.cache
 def model(kind):
     return randomised(FAMILIES[kind].init)
 
@@ -98,7 +95,6 @@ def test_padding_may_hold_anything_and_a_symbol_that_counts_may_not():
         return recurrent.cost(recurrent.run(network, text, mask).drives, (text, text, mask))
 
     padded, compiled = np.where(mask, TEXT, [9, 9, 9, -100, 5]), jax.jit(jax.value_and_grad(loss))
-    jax.effects_barrier()  # or an earlier test's fault might arrive late
     with faults_reported() as faults:
         assert_close(compiled(model("mrnn"), padded), compiled(model("mrnn"), TEXT))
         jax.effects_barrier()
