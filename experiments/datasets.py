@@ -20,6 +20,7 @@ SOURCES = {
     "density/binary-benchmarks.tar.xz": "an archive of the sets in UCLA-StarAI/Density-Estimation-Datasets",
     "density/805_SNP_1000G_real.hapt.zip": "Yelmen et al.'s 805 SNPs from the 1000 Genomes Project, zipped",
     "faces/olivettifaces.mat": "Sam Roweis's version of AT&T Laboratories Cambridge's faces",
+    "mocap/exporters/cmu1_jumping_jacks.bvh": "the CMU clip of jumping jacks in facebookresearch/AnimatedDrawings",
     "mocap/motion.mat": "Eugene Hsu's walks, from Graham Taylor's conditional RBM example",
     "mocap/xia_test.tar.gz": "an archive of style_transfer/data/xia_test in DeepMotionEditing/deep-motion-editing",
     "pendigits/pendigits-orig.tar.gz": "an archive of UCI's pendigits-orig.tra and .tes (Alpaydin and Alimoglu)",
@@ -29,6 +30,14 @@ SOURCES = {
     "proteins/RF00379.fasta.gz": "the RNA alignment in spqb/adabmDCApy's example data",
     "proteins/RF00379_validation_ids.txt": "the names in adabmDCApy's validation split of RF00379",
     "skeleton/utkinect_joints.tar.xz": "an archive of UTKinect-Action3D's joints folder and actionLabel.txt",
+    **{
+        f"tables/{name}.csv": "the file of that name in jbrownlee/Datasets"
+        for name in ("daily-min-temperatures", "horse-colic", "monthly-sunspots")
+    },
+    "tables/house-votes-84.data": "UCI's congressional votes, with a header that starts with party",
+    "tables/mnist_train_100.csv": "MNIST's first 100 digits, a label and 784 pixels a line",
+    "tables/mushrooms.csv": "UCI's mushrooms, with a header that starts with type",
+    "tinyshakespeare/input.txt": "the Shakespeare in karpathy/char-rnn",
 }
 
 
