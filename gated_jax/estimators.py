@@ -21,6 +21,7 @@ from gated_jax.data.rows import Arrays
 from gated_jax.errors import InputError
 from gated_jax.recipes.job import Job
 from gated_jax.recipes.settings.registry import recipe_class
+from gated_jax.recipes.skips import with_share
 
 __all__ = ["RBM", "GatedClustering", "GatedSoftmax"]
 
@@ -36,13 +37,10 @@ class _Estimator(BaseEstimator):
     def _fit(self, data: Arrays) -> Self:
         options = {_SETTINGS_NAMES.get(name, name): value for name, value in self.get_params().items()}
         seed = int(check_random_state(options.pop("random_state")).randint(2**31 - 1))
-        self.recipe_ = recipe_class(self._settings.kind).prepare(self._settings(seed=seed, **options), data)
-        result = Job.of(self.recipe_, data).fit(progress=False)
-        self.model_, self.history_, self.settings_ = (
-            jax.device_get(result.params),
-            result.history,
-            self.recipe_.settings,
-        )
+        recipe = recipe_class(self._settings.kind).prepare(self._settings(seed=seed, **options), data)
+        result = Job.of(recipe, data).fit(progress=False)
+        self.recipe_, self.settings_ = with_share(recipe, result.table[0]), recipe.settings
+        self.model_, self.history_ = jax.device_get(result.params), result.history
         return self
 
     def _given(self, X: Any) -> Arrays:
@@ -80,6 +78,7 @@ class RBM(_Transformer):
     hidden_units: str = recipes.Rbm.hidden_units
     chains: str | None = recipes.Rbm.chains
     components: int | None = recipes.Rbm.components
+    blend: bool = recipes.Rbm.blend
     sweeps: int = recipes.Rbm.sweeps
     sparsity: float | None = recipes.Rbm.sparsity
     squared_l1: float | None = recipes.Rbm.squared_l1

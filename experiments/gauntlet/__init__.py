@@ -13,10 +13,10 @@ import jax
 import numpy as np
 
 from experiments.gauntlet import clips, memory, pairs, tables, text
-from experiments.gauntlet.contest import Standing
+from experiments.gauntlet.contest import Contest, Standing
 from experiments.outcome import Outcome, Row
 
-CONTESTS = {
+CONTESTS: dict[str, Contest] = {
     recipe: contest()
     for contest in (
         tables.Classifiers,

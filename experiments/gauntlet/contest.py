@@ -63,7 +63,8 @@ class Contest:
         settings = RECIPES[recipe](out=folder / "run", **self.options(train) | options)
         given, given_test = self.given(train, folder / "train"), self.given(test, folder / "test")
         run = gated_jax.train(settings, given, test_data=given_test, progress=False)
-        scores = [self.score(dataclasses.replace(run, model=model), train, test) for model in run.members]
+        members = (dataclasses.replace(run, model=model, best=index) for index, model in enumerate(run.members))
+        scores = [self.score(member, train, test) for member in members]
         return Standing(scores, self.baselines(run, train, test))
 
 

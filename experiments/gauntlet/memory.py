@@ -24,7 +24,7 @@ Lstm = tuple[layers.Linear, layers.Linear, layers.Linear]
 _HIDDEN, _STEPS, _MOST_WORDS = 64, 1500, 100
 
 
-def _lstm(network: Lstm, x: jax.Array) -> jax.Array:
+def _lstm(network: Lstm, x: Any) -> jax.Array:
     """The output's pre-activations at each step of `(rows, time, inputs)`."""
 
     def cell(recurrent: layers.Linear, state: Any, drive: jax.Array) -> Any:
@@ -132,7 +132,7 @@ def _digit_rows() -> tuple[Arrays, Arrays]:
     return thirds({"x": images[:, :-1], "y": 1.0 * (images[:, 1:] > 0.5), "mask": np.ones((len(images), 7), bool)})
 
 
-def _bits(logits: Any, rows: Arrays) -> jax.Array:
+def _bits(logits: Any, rows: Any) -> jax.Array:
     return (units.Bernoulli().loss(logits, rows["y"]) * rows["mask"]).sum(1).mean() / np.log(2)
 
 

@@ -2,7 +2,7 @@
 
 from gated_jax.plots.agreement import moments, principal_components
 from gated_jax.plots.contacts import contact_map
-from gated_jax.plots.curves import comparison, learning_curves, traces
+from gated_jax.plots.curves import comparison, forecasts, learning_curves, traces
 from gated_jax.plots.images import filters, image_grid, image_rows
 from gated_jax.plots.logos import motifs
 from gated_jax.plots.memory import attention, machine_trace
@@ -25,6 +25,7 @@ __all__ = [
     "filters",
     "flow",
     "flow_fields",
+    "forecasts",
     "generated",
     "image_grid",
     "image_rows",

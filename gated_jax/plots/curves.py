@@ -53,3 +53,23 @@ def traces(frames: ArrayLike, *, count: int = 6) -> Figure:
         axes.plot(values[:, feature], color=colour, lw=1)
     tidy(axes, x="frame", y="value")
     return figure
+
+
+def forecasts(frames: ArrayLike, predicted: ArrayLike, *, count: int = 3) -> Figure:
+    """The `count` features of `(time, ...)` frames that vary most, with their forecasts, against time.
+
+    `predicted` is `(time, horizon, ...)`: entry t continues the frames before t. All first steps are drawn, and whole
+    forecasts end to end.
+    """
+    true, ahead = np.reshape(frames, (len(np.asarray(frames)), -1)), np.asarray(predicted)
+    (length, horizon), features = ahead.shape[:2], np.argsort(-true.std(0))[:count]
+    ahead, figure = ahead.reshape(length, horizon, -1), new_figure(0.7 + 1.4 * len(features))
+    for axes, feature in zip(figure.subplots(len(features), sharex=True, squeeze=False)[:, 0], features, strict=True):
+        axes.plot(true[:, feature], color="0.3", lw=1, label="true")
+        axes.plot(ahead[:, 0, feature], ".", color=COLOURS[0], ms=3, label="next frame")
+        for start in range(0, length, horizon):
+            label = f"{horizon} frames ahead" if not start else None
+            axes.plot(start + np.arange(horizon), ahead[start, :, feature], color=COLOURS[1], lw=1.3, label=label)
+        tidy(axes, x="frame" * int(feature == features[-1]), y=f"feature {feature + 1}")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
+    return figure

@@ -13,6 +13,7 @@ from jax import Array
 
 from gated_jax._types import Key, Leaf, Metrics, Node, Tree
 from gated_jax.training import Learner, State
+from gated_jax.training.learner import newest_share
 
 _FOLDS, _MOST_INPUTS, _CHECKED_A_STEP = 5, 1024, 16
 _PENALTIES = np.r_[np.inf, np.logspace(1, -8, 19)]  # for each row
@@ -99,9 +100,7 @@ def blending(
         start, target, *inputs = (jnp.asarray(each)[rows] for each in (linear, truth, *given))
         needed, offered = target - start, forecast(new.params, *inputs) - start
         products = jnp.stack([needed * offered, offered**2, needed**2]).mean((1, 2))
-        means += ((products - means) * 9 / (count + 9)).astype(
-            means.dtype
-        )  # over as many steps as the weights' average
+        means += ((products - means) * newest_share(count)).astype(means.dtype)  # as the weights are averaged
         share = jnp.clip(means[0] / (means[1] + 1e-30), 0, 1)
         share = jnp.where(_is_clear(share * (2 * means[0] - share * means[1]), means[2], len(truth)), share, 0)
         model = model.replace(network=new.params, share=share)

@@ -1,21 +1,25 @@
 """What the classifiers' recipes share: examples with a class each, named by a number or by text."""
 
+import dataclasses
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from gated_jax._types import Tree
+from gated_jax._types import Self, Tree
 from gated_jax.data import Coding, read_arrays, read_matrix, small_digits
-from gated_jax.data.rows import Arrays, flat_labels, given_matrix, hold_out_rows, subsample, take
+from gated_jax.data.rows import Arrays, flat_labels, given_matrix, hold_out_rows, row_count, subsample, take
 from gated_jax.errors import InputError
 from gated_jax.recipes.recipe import Json
+from gated_jax.recipes.skips import SHARE, SkipRecipe, affine, encoded_parts, nearest_share
 from gated_jax.recipes.tabular import TableRecipe
 
 Labelled = tuple[np.ndarray, np.ndarray]
 
 _FEW_CLASSES, _MOST_CLASSES = 20, 1000
+_MOST_LINEAR_ROWS, _MOST_LINEAR_VALUES = 20_000, 5_000_000
 
 
 def digits() -> tuple[Arrays, Arrays]:
@@ -46,11 +50,18 @@ def _is_quantity(values: np.ndarray, rows: int) -> bool:
     return many and rare and float(values[-1]) - float(values[0]) > 1.25 * len(values)
 
 
-class ClassifierRecipe(TableRecipe):
-    """A subclass gives `prepare`, `plan` and `probabilities`."""
+class ClassifierRecipe(TableRecipe, SkipRecipe):
+    """A subclass gives `prepare`, `plan` and `probabilities`.
+
+    Attributes:
+        linear: A logistic regression's weights and, in the last row, its biases.
+        linear_validated: The probabilities that one fitted without the validation rows gives those.
+    """
 
     x: Coding
     classes: tuple
+    linear: np.ndarray | None = None
+    linear_validated: np.ndarray | None = None
 
     metric, baseline_name = "test_error", "logistic regression"
     label_is = "required"
@@ -86,20 +97,45 @@ class ClassifierRecipe(TableRecipe):
         """Of each class, for rows of the layer."""
         raise NotImplementedError
 
+    def with_linear(self, data: Arrays) -> Self:
+        """With a skip connection, unless the data is so large that the network needs none."""
+        width, count = len(self.x.columns()), row_count(data)
+        if count > _MOST_LINEAR_ROWS or width * max(count, 50 * len(self.classes)) > _MOST_LINEAR_VALUES:
+            return self
+        train, valid = encoded_parts(self, data)
+        validated = _softmax(_logistic(*train), valid[0])
+        return dataclasses.replace(self, linear=_logistic(*self.encode(data)), linear_validated=validated)
+
+    def chances(self, model: Tree, x: np.ndarray) -> np.ndarray:
+        """`probabilities`, with the skip connection."""
+        network = self.probabilities(model, x)
+        return (
+            network
+            if self.linear is None or self.network_share is None
+            else self.mixed(_softmax(self.linear, x), network)
+        )
+
     def score(self, model: Tree, rows: Labelled) -> float:
-        return error(self.probabilities(model, rows[0]).argmax(1), rows[1])
+        return error(self.chances(model, rows[0]).argmax(1), rows[1])
 
     def validate(self, model: Tree, rows: Labelled) -> Json:
-        return brier_and_error(self.probabilities(model, rows[0]), rows[1])
+        metrics = brier_and_error(network := self.probabilities(model, rows[0]), rows[1])
+        if self.linear_validated is None:
+            return metrics
+        truth = rows[1][:, None] == np.arange(len(self.classes))
+        return metrics | {SHARE: nearest_share(self.linear_validated, network, truth, prior=(0.3, 1))}
+
+    def evaluate(self, model: Tree, data: Arrays) -> Json:
+        metrics = {"test_error": self.score(model, rows := self.encode(data))}
+        if self.linear is None:
+            return metrics
+        alone = error(self.probabilities(model, rows[0]).argmax(1), rows[1])
+        return metrics | {"test_error_network": alone, SHARE: self.network_share}
 
     def baseline(self, train: Labelled, test: Labelled) -> float:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
-        standard = Coding.fit(train[0])
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(max_iter=100).fit(*subsample((standard.apply(train[0], "x"), train[1]), 50_000))
-        return error(fitted.predict(standard.apply(test[0], "x")), test[1])
+        standard, (x, label) = Coding.fit(train[0]), subsample(train, 50_000)
+        guesses = _softmax(_logistic(standard.apply(x, "x"), label), standard.apply(test[0], "x")).argmax(1)
+        return error(np.unique(label)[guesses], test[1])
 
     def table_plots(self, model: Tree, data: Arrays, test: Arrays) -> Json:
         from gated_jax import plots
@@ -109,8 +145,23 @@ class ClassifierRecipe(TableRecipe):
 
     def predict(self, model: Tree, inputs: dict[str, Any]) -> Arrays:
         x = given_matrix(inputs, missing=self.schema is not None)
-        names, chances = np.array(self.classes), self.probabilities(model, self.x.apply(x, "x"))
+        names, chances = np.array(self.classes), self.chances(model, self.x.apply(x, "x"))
         return {"label": names[chances.argmax(1)], "probabilities": chances, "classes": names}
+
+
+def _logistic(x: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """`(inputs + 1, classes)`."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = LogisticRegression(max_iter=100).fit(x, label)
+    weights = np.c_[fitted.coef_, fitted.intercept_].T
+    return np.c_[0 * weights, weights] if len(fitted.classes_) == 2 else weights
+
+
+def _softmax(weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return special.softmax(affine(weights, x), 1)
 
 
 def error(guesses: np.ndarray, label: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """What the recipes for sequences of frames share."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from gated_jax.relational import relative_error
 HORIZON = 10
 
 _MOST_SCORED, _MOST_CHECKED, _MOST_FITTED_VALUES = 20_000, 500, 20_000_000
+_MOST_PLOTTED, _LEAST_SIDE = 120, 5
 _SPARE = "validation_"
 
 
@@ -34,10 +36,13 @@ class Clips(NamedTuple):
 class ClipsRecipe(Recipe):
     """A subclass gives `prepare`, `network_plan`, `order` and `continued`. Errors are those of standardised columns.
 
+    `reach` is the number of past frames that the linear model sees, where that is more than the network's `order`.
     The model is a `Blend`. That of a run begun before revision 2 is a bare network, and stays one.
     """
 
     x: Coding
+    _: dataclasses.KW_ONLY
+    reach: int | None = None
 
     metric, baseline_name = "test_relative_error", "repeating the last frame"
     revision = 2
@@ -46,6 +51,11 @@ class ClipsRecipe(Recipe):
     def order(self) -> int:
         """The past frames that the model needs."""
         raise NotImplementedError
+
+    @property
+    def span(self) -> int:
+        """The past frames that it uses, if they are there."""
+        return self.reach or self.order
 
     def network_plan(self, train: Clips) -> Plan:
         """How the network trains."""
@@ -92,6 +102,11 @@ class ClipsRecipe(Recipe):
         spare = {name.removeprefix(_SPARE): array for name, array in data.items() if name.startswith(_SPARE)}
         return clips._replace(validation=self._standardised(spare)) if spare else clips
 
+    def summary(self, data: Arrays) -> str:
+        clips, styles = len(np.unique(data["clip"])), np.unique(data["style"]).astype(str)
+        named = f", in the styles {', '.join(styles)}" if len(styles) > 1 else ""
+        return f"read {clips:,} clip{'s' * (clips > 1)} to train on, with {self.x.mean.size} values a frame{named}"
+
     def plan(self, train: Clips) -> Plan:
         """The network's share is set on validation frames. Once it is, the linear model may learn from those too."""
         plan, valid = self.network_plan(train), train.validation or train
@@ -104,7 +119,7 @@ class ClipsRecipe(Recipe):
         learner = blending(
             training.averaged(plan.learner),
             lambda network, *given: self.continued(network, 1, *given)[:, 0] * self._varies,
-            (past, *self.conditions(style)),
+            (past[:, -self.order :], *self.conditions(style)),
             guess,
             future[:, 0],
         )
@@ -121,21 +136,21 @@ class ClipsRecipe(Recipe):
         """The standardised frames that follow each past."""
         given = self.conditions(style)
         if not isinstance(model, Blend):
-            return self.continued(model, frames, past, *given)
+            return self.continued(model, frames, past[:, -self.order :], *given)
         for _ in range(frames):
-            frame = model.linear(latest := past[:, -self.order :])
+            frame, latest = model.linear(past[:, -self.span :]), past[:, -self.order :]
             if share := float(model.share):
                 frame += share * (np.asarray(self.continued(model.network, 1, latest, *given))[:, 0] - frame)
             past = np.concatenate([past, (frame * self._varies)[:, None]], 1, dtype=past.dtype)
         return past[:, -frames:]
 
     def examples(self, clips: Clips, ahead: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Every run of `order` frames, the frames `ahead` of it, and its style."""
+        """Every run of `order` frames, within the `span` that ends with it, the frames `ahead` of it, and its style."""
         if max(map(len, clips.frames)) < (needed := self.order + ahead):
             raise InputError(
                 f"a clip of {needed} frames is needed, in the training data and in what is held out or tested"
             )
-        past, future, clip = histories(clips.frames, self.order, ahead=ahead)
+        past, future, clip = histories(map(self._extended, clips.frames), self.span, ahead=ahead)
         return past, future, clips.styles[clip]
 
     def score(self, model: Tree, rows: Clips) -> float:
@@ -166,15 +181,29 @@ class ClipsRecipe(Recipe):
             "network_share": float(model.share),
         }
 
+    def plots(self, model: Tree, data: Arrays) -> Json:
+        from gated_jax import plots
+
+        clips, shape = self.encode(data), plots.image_shape(self.x.mean.shape)
+        longest = int(np.argmax([*map(len, clips.frames)]))
+        clip = clips.frames[longest][: self.order + _MOST_PLOTTED]
+        past, future, style = self.examples(Clips([clip], clips.styles[[longest]]))
+        true, forecasts = self.in_units(future[:, 0]), self.in_units(self.forecast(model, past, style, HORIZON))
+        if min(shape) < _LEAST_SIDE:
+            return {"A held-out clip, and forecasts of it.": plots.forecasts(true, forecasts)}
+        rows = {"true": true[:HORIZON], "predicted": forecasts[0, : len(true)]}
+        images = {name: row.reshape(-1, *shape) for name, row in rows.items()}
+        return {f"What follows {self.order} held-out frames.": plots.image_rows(images, scale_of={"predicted": "true"})}
+
     def predict(self, model: Tree, inputs: dict[str, Any]) -> Arrays:
         return {"next": self.in_units(self.forecast(model, *self.endings(inputs), HORIZON))}
 
     def endings(self, inputs: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-        """The last `order` standardised frames of each clip, and its style."""
+        """The last `span` standardised frames of each clip, and its style."""
         clips, styles, _ = self._standardised(given(inputs))
         if min(map(len, clips)) < self.order:
             raise InputError(f"each clip needs at least {self.order} frames to predict from")
-        return np.array([clip[-self.order :] for clip in clips]), styles
+        return np.array([self._extended(clip)[-self.span :] for clip in clips]), styles
 
     def in_units(self, frames: Any) -> np.ndarray:
         """`(..., features)` in the data's own units and shape."""
@@ -184,8 +213,12 @@ class ClipsRecipe(Recipe):
     def _varies(self) -> np.ndarray:
         return self.x.spread.ravel() > 0
 
+    def _extended(self, clip: np.ndarray) -> np.ndarray:
+        """With frames made up before its start, at its first velocity."""
+        return np.pad(clip, [(self.span - self.order, 0), (0, 0)], "reflect", reflect_type="odd")
+
     def _linear(self, clips: list[np.ndarray]) -> Autoregression:
-        past, future, _ = histories(clips, self.order)
+        past, future, _ = histories(clips, self.span)
         rows = np.sort(shuffle(len(past))[: _MOST_FITTED_VALUES // past[0].size + 1])
         return autoregression(past[rows], future[rows, 0])
 

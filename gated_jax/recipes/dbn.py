@@ -38,7 +38,7 @@ class DbnRecipe(ClassifierRecipe):
         # Many units over a few real columns leave the top layer with modes that no data is near.
         width = int(np.clip(3 * len(coding.columns()), 20 if "real" in coding.kinds else 50, 500))
         settings = settings.with_defaults(layers=(width, width, 4 * width), learning_rate=min(1.5 / width, 0.01))
-        return cls(settings, coding, classes_of(data["label"]), schema=schema)
+        return cls(settings, coding, classes_of(data["label"]), schema=schema).with_linear(data)
 
     @property
     def real_columns(self) -> int:
@@ -66,8 +66,8 @@ class DbnRecipe(ClassifierRecipe):
     def evaluate(self, model: Networks, data: Arrays) -> Json:
         x, label = self.encode(data)
         up_down = np.asarray(_probabilities(model["generator"], x)).argmax(1)
-        errors = {"test_error": self.score(model, (x, label)), "test_error_up_down": error(up_down, label)}
-        return errors | {"gaussian_columns": self.real_columns}
+        others = {"test_error_up_down": error(up_down, label), "gaussian_columns": self.real_columns}
+        return super().evaluate(model, data) | others
 
     def plots(self, model: Networks, data: Arrays) -> Json:
         from gated_jax import plots

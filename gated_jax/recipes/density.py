@@ -13,9 +13,9 @@ from gated_jax._types import Key, Self
 from gated_jax.data.rows import Arrays, subsample
 from gated_jax.energy import Bipartite, contrastive, equilibrium, likelihood, mixture, potts, rbm
 from gated_jax.energy.sites import is_discrete
-from gated_jax.errors import InputError
 from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw, schedule
 from gated_jax.recipes.settings import Rbm
+from gated_jax.recipes.skips import encoded_parts
 
 _MOST_WHITENED = 4096
 _MIXTURE_VALUES, _MOST_VALIDATED, _MOST_VALIDATED_WITH_GAPS = 3_000_000, 2000, 500
@@ -74,10 +74,7 @@ class DensityRecipe(Recipe):
         bias = np.asarray(rbm.base_rates(self.visible, rows.v, weights=rows.weights))
         if self.settings.chains != "anchored":
             return dataclasses.replace(self, base_bias=bias)
-        try:
-            train, valid = map(self.encode, self.split_validation(data))
-        except InputError:
-            train = valid = rows
+        train, valid = encoded_parts(self, data)
         train, valid, given = train.for_mixture(), self._states(valid.for_mixture()), self.settings.components
         components, smoothing = mixture.choose(
             jax.random.key(0),
@@ -124,10 +121,8 @@ class DensityRecipe(Recipe):
 
     def validate(self, model: rbm.RBM, rows: Rows) -> Json:
         """The negative log-likelihood, by short runs of AIS where `log Z` is no short sum."""
-        key, rows = jax.random.key(1), subsample(rows, _MOST_VALIDATED_WITH_GAPS if rows.has_gaps else _MOST_VALIDATED)
-        masses = likelihood.unnormalised(key, model, self._states(rows).v, base_bias=self.base_bias, chains=4)
-        log_z = likelihood.quick_log_z(key, model, base_bias=self.base_bias)
-        return {"valid_loss": float(log_z) - rows.mean(masses + self.log_jacobians(rows.v))}
+        rows, log_probabilities = self._validated(model, rows)
+        return {"valid_loss": -rows.mean(log_probabilities)}
 
     def baseline(self, train: Rows, test: Rows) -> float:
         bias = jnp.asarray(self.base_bias)
@@ -191,6 +186,13 @@ class DensityRecipe(Recipe):
                 rows.v, drawn, states=states, weights=rows.weights
             ),
         }
+
+    def _validated(self, model: rbm.RBM, rows: Rows) -> tuple[Rows, np.ndarray]:
+        """Some of the rows, and their rough log-probabilities."""
+        key, rows = jax.random.key(1), subsample(rows, _MOST_VALIDATED_WITH_GAPS if rows.has_gaps else _MOST_VALIDATED)
+        masses = likelihood.unnormalised(key, model, self._states(rows).v, base_bias=self.base_bias, chains=4)
+        log_z = float(likelihood.quick_log_z(key, model, base_bias=self.base_bias))
+        return rows, masses - log_z + self.log_jacobians(rows.v)
 
     def _chains(self) -> contrastive.Chains:
         kind, sweeps = self.settings.chains, self.settings.sweeps

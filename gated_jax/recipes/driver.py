@@ -26,6 +26,7 @@ from gated_jax.recipes.recipe import Json, Recipe
 from gated_jax.recipes.run import Run, load, recipe_spec
 from gated_jax.recipes.settings import Settings
 from gated_jax.recipes.settings.registry import recipe_class
+from gated_jax.recipes.skips import with_share
 from gated_jax.recipes.tabular import TableRecipe
 from gated_jax.training import checkpoints
 from gated_jax.training.checksum import checksum
@@ -73,6 +74,7 @@ def train(settings: Settings, data: Any = None, *, test_data: Any = None, progre
     )
     job, test_rows = Job.of(recipe, data), recipe.encode(test)
     job.check_loadable()
+    summary = summary or recipe.summary(data)
     for line in summary.splitlines() if progress else ():
         print("gated-jax:", line, file=sys.stderr)
     described = {"settings": {"model": settings.kind, **vars(recipe.settings)}, "environment": environment()}
@@ -144,7 +146,8 @@ def _resumed(
         check([each["kind"] for each in table["features"]], kinds, "the list of the columns' kinds")
     same = old["revision"] == kind.revision
     fixed = {name: value for name, value in old["settings"].items() if name in given.of_model()}
-    settings = given.with_defaults(**{name: fixed[name] for name in old.get("defaults", fixed) if name in fixed})
+    defaults = old.get("defaults", fixed) if same else fixed  # an earlier recipe may have had a constant default
+    settings = given.with_defaults(**{name: fixed[name] for name in defaults if name in fixed})
     if same and settings.steps and as_json(settings.of_model()) == fixed:  # so nothing is left to fit or to fill in
         return kind.restored(vars(settings), old["preprocessing"]), old
     recipe, spec = _prepared(kind, settings, data, schema, old["preprocessing"] if old["data"] else {})
@@ -176,8 +179,8 @@ def _check_folder(directory: Path) -> None:
 def _metrics(run: Run, test: Arrays, baseline: float) -> Json:
     """The best member's, with the baseline after the headline. A population adds each one's mean and deviation."""
     finished = [index for index, diverged in enumerate(run.diverged) if not diverged or index == run.best]
-    recipe, each = run.recipe, {index: run.recipe.evaluate(run.members[index], test) for index in finished}
-    headline = recipe.metric
+    recipe, headline = run.recipe, run.recipe.metric
+    each = {index: with_share(recipe, run.table[index]).evaluate(run.members[index], test) for index in finished}
     metrics = {headline: 0, f"{headline}_baseline": baseline, "baseline": recipe.baseline_name} | each[run.best]
     if len(run.members) > 1:
         for name in [name for name, value in each[run.best].items() if isinstance(value, float)]:

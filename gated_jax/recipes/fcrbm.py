@@ -76,7 +76,7 @@ class FcrbmRecipe(ClipsRecipe):
         from gated_jax import plots
 
         generated = {style: self.sample(model, jax.random.key(0), 300, style) for style in self.styles[:6]}
-        return {
+        return super().plots(model, data) | {
             f"Generated frames{f', in the style {style}' * bool(style)}.": plots.generated(each)
             for style, each in generated.items()
         }

@@ -1,5 +1,6 @@
 """The gated autoencoder's recipe."""
 
+import dataclasses
 import functools
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,27 @@ from gated_jax.data.rows import Arrays, row_count, shuffle, subsample, take
 from gated_jax.data.scaling import as_rows
 from gated_jax.errors import InputError
 from gated_jax.gating import Gate
-from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw
+from gated_jax.recipes.recipe import Json, Plan, adamw
 from gated_jax.recipes.settings import Gae
+from gated_jax.recipes.skips import SHARE, SkipRecipe, affine, encoded_parts, nearest_share
 from gated_jax.relational import gae, probe_accuracy, relative_error
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
+_MOST_LINEAR_WEIGHTS = 100_000
+
 _analogy = jax.jit(gae.analogy)
 
 
-class PairsRecipe(Recipe):
-    """What the models of pairs share. Errors are those of standardised columns, so no column's units decide them."""
+class PairsRecipe(SkipRecipe):
+    """What the models of pairs share. Errors are those of standardised columns, so no column's units decide them.
+
+    `linear` is a ridge regression from x to y, with its biases in the last row, if that explains a tenth of y.
+    """
 
     x: Coding
     y: Coding
+    linear: np.ndarray | None = None
 
     metric, baseline_name = "test_relative_error", "ridge regression from x to y"
 
@@ -58,7 +66,12 @@ class PairsRecipe(Recipe):
             learning_rate=min(1.5 / max(x.mean.size, y.mean.size), 0.005),
             weight_decay=min(max(200 / row_count(data), 0.02), 0.5),
         )
-        return cls(settings, x, y)
+        recipe = cls(settings, x, y)
+        if x.mean.size * y.mean.size > _MOST_LINEAR_WEIGHTS:
+            return recipe
+        train, valid = encoded_parts(recipe, data)
+        helps = recipe._error(affine(linear := _ridge(train), valid[0]), valid[1]) < 0.9
+        return dataclasses.replace(recipe, linear=linear) if helps else recipe
 
     def encode(self, data: Arrays) -> Pairs:
         x, y = self.x.apply(data["x"], "x"), self.y.apply(data["y"], "y")
@@ -67,25 +80,33 @@ class PairsRecipe(Recipe):
         return x, y
 
     def score(self, model: Gate, rows: Pairs) -> float:
-        return self._error(_analogy(model, *rows, rows[0]), rows[1])
+        return self._error(self._analogy(model, *rows, rows[0]), rows[1])
+
+    def validate(self, model: Gate, rows: Pairs) -> Json:
+        x, y = rows
+        metrics = {"valid_loss": self._error(network := _analogy(model, x, y, x), y)}
+        return metrics if self.linear is None else metrics | {SHARE: nearest_share(affine(self.linear, x), network, y)}
 
     def baseline(self, train: Pairs, test: Pairs) -> float:
-        from sklearn.linear_model import RidgeCV
-
-        return self._error(RidgeCV(np.logspace(-2, 6, 9)).fit(*subsample(train, 10_000)).predict(test[0]), test[1])
+        return self._error(affine(_ridge(train), test[0]), test[1])
 
     def evaluate(self, model: Gate, data: Arrays) -> Json:
         x, y = self.encode(data)
         order = shuffle(len(x))
         others = x[np.roll(order, 1)[np.argsort(order)]]  # no row stays in its place
-        metrics = {"test_relative_error": self.score(model, (x, y))}
+        metrics: Json = {"test_relative_error": self.score(model, (x, y))}
         metrics["test_relative_error_shuffled"] = self.score(model, (others, y))
+        if self.linear is not None:
+            metrics |= {
+                "test_relative_error_network": self.validate(model, (x, y))["valid_loss"],
+                SHARE: self.network_share,
+            }
         if "transformation" in data:
             labels = np.unique(data["transformation"], axis=0, return_inverse=True)[1].ravel()
             partners = analogy_partners(labels)
             paired = partners != np.arange(len(x))
             if paired.mean() > 0.5 and len(set(labels[::2])) > 1:  # else they are no classes, and these mean nothing
-                analogies = _analogy(model, x[partners[paired]], y[partners[paired]], x[paired])
+                analogies = self._analogy(model, x[partners[paired]], y[partners[paired]], x[paired])
                 metrics["test_analogy_error"] = self._error(analogies, y[paired])
                 metrics["test_probe_accuracy"] = probe_accuracy(gating.o(model, x, y), labels)
         return metrics
@@ -99,9 +120,9 @@ class PairsRecipe(Recipe):
         rows = {
             "$x$": shown["x"].reshape(-1, *x_shape),
             "$y$": shown["y"].reshape(-1, *y_shape),
-            "$q(x, o(x, y))$": self.y.invert(_analogy(model, x, y, x)).reshape(-1, *y_shape),
+            "$q(x, o(x, y))$": self.y.invert(self._analogy(model, x, y, x)).reshape(-1, *y_shape),
             "$x'$": np.roll(shown["x"], 1, 0).reshape(-1, *x_shape),
-            "$q(x', o(x, y))$": self.y.invert(_analogy(model, x, y, np.roll(x, 1, 0))).reshape(-1, *y_shape),
+            "$q(x', o(x, y))$": self.y.invert(self._analogy(model, x, y, np.roll(x, 1, 0))).reshape(-1, *y_shape),
         }
         strips = plots.image_rows(rows, scale_of={name: "$y$" for name in rows if name.startswith("$q")})
         drawn = {"Held-out pairs, y reconstructed, and each pair's relation applied to another x.": strips}
@@ -123,10 +144,25 @@ class PairsRecipe(Recipe):
         if "h" in inputs:
             layers["h"] = as_rows(inputs["h"], model.sizes[-1:], "h").astype(np.float32)
         result = np.asarray(gating.infer(model, *map(layers.get, "xyh")))
+        result = self._skipped(layers["x"], result) if missing == "y" else result
         return {missing: result if missing == "h" else codings[missing].invert(result)}
+
+    def _analogy(self, model: Gate, x: np.ndarray, y: np.ndarray, new_x: np.ndarray) -> Any:
+        return self._skipped(new_x, _analogy(model, x, y, new_x))
+
+    def _skipped(self, x: np.ndarray, y: Any) -> Any:
+        return y if self.linear is None or self.network_share is None else self.mixed(affine(self.linear, x), y)
 
     def _error(self, predicted: Any, y: np.ndarray) -> float:
         return relative_error(np.reshape(predicted, y.shape) * (self.y.spread.ravel() > 0), y)
+
+
+def _ridge(rows: Pairs) -> np.ndarray:
+    from sklearn.linear_model import RidgeCV
+
+    x, y = (each.astype(float) for each in subsample(rows, 10_000))
+    fitted = RidgeCV(np.logspace(-4, 6, 21)).fit(x, y)
+    return np.c_[np.atleast_2d(fitted.coef_), fitted.intercept_].T
 
 
 class GaeRecipe(PairsRecipe):

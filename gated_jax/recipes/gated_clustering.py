@@ -11,14 +11,13 @@ from gated_jax import noise, training
 from gated_jax._types import Self
 from gated_jax.data import Coding, read_named
 from gated_jax.data.arrays import checked_arrays
-from gated_jax.data.coding import without_gaps
 from gated_jax.data.rows import Arrays, flat_labels, row_count, subsample
 from gated_jax.data.schema import Schema
 from gated_jax.errors import InputError
 from gated_jax.recipes.classifier import digits
 from gated_jax.recipes.recipe import Json, Plan, adamw
 from gated_jax.recipes.settings import GatedClustering
-from gated_jax.recipes.tabular import SHOWN_ROWS, TableRecipe, for_rows
+from gated_jax.recipes.tabular import SHOWN_ROWS, TableRecipe, standardised
 from gated_jax.relational import cluster_accuracy, clustering, relative_error
 
 _memberships, _reconstruct = jax.jit(clustering.memberships), jax.jit(clustering.reconstruct)
@@ -51,10 +50,7 @@ class GatedClusteringRecipe(TableRecipe):
 
         if (count := row_count(data)) < settings.clusters:
             raise InputError(f"{settings.clusters} clusters need as many training rows, and there are {count}")
-        x, y = (
-            for_rows(Coding.fit(without_gaps(data[name])), data[name], schema) if name in data else None
-            for name in "xy"
-        )
+        x, y = (standardised(data[name], schema) if name in data else None for name in "xy")
         rows = cls(settings, x, y).encode(subsample(data, 50_000))
         means = KMeans(settings.clusters, n_init=3, random_state=settings.seed).fit(np.hstack(rows)).cluster_centers_
         return cls(

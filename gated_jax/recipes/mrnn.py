@@ -14,6 +14,7 @@ import optax
 from gated_jax import optim, recurrent, training
 from gated_jax._types import Key, Self
 from gated_jax.data import Text, as_text, read_text, streams, windows
+from gated_jax.data.ngrams import imitation
 from gated_jax.data.rows import Arrays
 from gated_jax.data.text import CODE_POINTS
 from gated_jax.errors import InputError
@@ -22,6 +23,8 @@ from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw, schedule
 from gated_jax.recipes.settings import Mrnn
 
 _MOST_TESTED, _MOST_VALIDATED, _MOST_SAMPLED = 500_000, 20_000, 10_000_000
+_ENOUGH, _DILUTED = 500_000, 3_000_000  # characters
+_EPOCHS = 10
 _COUNTS_WORTH = 400  # in characters of training text
 
 
@@ -33,7 +36,7 @@ class MrnnRecipe(Recipe):
     floor: np.ndarray | None = None
 
     metric, baseline_name = "test_bits_per_char", "letter counts"
-    revision = 2
+    revision = 3
 
     @classmethod
     def read(cls, path: Path) -> Arrays:
@@ -68,16 +71,17 @@ class MrnnRecipe(Recipe):
         train = _text(cls.split(data, _MOST_VALIDATED)[0]).in_alphabet(alphabet).symbols
         floor = _frequencies(train, alphabet) * _COUNTS_WORTH / (_COUNTS_WORTH + max(len(train), 1))
         rows = max(len(train) // (settings.length + 1), 1)
-        settings = settings.with_defaults(hidden=256 if len(data["text"]) >= 200_000 else 128)
+        settings = settings.with_defaults(hidden=256 if len(data["text"]) >= 50_000 else 128)
         assert settings.hidden
         if settings.optimizer == "hessian-free":
             return cls(settings.with_defaults(batch_size=min(512, rows), steps=100), alphabet, floor)
         rate = 0.02 if settings.optimizer == "muon" else min(0.3 / settings.hidden, 0.005)
         settings = settings.with_defaults(batch_size=min(32, rows), learning_rate=rate)
         assert settings.batch_size and settings.learning_rate
-        epoch = rows / settings.batch_size
-        decay = min(1 / (settings.learning_rate * 5 * epoch), 1)  # so that the weights remember about five epochs
-        settings = settings.with_defaults(steps=int(np.clip(15 * epoch, 200, 2000)), weight_decay=decay)
+        epoch = rows / settings.batch_size * (1 + _imitated(len(train)))
+        decay = min(1 / (settings.learning_rate * 5 * epoch), 0.1)  # so that the weights remember about five epochs
+        steps = np.clip(_EPOCHS * epoch, 300, np.clip(1.5 * epoch, 2000, 4000))
+        settings = settings.with_defaults(steps=int(steps), weight_decay=decay)
         return cls(settings, alphabet, floor)
 
     def encode(self, data: Arrays) -> np.ndarray:
@@ -117,8 +121,7 @@ class MrnnRecipe(Recipe):
             adam = adamw(settings.learning_rate, settings.weight_decay, b2=0.99, mask=training.matrices)
             optimizer = optax.chain(optax.clip_by_global_norm(0.5), adam)
         learner = recurrent.truncated(optimizer, streams=rows, length=settings.length)
-        every = 10 if len(train) < 20 * needed else 100  # a short text is soon learned by heart
-        return Plan(init, learner, streams(train, rows), rows, log_every=every, evaluate_every=every)
+        return Plan(init, learner, streams(_diluted(train), rows), rows, log_every=50, evaluate_every=100)
 
     def score(self, model: recurrent.Recurrent, rows: np.ndarray) -> float:
         return recurrent.bits(model, rows, floor=self.floor) + _naming_bits(rows)
@@ -146,6 +149,20 @@ class MrnnRecipe(Recipe):
         start = given.in_alphabet(self.alphabet).symbols
         symbols = recurrent.generate(key, writer, start, count, temperature=temperature)
         return {"text": np.array(prompt + str(Text(np.asarray(symbols), self.alphabet)))}
+
+
+def _imitated(length: int) -> float:
+    """How many characters of imitation go with one of a text. A network soon learns a short one by heart."""
+    return max((_ENOUGH / max(length, 1)) ** 0.65 - 1, 0)
+
+
+def _diluted(text: np.ndarray) -> np.ndarray:
+    """Copies of a text, each followed by another imitation."""
+    if not (added := round(len(text) * _imitated(len(text)))):
+        return text
+    copies = min(-(-_DILUTED // (len(text) + added)), _EPOCHS)
+    made = imitation(np.random.default_rng(0), text, copies * added).reshape(copies, added)
+    return np.c_[np.tile(text, (copies, 1)), made].ravel()[len(text) // 3 :]  # so that no two streams keep in step
 
 
 def _frequencies(symbols: np.ndarray, alphabet: str) -> np.ndarray:

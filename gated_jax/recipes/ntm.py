@@ -29,6 +29,7 @@ class NtmRecipe(Recipe):
     channels: tuple[int, int]
 
     metric, baseline_name = "test_bits_per_sequence", "each output's frequency"
+    revision = 2
 
     @classmethod
     def read(cls, path: Path) -> Arrays:
@@ -58,7 +59,7 @@ class NtmRecipe(Recipe):
         settings = settings if data else settings.with_defaults(task="copy")
         x, y = ((data or _drawn(settings, 2015, 100))[name] for name in "xy")
         largest = np.abs(x).max((0, 1)) if data else np.ones(())
-        settings = settings.with_defaults(slots=max(128, x.shape[1]))
+        settings = settings.with_defaults(slots=max(128, x.shape[1]), batch_size=16 if data else 4)
         return cls(settings, np.where(largest > 0, largest, 1), (x.shape[2], y.shape[2]))
 
     def encode(self, data: Arrays) -> Episodes:

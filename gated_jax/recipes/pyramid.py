@@ -11,10 +11,12 @@ from gated_jax._types import Self, Tree
 from gated_jax.data import Coding, chirps
 from gated_jax.data.clips import table
 from gated_jax.data.rows import Arrays
-from gated_jax.recipes.clips import HORIZON, Clips, ClipsRecipe, network_of
-from gated_jax.recipes.recipe import Json, Phase, Plan, adamw
+from gated_jax.recipes.clips import Clips, ClipsRecipe, network_of
+from gated_jax.recipes.recipe import Phase, Plan, adamw
 from gated_jax.recipes.settings import Pyramid
 from gated_jax.relational import pyramid
+
+_REACH = 6  # a noisy series needs more frames than acceleration does
 
 
 class PyramidRecipe(ClipsRecipe):
@@ -27,7 +29,10 @@ class PyramidRecipe(ClipsRecipe):
 
     @classmethod
     def prepare(cls, settings: Pyramid, data: Arrays) -> Self:
-        return cls(settings.with_defaults(factors=int(np.clip(2 * data["x"][0].size, 64, 400))), Coding.fit(data["x"]))
+        settings = settings.with_defaults(factors=int(np.clip(2 * data["x"][0].size, 64, 400)))
+        is_long = np.unique(data["clip"], return_counts=True)[1].max() >= 10 * _REACH
+        reach = _REACH if is_long and len(settings.mappings) + 1 < _REACH else None
+        return cls(settings, Coding.fit(data["x"]), reach=reach)
 
     @property
     def order(self) -> int:
@@ -35,6 +40,7 @@ class PyramidRecipe(ClipsRecipe):
 
     def network_plan(self, train: Clips) -> Plan:
         settings, runs = self.settings, np.concatenate(self.examples(train, self.settings.ahead)[:2], 1)
+        runs = runs[:, self.span - self.order :]
         assert settings.factors
         init = functools.partial(pyramid.init, sizes=(runs.shape[2], *settings.mappings), factors=settings.factors)
         optimizer = optax.chain(optax.clip_by_global_norm(1.0), adamw(settings.learning_rate))
@@ -47,16 +53,7 @@ class PyramidRecipe(ClipsRecipe):
     def continued(self, network: Tree, frames: int, past: Any, *conditions: Any) -> Any:
         return pyramid.rollout(network, past, frames)
 
-    def plots(self, model: Tree, data: Arrays) -> Json:
-        from gated_jax import plots
-
-        clips, shape = self.encode(data), plots.image_shape(self.x.mean.shape)
-        past, future, style = self.examples(clips, ahead := min(max(map(len, clips.frames)) - self.order, HORIZON))
-        rows = {"true": future[0], "predicted": self.forecast(model, past[:1], style[:1], ahead)[0]}
-        images = {name: self.in_units(row).reshape(-1, *shape) for name, row in rows.items()}
-        return {f"What follows {self.order} held-out frames.": plots.image_rows(images, scale_of={"predicted": "true"})}
-
     def predict(self, model: Tree, inputs: dict[str, Any]) -> Arrays:
-        _, *levels = pyramid.levels(network_of(model), self.endings(inputs)[0])
+        _, *levels = pyramid.levels(network_of(model), self.endings(inputs)[0][:, -self.order :])
         mappings = {f"h{depth}": np.asarray(level[:, -1]) for depth, level in enumerate(levels, 1)}
         return super().predict(model, inputs) | mappings

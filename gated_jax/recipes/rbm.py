@@ -1,5 +1,6 @@
 """The restricted Boltzmann machine's recipe for a matrix. It hands an alignment over to `FamilyRecipe`."""
 
+import dataclasses
 import warnings
 from pathlib import Path
 from typing import Any
@@ -17,17 +18,23 @@ from gated_jax.data.schema import Schema
 from gated_jax.energy import rbm
 from gated_jax.recipes.density import DensityRecipe, Rows
 from gated_jax.recipes.families import FamilyRecipe
+from gated_jax.recipes.gaussians import Gaussians, fit_gaussians
 from gated_jax.recipes.recipe import Json
 from gated_jax.recipes.settings import Rbm
+from gated_jax.recipes.skips import SHARE, SkipRecipe, encoded_parts, likeliest_share, log_mixed
 from gated_jax.recipes.tabular import TableRecipe, for_rows, visible_units
 
 _VARIANCE_FLOOR = 0.02  # of a column's own variance; without one, repeated values would have infinite density
 
 
-class RbmRecipe(DensityRecipe, TableRecipe):
-    """Each column is a Bernoulli, categorical or Gaussian unit, as its `coding` says. Data has `x` and any `weight`."""
+class RbmRecipe(DensityRecipe, TableRecipe, SkipRecipe):
+    """Each column is a Bernoulli, categorical or Gaussian unit, as its `coding` says. Data has `x` and any `weight`.
+
+    With real columns the density is a mixture of the RBM and the `gaussians`.
+    """
 
     coding: Coding
+    gaussians: Gaussians | None = None
 
     label_is = "unused"
 
@@ -74,7 +81,12 @@ class RbmRecipe(DensityRecipe, TableRecipe):
         columns = schema.features if schema and not schema.images else ()
         coding = for_rows(Coding.for_density(data["x"], settings.visible, columns), data["x"], schema, fill=False)
         settings = settings.for_layer(width := len(coding.columns()), row_count(data), real="real" in coding.kinds)
-        return cls(settings, np.zeros(width), coding, schema=schema).fitted(data)
+        recipe = cls(settings, np.zeros(width), coding, schema=schema).fitted(data)
+        if settings.chains != "anchored" or "real" not in coding.kinds:
+            return recipe
+        sites = tuple(coding.columns()[: width - recipe.sizes[1]].tolist())
+        (v, weights), _ = encoded_parts(recipe, data)
+        return dataclasses.replace(recipe, gaussians=fit_gaussians(v, weights, sites))
 
     @classmethod
     def restored(cls, settings: Json, preprocessing: Json) -> Any:
@@ -100,12 +112,24 @@ class RbmRecipe(DensityRecipe, TableRecipe):
         weights = data.get("weight", np.ones(row_count(data)))
         return Rows(self._layer(data["x"]), (weights / weights.mean()).astype(np.float32))
 
+    def validate(self, model: rbm.RBM, rows: Rows) -> Json:
+        if not self.gaussians:
+            return super().validate(model, rows)
+        rows, own = self._validated(model, rows)
+        return {"valid_loss": -rows.mean(own), SHARE: likeliest_share(self._plain(rows.v), own, rows.weights)}
+
     def evaluate(self, model: rbm.RBM, data: Arrays) -> Json:
         self._warn_of_unmodelled(data["x"])
         counts = *self.sizes, len(self.coding.columns("constant"))
         names = "binary_columns", "gaussian_columns", "constant_columns"
         coded = {"categorical_columns": len(self.coding.columns("categorical"))} if self.coding.states else {}
-        return super().evaluate(model, data) | dict(zip(names, counts, strict=True)) | coded
+        metrics = super().evaluate(model, data)
+        return (
+            metrics
+            | self._blended_metrics(model, self.encode(data), metrics)
+            | dict(zip(names, counts, strict=True))
+            | coded
+        )
 
     def plots(self, model: rbm.RBM, data: Arrays) -> Json:
         from gated_jax import plots
@@ -119,7 +143,7 @@ class RbmRecipe(DensityRecipe, TableRecipe):
             {name: each.reshape(-1, *shape) for name, each in filled.items()},
             dict.fromkeys(filled, "held out"),
         )
-        drawn, held_out = self.draw(model, jax.random.key(0), 256, sweeps=500), self.encode(subsample(data, 2000))
+        drawn, held_out = self._drawn(model, jax.random.key(0), 256, 500), self.encode(subsample(data, 2000))
         own = model.weights[:, : self.settings.hidden]
         return {
             "The hidden units' weights.": plots.filters(self.coding.in_columns(own.T).T, shape),
@@ -128,28 +152,32 @@ class RbmRecipe(DensityRecipe, TableRecipe):
         } | self.comparisons(held_out._replace(v=self._completed(model, held_out.v)), drawn)
 
     def table_plots(self, model: rbm.RBM, data: Arrays, test: Arrays) -> Json:
-        drawn, held_out = self.draw(model, jax.random.key(0), 1000, sweeps=500), self.encode(subsample(test, 2000))
+        drawn, held_out = self._drawn(model, jax.random.key(0), 1000, 500), self.encode(subsample(test, 2000))
         compared = self.comparisons(held_out._replace(v=self._completed(model, held_out.v)), drawn)
         return self.beside_samples(data, self.coding.invert(drawn)) | compared
 
     def predict(self, model: rbm.RBM, inputs: dict[str, Any]) -> Arrays:
         v = self._layer(x := given_matrix(inputs, missing=True))
         self._warn_of_unmodelled(x)
-        found = {"h": self.features(model, whole := self._completed(model, v))}
-        if np.isnan(x).any():
-            found["filled"] = self._merged(x, whole)
-        return found if self.grey else found | {"log_probability": self.log_probabilities(model, v)}
+        whole = self._completed(model, v)
+        found, scores = {"h": self.features(model, whole)}, {}
+        if not self.grey:
+            scores = {"log_probability": self._blended(v, self.log_probabilities(model, v))}
+        if self.gaussians and self._share < 1:
+            plain_chance = (1 - self._share) * np.exp(self._plain(v) - scores["log_probability"])
+            whole += plain_chance[:, None] * (self.gaussians.completed(v) - whole)
+        return found | ({"filled": self._merged(x, whole)} if np.isnan(x).any() else {}) | scores
 
     def transformed(self, model: rbm.RBM, x: np.ndarray) -> np.ndarray:
         """The `h` of `predict` alone."""
         return self.features(model, self._completed(model, self._layer(x)))
 
     def filled(self, model: rbm.RBM, x: np.ndarray) -> np.ndarray:
-        """The `filled` of `predict` alone."""
+        """The `filled` of `predict`, by the RBM alone."""
         return self._merged(x, self._completed(model, self._layer(x)))
 
     def sample(self, model: rbm.RBM, key: Key, count: int = 100) -> Arrays:
-        return {"samples": self.coding.invert(self.draw(model, key, count))}
+        return {"samples": self.coding.invert(self._drawn(model, key, count))}
 
     def couplings(self, model: rbm.RBM) -> tuple[np.ndarray, np.ndarray]:
         return np.array([*dict.fromkeys(self.coding.columns())]), self.coupling_scores(model)
@@ -157,6 +185,39 @@ class RbmRecipe(DensityRecipe, TableRecipe):
     @property
     def _names(self) -> list[str]:
         return [each.name for each in self.schema.features] if self.schema else []
+
+    @property
+    def _share(self) -> float:
+        return self.network_share if self.gaussians and self.settings.blend and self.network_share is not None else 1.0
+
+    def _plain(self, v: np.ndarray) -> np.ndarray:
+        assert self.gaussians
+        return self.gaussians.log_probability(v) + self.log_jacobians(v)
+
+    def _blended(self, v: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """Log-probabilities, from the RBM's `own`."""
+        return own if self._share == 1 else log_mixed(self._plain(v), own, self._share)
+
+    def _blended_metrics(self, model: rbm.RBM, rows: Rows, metrics: Json) -> Json:
+        if self._share == 1:
+            return {}
+        own, value = self.informed(metrics).log_probabilities(model, rows.v), metrics[self.metric]
+        blended = {
+            name: rows.mean(self._blended(rows.v, own + metrics[name] - value))
+            for name in (self.metric, f"{self.metric}_reverse")
+        }
+        return blended | {
+            f"{self.metric}_network": value,
+            f"{self.metric}_gaussians": rows.mean(self._plain(rows.v)),
+            SHARE: self._share,
+        }
+
+    def _drawn(self, model: rbm.RBM, key: Key, count: int, sweeps: int | None = None) -> np.ndarray:
+        if not self.gaussians or self._share == 1:
+            return self.draw(model, key, count, sweeps=sweeps)
+        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        v, own = self.gaussians.draw(rng, count), rng.random((count, 1)) < self._share
+        return np.where(own, self.draw(model, key, count, sweeps=sweeps), v) if own.any() else v
 
     def _layer(self, x: np.ndarray) -> np.ndarray:
         return self.coding.apply(x, "the data", self._names)

@@ -130,6 +130,10 @@ class Recipe:
         """Data as `plan`, `score` and `baseline` take it. This is the place to refuse what does not suit the model."""
         return data
 
+    def summary(self, data: Arrays) -> str:
+        """How the data was read, to be said at the start, as in "read 9 clips"."""
+        return ""
+
     def plan(self, train: Any) -> Plan:
         """How to train."""
         raise NotImplementedError

@@ -24,6 +24,7 @@ from gated_jax.recipes import sources
 from gated_jax.recipes.guard import METRICS, SETTINGS, read_json
 from gated_jax.recipes.recipe import Json, Recipe
 from gated_jax.recipes.settings.registry import recipe_class
+from gated_jax.recipes.skips import with_share
 from gated_jax.recipes.tabular import schema_of
 from gated_jax.training import checkpoints, member
 from gated_jax.training.folder import local_path
@@ -76,7 +77,7 @@ class Run:
             raise RunError("this run was not made by a recipe, so it offers only its `model`")
         if (kind := recipe_class(self.kind)) is None:
             raise RunError(f"{self.kind} is not registered: first import its file, which was `{self._module}`")
-        return kind.restored(self.settings, self.facts)
+        return with_share(kind.restored(self.settings, self.facts), self.metrics | self.table[self.best])
 
     @property
     def schema(self) -> Schema | None:

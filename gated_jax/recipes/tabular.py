@@ -10,6 +10,7 @@ import numpy as np
 from gated_jax import units
 from gated_jax._types import Self, Tree
 from gated_jax.data import Coding
+from gated_jax.data.coding import without_gaps
 from gated_jax.data.columns import Column
 from gated_jax.data.rows import Arrays, row_count, subsample
 from gated_jax.data.schema import Schema
@@ -74,6 +75,11 @@ def for_rows(coding: Coding, x: np.ndarray, schema: Schema | None, *, fill: bool
     coding = coding.with_categories(schema.features)
     coding = coding if schema.images else coding.tamed(x)
     return coding.filling(subsample(x, 20_000)) if fill else coding
+
+
+def standardised(x: np.ndarray, schema: Schema | None) -> Coding:
+    """`for_rows`, with every column of numbers real."""
+    return for_rows(Coding.fit(without_gaps(x)), x, schema)
 
 
 def visible_units(coding: Coding, floor: float) -> units.Units:

@@ -15,6 +15,8 @@ from gated_jax._precision import in_training_step
 from gated_jax._types import Key, Metrics, Tree
 from gated_jax.training.variables import carried, trainable
 
+_POWER = 8.0
+
 
 class State(NamedTuple):
     """All that training needs in order to go on."""
@@ -101,7 +103,12 @@ def gradient(
     return Learner(init, step)
 
 
-def averaged(learner: Learner, *, power: float = 8.0) -> Learner:
+def newest_share(count: Array, power: float = _POWER) -> Array:
+    """What a new value weighs in an average of `count` others, for step t to weigh about as `t^power`."""
+    return (power + 1) / (count + power + 1)
+
+
+def averaged(learner: Learner, *, power: float = _POWER) -> Learner:
     """The same learner, whose parameters are a running average of its own (Shamir and Zhang 2013).
 
     Step t weighs about as `t^power`, so the average spans the last `1 / power` or so of a run of any length. It removes
@@ -119,7 +126,7 @@ def averaged(learner: Learner, *, power: float = 8.0) -> Learner:
     def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
         count, inner, wide = state.optimizer
         inner, metrics = learner.step(key, inner, batch)
-        (leaves, structure), share = jax.tree.flatten(state.params), (power + 1) / (count + power + 1)
+        (leaves, structure), share = jax.tree.flatten(state.params), newest_share(count, power)
 
         def moved(leaf: Array, copy: Array | None, new: Array) -> Array:
             mean = leaf if copy is None else copy

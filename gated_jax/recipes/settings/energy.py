@@ -22,7 +22,7 @@ class Rbm(TableSettings):
     values may be missing; or aligned sequences, as FASTA, A2M or Stockholm."""
 
     kind = "rbm"
-    free_on_resume = ("temperatures", *TableSettings.free_on_resume)
+    free_on_resume = ("temperatures", "blend", *TableSettings.free_on_resume)
 
     steps: Count | None = None  # type: ignore[assignment]
     """The total number of steps. By default 10,000, or with anchored chains 4,000 to 12,000 by size."""
@@ -38,6 +38,9 @@ class Rbm(TableSettings):
     the weights of separate modes right. `pcd` is quicker, and suits images and features."""
     components: Count | None = None
     """The size of that mixture. By default validation chooses it."""
+    blend: bool = True
+    """Whether the density of real columns is mixed with Gaussians of full covariance, as far as validation prefers
+    those. Without it, likelihoods and samples are the RBM's alone."""
     sweeps: Count = 1
     """Gibbs sweeps for each update."""
     sparsity: Annotated[float, Range(above=0, below=1)] | None = None

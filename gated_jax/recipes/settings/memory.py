@@ -75,8 +75,8 @@ class Ntm(Settings):
     """Read heads, and as many write heads. With none, it is a plain LSTM."""
     learning_rate: Positive = 0.005
     """Adam's rate."""
-    batch_size: Count = 4
-    """Sequences in a step."""
+    batch_size: Count | None = None
+    """Sequences in a step. By default 16, or 4 for a built-in task."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,11 +12,11 @@ class Mrnn(Settings):
     kind = "mrnn"
 
     steps: Count | None = None  # type: ignore[assignment]
-    """The total number of steps. By default up to 2,000, fewer for a short text; or 100 Hessian-free ones."""
+    """The total number of steps. By default from 300 to 4,000, more for a longer text; or 100 Hessian-free ones."""
     network: Literal["mrnn", "mlstm", "rnn"] = "mrnn"
     """The multiplicative RNN, a multiplicative LSTM or a plain RNN."""
     hidden: Count | None = None
-    """Hidden units, and as many factors. By default 256, or 128 for under 200,000 characters."""
+    """Hidden units, and as many factors. By default 256, or 128 for under 50,000 characters."""
     optimizer: Literal["muon", "adam", "hessian-free"] = "muon"
     """In the same time, Muon gets furthest and Hessian-free least far."""
     length: Count = 64

@@ -1,0 +1,165 @@
+"""A mixture whose components each have a full covariance, which an RBM's Gaussian units lack. NumPy, in float64.
+
+Its rows are those of a `Coding`'s layer: any discrete units, which are independent within a component, and then the
+real ones. A NaN is a missing entry.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gated_jax._types import Self
+from gated_jax.data.rows import subsample
+
+_ITERATIONS, _FOLDS, _FITS = 15, 3, 4
+_MOST_ROWS, _MOST_TRIED_ROWS, _MOST_VALUES, _ROWS_A_COMPONENT = 10_000, 4000, 70_000, 8
+_COUNTS = 1, 2, 3, 4, 6, 8, 16, 32, 64
+_STRENGTHS = 0.01, 0.1, 0.5, 2.0, 8.0  # of the prior, in rows for each real column
+_RIDGES = 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3
+
+
+@dataclasses.dataclass(frozen=True)
+class Gaussians:
+    """Each component's share, its means of all units, and its covariance of the real ones.
+
+    `sites` numbers each discrete unit's column. A column with one unit is a bit, and one with more a one-hot code.
+    """
+
+    shares: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    sites: tuple[int, ...]
+
+    def log_probability(self, v: np.ndarray) -> np.ndarray:
+        """Of each row's observed entries."""
+        return special.logsumexp(self._log_joint(v), 1)
+
+    def completed(self, v: np.ndarray) -> np.ndarray:
+        """The rows, with each missing entry at its mean given the rest."""
+        memberships, first = special.softmax(self._log_joint(v), 1), len(self.sites)
+        guesses = memberships @ self.means
+        for rows, seen, residuals, covariances in self._observed(v):
+            gains = np.linalg.solve(covariances, self.covariances[:, seen])
+            guesses[rows, first:] += np.einsum("nk,knd->nd", memberships[rows], residuals @ gains)
+        return np.where(np.isnan(v), guesses, v)
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Exact samples."""
+        chosen, first = rng.choice(len(self.shares), count, p=self.shares), len(self.sites)
+        v = self.means[chosen]
+        for index, covariance in enumerate(self.covariances):
+            noise = rng.normal(size=((chosen == index).sum(), len(covariance)))
+            v[chosen == index, first:] += noise @ np.linalg.cholesky(covariance).T
+        for site in dict.fromkeys(self.sites):
+            units = np.flatnonzero(np.equal(self.sites, site))
+            v[:, units] = np.diff(1.0 * (v[:, units].cumsum(1) > rng.random((count, 1))), prepend=0)
+        return v
+
+    @classmethod
+    def pooled(cls, mixtures: list[Self]) -> Self:
+        """The mean of several densities."""
+        parts = zip(*((each.shares, each.means, each.covariances) for each in mixtures), strict=True)
+        shares, means, covariances = map(np.concatenate, parts)
+        return cls(shares / shares.sum(), means, covariances, mixtures[0].sites)
+
+    def _log_joint(self, v: np.ndarray) -> np.ndarray:
+        """`(rows, components)`."""
+        states, chances = v[:, : len(self.sites)], self.means[:, : len(self.sites)]
+        off = (states == 0) & _are_bits(self.sites)
+        joint = np.log(self.shares) + (states == 1) @ np.log(chances).T + off @ np.log1p(-chances).T
+        for rows, _, residuals, covariances in self._observed(v):
+            white = np.linalg.inv(np.linalg.cholesky(covariances))
+            lengths = np.square(residuals @ white.swapaxes(1, 2)).sum(2).T
+            joint[rows] -= (lengths + np.linalg.slogdet(2 * np.pi * covariances)[1]) / 2
+        return joint
+
+    def _observed(self, v: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        """Blocks of rows with the same real columns seen: those, and each component's residuals and covariance."""
+        real, means = v[:, len(self.sites) :], self.means[:, len(self.sites) :]
+        gaps = np.isnan(real)
+        patterns, which = np.unique(gaps, axis=0, return_inverse=True) if gaps.any() else (gaps[:1], np.zeros(len(v)))
+        for index, pattern in enumerate(patterns):
+            alike, seen = np.flatnonzero(which.ravel() == index), np.flatnonzero(~pattern)
+            for rows in np.array_split(alike, len(alike) * means.size // 2**20 + 1):
+                yield rows, seen, real[rows][:, seen] - means[:, None, seen], self.covariances[:, seen][..., seen]
+
+
+def fit_gaussians(v: np.ndarray, weights: np.ndarray, sites: tuple[int, ...]) -> Gaussians | None:
+    """The mean of four fits by expectation-maximisation, to the rows that have no gaps.
+
+    Cross-validation chooses the number of components, how far their covariances are drawn to the pooled one, and a
+    ridge. The result is `None` where most rows have gaps, or the real columns are none or over 264.
+    """
+    whole, real = ~np.isnan(v).any(1), v.shape[1] - len(sites)
+    if not 0 < real**2 <= _MOST_VALUES or whole.sum() < max(len(v) / 2, _ROWS_A_COMPONENT):
+        return None
+    v, weights = subsample((v[whole], weights[whole]), _MOST_ROWS)
+    v, tried = v.astype(float), np.arange(min(len(v), _MOST_TRIED_ROWS))
+    # A value that is recorded in steps has a density of at most 1 / step.
+    steps = np.array([np.diff(np.unique(column)).min(initial=1) for column in v.T[len(sites) :]])
+
+    def fitted(seed: int, rows: np.ndarray, ridge: float, count: Any, strength: float) -> Gaussians:
+        return _maximised(seed, v[rows], weights[rows], sites, count, strength * real, ridge, steps**2 / (2 * np.pi))
+
+    @functools.cache
+    def score(*form: float) -> float:
+        folds = np.array_split(tried, _FOLDS)[: 1 if len(tried) > 2000 else None]
+        return sum(weights[fold] @ fitted(0, np.delete(tried, fold), *form).log_probability(v[fold]) for fold in folds)
+
+    most = max(min(len(v) // _ROWS_A_COMPONENT, _MOST_VALUES // real**2), 1)
+    form = _climbed(score, [1e-6, 1, 0.5], (_RIDGES, [count for count in _COUNTS if count <= most], _STRENGTHS))
+    return Gaussians.pooled([fitted(seed, np.arange(len(v)), *form) for seed in range(_FITS if form[1] > 1 else 1)])
+
+
+def _climbed(score: Callable[..., float], form: list[float], choices: Sequence[Sequence[float]]) -> list[float]:
+    """A local best, by changing one entry of `form` at a time to a nearby one of its `choices`."""
+    before = None
+    while form != before:
+        before = form
+        for axis, values in enumerate(choices):
+            place = values.index(form[axis])
+            nearby = [[*form[:axis], value, *form[axis + 1 :]] for value in values[max(place - 1, 0) : place + 3]]
+            form = max([form, *nearby], key=lambda each: score(*each))
+    return form
+
+
+def _maximised(
+    seed: int,
+    v: np.ndarray,
+    weights: np.ndarray,
+    sites: tuple[int, ...],
+    count: int,
+    prior: float,
+    ridge: float,
+    floors: np.ndarray,
+) -> Gaussians:
+    """From k-means++. Each covariance also gets `prior` rows' worth of the pooled one."""
+    from sklearn.cluster import kmeans_plusplus
+
+    first, centres = len(sites), kmeans_plusplus(v, count, sample_weight=weights, random_state=seed)[0]
+    memberships = np.eye(count)[(np.square(centres).sum(1) - 2 * v @ centres.T).argmin(1)]
+    neutral = 1 / np.maximum(np.equal.outer(sites, sites).sum(1), 2)
+    for _ in range(_ITERATIONS if count > 1 else 1):
+        belonging = memberships.T * weights
+        sizes, sums = belonging.sum(1, keepdims=True) + 1e-9, belonging @ v
+        means = np.c_[(sums[:, :first] + neutral) / (sizes + 1), sums[:, first:] / sizes]
+        scatters = np.array([_scatter(v[:, first:], *each) for each in zip(means[:, first:], belonging, strict=True)])
+        covariances = (scatters + prior * scatters.sum(0) / sizes.sum()) / (sizes[..., None] + prior)
+        lacking = np.maximum(floors - covariances.diagonal(0, 1, 2), ridge)
+        covariances += lacking[..., None] * np.eye(len(floors))
+        mixture = Gaussians(sizes[:, 0] / sizes.sum(), means, covariances, sites)
+        memberships = special.softmax(mixture._log_joint(v), 1)
+    return mixture
+
+
+def _scatter(real: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    centred = real[near := weights > 1e-6] - mean
+    return centred.T * weights[near] @ centred
+
+
+def _are_bits(sites: tuple[int, ...]) -> np.ndarray:
+    return np.equal.outer(sites, sites).sum(1) == 1
