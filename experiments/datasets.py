@@ -35,7 +35,6 @@ SOURCES = {
         for name in ("daily-min-temperatures", "horse-colic", "monthly-sunspots")
     },
     "tables/house-votes-84.data": "UCI's congressional votes, with a header that starts with party",
-    "tables/mnist_train_100.csv": "MNIST's first 100 digits, a label and 784 pixels a line",
     "tables/mushrooms.csv": "UCI's mushrooms, with a header that starts with type",
     "tinyshakespeare/input.txt": "the Shakespeare in karpathy/char-rnn",
 }

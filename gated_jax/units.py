@@ -30,6 +30,7 @@ __all__ = [
     "AtMostOne",
     "Bernoulli",
     "Categorical",
+    "Categoricals",
     "DReLU",
     "Gaussian",
     "LearnedGaussian",
@@ -335,6 +336,37 @@ class Mixed(Units):
     def _each(self, method: str, *arrays: Array) -> list[Array]:
         groups = zip(self.parts, *map(self.split, arrays), strict=True)
         return [getattr(part, method)(*group) for part, *group in groups]
+
+
+class Categoricals(Mixed):
+    """`Categorical` groups of different numbers of states, padded to one, so that they compile as a single group."""
+
+    self_energy, loss, drive_for = Units.self_energy, Units.loss, Categorical.drive_for
+
+    @property
+    def states(self) -> np.ndarray:
+        """Of each site."""
+        each = np.array([part.states for part in self.parts])  # type: ignore[attr-defined]
+        return each.repeat(self.sizes // each)
+
+    def by_site(self, drive: Array) -> Array:
+        """`(..., sites, most states)`. The impossible states come first, where no rounding can choose one."""
+        check_width("a mixed layer", drive, sum(self.sizes))
+        places = (self._possible.cumsum() - 1).clip(0).reshape(self._possible.shape)
+        return jnp.where(self._possible, drive[..., places], -jnp.inf)
+
+    def mean(self, drive: Array) -> Array:
+        return Softmax().mean(self.by_site(drive))[..., self._possible]
+
+    def potential(self, drive: Array) -> Array:
+        return Softmax().potential(self.by_site(drive)).sum(-1)
+
+    def sample(self, key: Key, drive: Array) -> Array:
+        return Categorical(self._possible.shape[1]).sample(key, self.by_site(drive))[..., self._possible]
+
+    @property
+    def _possible(self) -> np.ndarray:
+        return np.arange(self.states.max(), 0, -1) <= self.states[:, None]
 
 
 class _Rectifier(Units):

@@ -45,7 +45,6 @@ def _pen_digits() -> Parts:
 
 
 _TABLES = {
-    "MNIST's first 100": _from_file("mnist_train_100.csv", 0),
     "iris": _bundled(bundled.load_iris),
     "wine": _bundled(bundled.load_wine),
     "horse colic": _from_file("horse-colic.csv", 23, (2, 22, 24, 25, 26, 27)),  # a number, and what surgery found
@@ -75,9 +74,7 @@ def _noise(error: float, rows: int) -> float:
 
 class Classifiers(Contest):
     recipes = "gated-softmax", "dbn"
-    sets: ClassVar = {
-        name: _TABLES[name] for name in ("MNIST's first 100", "wine", "horse colic", "votes", "tumours", "pen digits")
-    }
+    sets: ClassVar = {name: _TABLES[name] for name in ("wine", "horse colic", "votes", "tumours", "pen digits")}
 
     def score(self, run: Run, train: pd.DataFrame, test: pd.DataFrame) -> float:
         return _error(run.predict(test.drop(columns="label"))["label"], test)
@@ -108,7 +105,7 @@ class Clusters(Contest):
 
 class Densities(Contest):
     recipes = ("rbm",)
-    sets: ClassVar = {name: _TABLES[name] for name in ("iris", "horse colic", "tumours", "mushrooms", "pen digits")}
+    sets: ClassVar = {name: _TABLES[name] for name in ("iris", "horse colic", "tumours", "pen digits")}
 
     def score(self, run: Run, train: pd.DataFrame, test: pd.DataFrame) -> float:
         return -run.evaluate(test)["test_log_likelihood"]

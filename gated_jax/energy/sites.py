@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gated_jax.units import AtMostOne, Bernoulli, Categorical, Gaussian, Mixed, Softmax, Spin, Units
+from gated_jax.units import AtMostOne, Bernoulli, Categorical, Categoricals, Gaussian, Mixed, Softmax, Spin, Units
 
 
 class Part(NamedTuple):
@@ -70,15 +70,17 @@ def parts(units: Units, size: int, start: int = 0) -> list[Part]:
 
 def unit_potentials(units: Units, drive: Array) -> Array:
     """`units.potential(drive)` before its sum. The units of a site share its term evenly."""
-
-    def each(part: Part) -> Array:
-        own = drive[..., part.span]
-        if isinstance(part.units, Gaussian):
-            return (own * part.units.mean(own) + jnp.log(2 * np.pi * part.units.variances())) / 2
-        terms = part.units.potential(own.reshape(*own.shape[:-1], part.sites, part.width))
-        return jnp.repeat(terms / part.width, part.width, -1)
-
-    return jnp.concatenate([each(part) for part in parts(units, drive.shape[-1])], -1)
+    if isinstance(units, Categoricals):
+        return jnp.repeat(
+            Softmax().potential(units.by_site(drive)) / units.states.astype(drive.dtype), units.states, -1
+        )
+    if isinstance(units, Mixed):
+        return jnp.concatenate([*map(unit_potentials, units.parts, units.split(drive))], -1)
+    if isinstance(units, Gaussian):
+        return (drive * units.mean(drive) + jnp.log(2 * np.pi * units.variances())) / 2
+    part = Part(units, 0, drive.shape[-1])
+    terms = units.potential(drive.reshape(*drive.shape[:-1], part.sites, part.width))
+    return jnp.repeat(terms / part.width, part.width, -1)
 
 
 def is_discrete(units: Units, size: int) -> bool:

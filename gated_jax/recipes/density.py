@@ -34,6 +34,9 @@ class Rows(NamedTuple):
     def mean(self, each: Any) -> float:
         return float(np.average(np.asarray(each, float), weights=self.weights))
 
+    def for_validation(self) -> "Rows":
+        return subsample(self, _MOST_VALIDATED_WITH_GAPS if self.has_gaps else _MOST_VALIDATED)
+
     def for_mixture(self) -> "Rows":
         return subsample(self, max(_MIXTURE_VALUES // self.v.shape[1], 1000))
 
@@ -189,7 +192,7 @@ class DensityRecipe(Recipe):
 
     def _validated(self, model: rbm.RBM, rows: Rows) -> tuple[Rows, np.ndarray]:
         """Some of the rows, and their rough log-probabilities."""
-        key, rows = jax.random.key(1), subsample(rows, _MOST_VALIDATED_WITH_GAPS if rows.has_gaps else _MOST_VALIDATED)
+        key, rows = jax.random.key(1), rows.for_validation()
         masses = likelihood.unnormalised(key, model, self._states(rows).v, base_bias=self.base_bias, chains=4)
         log_z = float(likelihood.quick_log_z(key, model, base_bias=self.base_bias))
         return rows, masses - log_z + self.log_jacobians(rows.v)

@@ -1,5 +1,6 @@
 """The recipe of gated clustering."""
 
+import dataclasses
 import functools
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,14 @@ from gated_jax import noise, training
 from gated_jax._types import Self
 from gated_jax.data import Coding, read_named
 from gated_jax.data.arrays import checked_arrays
+from gated_jax.data.coding import without_gaps
 from gated_jax.data.rows import Arrays, flat_labels, row_count, subsample
 from gated_jax.data.schema import Schema
 from gated_jax.errors import InputError
 from gated_jax.recipes.classifier import digits
 from gated_jax.recipes.recipe import Json, Plan, adamw
 from gated_jax.recipes.settings import GatedClustering
-from gated_jax.recipes.tabular import SHOWN_ROWS, TableRecipe, standardised
+from gated_jax.recipes.tabular import SHOWN_ROWS, TableRecipe, for_rows
 from gated_jax.relational import cluster_accuracy, clustering, relative_error
 
 _memberships, _reconstruct = jax.jit(clustering.memberships), jax.jit(clustering.reconstruct)
@@ -32,6 +34,7 @@ class GatedClusteringRecipe(TableRecipe):
     centres: tuple[np.ndarray, ...] = ()
 
     metric, baseline_name = "test_relative_error", "the nearest centre of k-means"
+    revision = 2
 
     @classmethod
     def read(cls, path: Path) -> Arrays:
@@ -50,9 +53,10 @@ class GatedClusteringRecipe(TableRecipe):
 
         if (count := row_count(data)) < settings.clusters:
             raise InputError(f"{settings.clusters} clusters need as many training rows, and there are {count}")
-        x, y = (standardised(data[name], schema) if name in data else None for name in "xy")
+        x, y = (_coding(data[name], schema) if name in data else None for name in "xy")
         rows = cls(settings, x, y).encode(subsample(data, 50_000))
-        means = KMeans(settings.clusters, n_init=3, random_state=settings.seed).fit(np.hstack(rows)).cluster_centers_
+        tries = 10 if (joined := np.hstack(rows)).size < 2_000_000 else 3
+        means = KMeans(settings.clusters, n_init=tries, random_state=settings.seed).fit(joined).cluster_centers_
         return cls(
             settings, x, y, tuple(np.split(means, np.cumsum([each.shape[1] for each in rows])[:-1], 1)), schema=schema
         )
@@ -71,7 +75,7 @@ class GatedClusteringRecipe(TableRecipe):
         init = functools.partial(
             clustering.init, centres=self.centres, hidden=settings.hidden, factors=settings.factors
         )
-        loss = functools.partial(clustering.loss, noise=noise.gaussian(settings.noise_level), compactness=1.0)
+        loss = functools.partial(clustering.loss, noise=noise.gaussian(settings.noise_level), compactness=4.0)
         return Plan(init, training.gradient(loss, adamw(settings.learning_rate)), train, settings.batch_size)
 
     def score(self, model: clustering.Clustering, rows: tuple) -> float:
@@ -117,6 +121,15 @@ class GatedClusteringRecipe(TableRecipe):
         )
         filled = {name: self.codings[name].invert(layer) for name, layer in each if name not in given}
         return {"cluster": memberships.argmax(1), "memberships": memberships} | filled
+
+
+def _coding(x: np.ndarray, schema: Schema | None) -> Coding:
+    """Standardised, except that a column's two words lie as far apart as one-hot codes do, however rare one is."""
+    coding = Coding.fit(without_gaps(x))
+    if schema:
+        two_words = [each.kind == "binary" and bool(each.levels) for each in schema.features] & (coding.spread > 0)
+        coding = dataclasses.replace(coding, spread=np.where(two_words, 0.5**0.5, coding.spread))
+    return for_rows(coding, x, schema)
 
 
 def _where_given(outputs: tuple, rows: tuple) -> list[np.ndarray]:

@@ -8,13 +8,15 @@ import numpy as np
 
 from gated_jax import noise, training
 from gated_jax._types import Key, Self
+from gated_jax.data import Coding
+from gated_jax.data.coding import without_gaps
 from gated_jax.data.rows import Arrays, row_count
 from gated_jax.data.schema import Schema
 from gated_jax.gating import Gate, H, X
 from gated_jax.recipes.classifier import ClassifierRecipe, Labelled, classes_of
 from gated_jax.recipes.recipe import Json, Plan, adamw
 from gated_jax.recipes.settings import GatedSoftmax
-from gated_jax.recipes.tabular import standardised
+from gated_jax.recipes.tabular import for_rows
 from gated_jax.relational import gated_softmax
 
 
@@ -26,9 +28,8 @@ class GatedSoftmaxRecipe(ClassifierRecipe):
     @classmethod
     def prepare(cls, settings: GatedSoftmax, data: Arrays, schema: Schema | None = None) -> Self:
         settings = settings.with_defaults(weight_decay=min(500 / row_count(data), 1))
-        return cls(settings, standardised(data["x"], schema), classes_of(data["label"]), schema=schema).with_linear(
-            data
-        )
+        coding = for_rows(Coding.fit(without_gaps(data["x"])), data["x"], schema)
+        return cls(settings, coding, classes_of(data["label"]), schema=schema).with_linear(data)
 
     def plan(self, train: Labelled) -> Plan:
         settings = self.settings

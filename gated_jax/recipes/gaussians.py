@@ -5,9 +5,8 @@ real ones. A NaN is a missing entry.
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -15,10 +14,11 @@ from scipy import special
 from gated_jax._types import Self
 from gated_jax.data.rows import subsample
 
-_ITERATIONS, _FOLDS, _FITS = 15, 3, 4
-_MOST_ROWS, _MOST_TRIED_ROWS, _MOST_VALUES, _ROWS_A_COMPONENT = 10_000, 4000, 70_000, 8
+_ITERATIONS, _FOLDS, _FITS, _VALIDATED = 15, 5, 4, 500
+_FEWEST_ROWS, _MOST_TRIED_ROWS, _MOST_ROWS = 20, 3000, 10_000
+_MOST_VALUES, _ROWS_A_COMPONENT = 70_000, 8
 _COUNTS = 1, 2, 3, 4, 6, 8, 16, 32, 64
-_STRENGTHS = 0.01, 0.1, 0.5, 2.0, 8.0  # of the prior, in rows for each real column
+_STRENGTHS = 0.01, 0.1, 0.5, 2.0, 8.0
 _RIDGES = 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3
 
 
@@ -88,58 +88,70 @@ class Gaussians:
                 yield rows, seen, real[rows][:, seen] - means[:, None, seen], self.covariances[:, seen][..., seen]
 
 
-def fit_gaussians(v: np.ndarray, weights: np.ndarray, sites: tuple[int, ...]) -> Gaussians | None:
-    """The mean of four fits by expectation-maximisation, to the rows that have no gaps.
+def fitter(v: np.ndarray, weights: np.ndarray, sites: tuple[int, ...]) -> Callable[..., Gaussians] | None:
+    """`(rows, weights) -> Gaussians`: the mean of four fits by expectation-maximisation, to the rows without gaps.
 
-    Cross-validation chooses the number of components, how far their covariances are drawn to the pooled one, and a
-    ridge. The result is `None` where most rows have gaps, or the real columns are none or over 264.
+    Cross-validation on `v` chooses each fit's number of components, how far their covariances are drawn to the pooled
+    one, and a ridge. The result is `None` where most rows have gaps, or the real columns are none or over 264.
     """
-    whole, real = ~np.isnan(v).any(1), v.shape[1] - len(sites)
-    if not 0 < real**2 <= _MOST_VALUES or whole.sum() < max(len(v) / 2, _ROWS_A_COMPONENT):
+    real, (tried, tried_weights) = v.shape[1] - len(sites), _whole(v, weights, _MOST_TRIED_ROWS)
+    if not 0 < real**2 <= _MOST_VALUES or len(tried) < max(min(len(v) / 2, _MOST_TRIED_ROWS), _FEWEST_ROWS):
         return None
-    v, weights = subsample((v[whole], weights[whole]), _MOST_ROWS)
-    v, tried = v.astype(float), np.arange(min(len(v), _MOST_TRIED_ROWS))
     # A value that is recorded in steps has a density of at most 1 / step.
-    steps = np.array([np.diff(np.unique(column)).min(initial=1) for column in v.T[len(sites) :]])
+    floors = np.array([np.diff(np.unique(each)).min(initial=1) for each in tried.T[len(sites) :]]) ** 2 / (2 * np.pi)
+    folds = np.array_split(np.arange(len(tried)), _FOLDS)[: max(_VALIDATED * _FOLDS // len(tried), 1)]
 
-    def fitted(seed: int, rows: np.ndarray, ridge: float, count: Any, strength: float) -> Gaussians:
-        return _maximised(seed, v[rows], weights[rows], sites, count, strength * real, ridge, steps**2 / (2 * np.pi))
+    def score(form: _Form) -> float:
+        rests = (np.delete(np.arange(len(tried)), fold) for fold in folds)
+        fits = (_maximised(0, tried[rest], tried_weights[rest], sites, form, floors) for rest in rests)
+        return sum(
+            tried_weights[fold] @ fit.log_probability(tried[fold]) for fit, fold in zip(fits, folds, strict=True)
+        )
 
-    @functools.cache
-    def score(*form: float) -> float:
-        folds = np.array_split(tried, _FOLDS)[: 1 if len(tried) > 2000 else None]
-        return sum(weights[fold] @ fitted(0, np.delete(tried, fold), *form).log_probability(v[fold]) for fold in folds)
+    most = max(min(len(tried) // _ROWS_A_COMPONENT, _MOST_VALUES // real**2), 1)
+    scores = _climbed(score, (_RIDGES, [count for count in _COUNTS if count <= most], _STRENGTHS))
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[:_FITS]
 
-    most = max(min(len(v) // _ROWS_A_COMPONENT, _MOST_VALUES // real**2), 1)
-    form = _climbed(score, [1e-6, 1, 0.5], (_RIDGES, [count for count in _COUNTS if count <= most], _STRENGTHS))
-    return Gaussians.pooled([fitted(seed, np.arange(len(v)), *form) for seed in range(_FITS if form[1] > 1 else 1)])
+    def fit(v: np.ndarray, weights: np.ndarray) -> Gaussians:
+        rows = _whole(v, weights, _MOST_ROWS)
+        return Gaussians.pooled([_maximised(seed, *rows, sites, form, floors) for seed, form in enumerate(best)])
+
+    return fit
 
 
-def _climbed(score: Callable[..., float], form: list[float], choices: Sequence[Sequence[float]]) -> list[float]:
-    """A local best, by changing one entry of `form` at a time to a nearby one of its `choices`."""
-    before = None
+class _Form(NamedTuple):
+    """Each covariance gets the `ridge`, and `strength` rows' worth of the pooled one for each real column."""
+
+    ridge: float = 1e-6
+    components: int = 1
+    strength: float = 0.5
+
+
+def _whole(v: np.ndarray, weights: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    kept = subsample(np.flatnonzero(~np.isnan(v).any(1) & (weights > 0)), most)
+    return v[kept].astype(float), weights[kept].astype(float)
+
+
+def _climbed(score: Callable[[_Form], float], choices: Sequence[Sequence[Any]]) -> dict[_Form, float]:
+    """The scores met on the way to a local best, by changing one field at a time to a nearby one of its `choices`."""
+    scores, form, before = {_Form(): score(_Form())}, _Form(), None
     while form != before:
         before = form
-        for axis, values in enumerate(choices):
-            place = values.index(form[axis])
-            nearby = [[*form[:axis], value, *form[axis + 1 :]] for value in values[max(place - 1, 0) : place + 3]]
-            form = max([form, *nearby], key=lambda each: score(*each))
-    return form
+        for name, values in zip(_Form._fields, choices, strict=True):
+            place = values.index(getattr(form, name))
+            nearby = (form._replace(**{name: value}) for value in values[max(place - 1, 0) : place + 3])
+            scores |= {each: score(each) for each in nearby if each not in scores}
+            form = max(scores, key=scores.__getitem__)
+    return scores
 
 
 def _maximised(
-    seed: int,
-    v: np.ndarray,
-    weights: np.ndarray,
-    sites: tuple[int, ...],
-    count: int,
-    prior: float,
-    ridge: float,
-    floors: np.ndarray,
+    seed: int, v: np.ndarray, weights: np.ndarray, sites: tuple[int, ...], form: _Form, floors: np.ndarray
 ) -> Gaussians:
-    """From k-means++. Each covariance also gets `prior` rows' worth of the pooled one."""
+    """Expectation-maximisation from k-means++, with no variance under its floor."""
     from sklearn.cluster import kmeans_plusplus
 
+    ridge, count, prior = form.ridge, min(form.components, len(v)), form.strength * len(floors)
     first, centres = len(sites), kmeans_plusplus(v, count, sample_weight=weights, random_state=seed)[0]
     memberships = np.eye(count)[(np.square(centres).sum(1) - 2 * v @ centres.T).argmin(1)]
     neutral = 1 / np.maximum(np.equal.outer(sites, sites).sum(1), 2)

@@ -18,7 +18,7 @@ from gated_jax.data.schema import Schema
 from gated_jax.energy import rbm
 from gated_jax.recipes.density import DensityRecipe, Rows
 from gated_jax.recipes.families import FamilyRecipe
-from gated_jax.recipes.gaussians import Gaussians, fit_gaussians
+from gated_jax.recipes.gaussians import Gaussians, fitter
 from gated_jax.recipes.recipe import Json
 from gated_jax.recipes.settings import Rbm
 from gated_jax.recipes.skips import SHARE, SkipRecipe, encoded_parts, likeliest_share, log_mixed
@@ -30,11 +30,13 @@ _VARIANCE_FLOOR = 0.02  # of a column's own variance; without one, repeated valu
 class RbmRecipe(DensityRecipe, TableRecipe, SkipRecipe):
     """Each column is a Bernoulli, categorical or Gaussian unit, as its `coding` says. Data has `x` and any `weight`.
 
-    With real columns the density is a mixture of the RBM and the `gaussians`.
+    With real columns the density is a mixture of the RBM and the `gaussians`. Those learn from the validation rows
+    too, whose log-probabilities under others that have not seen them are `gaussians_validated`.
     """
 
     coding: Coding
     gaussians: Gaussians | None = None
+    gaussians_validated: np.ndarray | None = None
 
     label_is = "unused"
 
@@ -85,8 +87,11 @@ class RbmRecipe(DensityRecipe, TableRecipe, SkipRecipe):
         if settings.chains != "anchored" or "real" not in coding.kinds:
             return recipe
         sites = tuple(coding.columns()[: width - recipe.sizes[1]].tolist())
-        (v, weights), _ = encoded_parts(recipe, data)
-        return dataclasses.replace(recipe, gaussians=fit_gaussians(v, weights, sites))
+        if not (fit := fitter(*(rows := recipe.encode(data)), sites)):
+            return recipe
+        train, valid = encoded_parts(recipe, data)
+        validated = fit(*train).log_probability(v := valid.for_validation().v) + recipe.log_jacobians(v)
+        return dataclasses.replace(recipe, gaussians=fit(*rows), gaussians_validated=validated)
 
     @classmethod
     def restored(cls, settings: Json, preprocessing: Json) -> Any:
@@ -113,10 +118,10 @@ class RbmRecipe(DensityRecipe, TableRecipe, SkipRecipe):
         return Rows(self._layer(data["x"]), (weights / weights.mean()).astype(np.float32))
 
     def validate(self, model: rbm.RBM, rows: Rows) -> Json:
-        if not self.gaussians:
+        if self.gaussians_validated is None:
             return super().validate(model, rows)
         rows, own = self._validated(model, rows)
-        return {"valid_loss": -rows.mean(own), SHARE: likeliest_share(self._plain(rows.v), own, rows.weights)}
+        return {"valid_loss": -rows.mean(own), SHARE: likeliest_share(self.gaussians_validated, own, rows.weights)}
 
     def evaluate(self, model: rbm.RBM, data: Arrays) -> Json:
         self._warn_of_unmodelled(data["x"])

@@ -10,13 +10,14 @@ import numpy as np
 from gated_jax import units
 from gated_jax._types import Self, Tree
 from gated_jax.data import Coding
-from gated_jax.data.coding import without_gaps
 from gated_jax.data.columns import Column
 from gated_jax.data.rows import Arrays, row_count, subsample
 from gated_jax.data.schema import Schema
 from gated_jax.recipes.recipe import Json, Recipe
 
 SHOWN_ROWS = 2000
+
+_MOST_PADDED = 16  # categories
 
 
 class TableRecipe(Recipe):
@@ -77,17 +78,18 @@ def for_rows(coding: Coding, x: np.ndarray, schema: Schema | None, *, fill: bool
     return coding.filling(subsample(x, 20_000)) if fill else coding
 
 
-def standardised(x: np.ndarray, schema: Schema | None) -> Coding:
-    """`for_rows`, with every column of numbers real."""
-    return for_rows(Coding.fit(without_gaps(x)), x, schema)
-
-
 def visible_units(coding: Coding, floor: float) -> units.Units:
     """A unit for each of a coding's layer. The real ones learn variances of at least `floor`."""
     real, counts = len(coding.columns("real")), collections.Counter(sorted(filter(None, coding.states)))
+    codes: list[tuple[units.Units, int]] = [
+        (units.Categorical(states), states * count) for states, count in counts.items()
+    ]
+    if (short := sum(states <= _MOST_PADDED for states in counts)) > 1:
+        merged = units.Categoricals(*zip(*codes[:short], strict=True))
+        codes[:short] = [(merged, sum(merged.sizes))]
     groups: list[tuple[units.Units, int]] = [
         (units.Bernoulli(), len(coding.columns("bounded", "binary", "probability"))),
-        *((units.Categorical(states), states * count) for states, count in counts.items()),
+        *codes,
         (units.LearnedGaussian.create(real, floor=floor), real),
     ]
     parts, sizes = zip(*(group for group in groups if group[1]), strict=True)
