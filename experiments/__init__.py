@@ -1,6 +1,7 @@
 """Replications, one script a paper. Each has a `Settings` dataclass, a `QUICK` instance of it, and `run(settings)`."""
 
 NAMES = (
+    "gauntlet",
     "memisevic",
     "droniou",
     "gae_defaults",
@@ -35,4 +36,6 @@ NAMES = (
     "multiplication",
     "mrnn_ptb",
     "hessian_free_vs_adam",
+    "physics_informed",
+    "least_squares_race",
 )

@@ -56,7 +56,7 @@ class Predict(_OnRun):
 
         check_output(self.out, self.run, self.data)
         run = gated_jax.load(self.run)
-        outputs, given = run._predicted(self.data)
+        outputs, given = run.predict_beside(self.data)
         _say(f"wrote {write_predictions(self.out, outputs, run.schema, given)} to {self.out}")
 
 

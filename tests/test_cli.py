@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 import signal
@@ -151,17 +152,20 @@ def test_seeds_are_chosen_on_validation_data_and_never_on_test_data(run, folder,
     losses = [row["valid_loss"] for row in population.table]
     assert losses[0] == pytest.approx(gated_jax.load(run).history[1]["valid_loss"], 1e-4)  # under other test data
     assert losses[0] != losses[1] and metrics["best_seed"] == np.argmin(losses)
-    errors = [
-        population.recipe.evaluate(each, {"x": X, "y": Y[::-1]})["test_relative_error"] for each in population.members
-    ]
+    members = (dataclasses.replace(population, model=each, best=index) for index, each in enumerate(population.members))
+    errors = [each.evaluate({"x": X, "y": Y[::-1]})["test_relative_error"] for each in members]
     found = [metrics[f"test_relative_error{suffix}"] for suffix in ("", "_mean", "_std")]
     assert found == pytest.approx([errors[np.argmin(losses)], np.mean(errors), np.std(errors)])
 
 
-def test_a_run_that_loses_to_its_baseline_says_so(folder, tmp_path, capsys, undrawn):
-    assert train(folder, tmp_path, *SMALL, "--steps", 1) == 0
+def test_a_run_that_loses_to_its_baseline_says_so(folder, tmp_path, capsys, undrawn, monkeypatch):
+    assert train(folder, tmp_path / "level", *SMALL, "--steps", 1) == 0
+    assert "warning" not in capsys.readouterr().err
+    assert (tmp_path / "level" / "report.html").read_text().startswith("This run ties")
+    monkeypatch.setattr("gated_jax.recipes.gae._MOST_LINEAR_WEIGHTS", 0)
+    assert train(folder, tmp_path / "behind", *SMALL, "--steps", 1) == 0
     assert capsys.readouterr().err.count("warning: this run loses to its baseline, ridge regression") == 1
-    assert (tmp_path / "report.html").read_text().startswith("This run loses")
+    assert (tmp_path / "behind" / "report.html").read_text().startswith("This run loses")
 
 
 def test_data_too_small_to_validate_still_trains(tmp_path, capsys, undrawn):

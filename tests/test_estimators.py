@@ -4,6 +4,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from gated_jax.estimators import RBM, GatedClustering, GatedSoftmax
@@ -24,9 +25,9 @@ def test_scikit_learns_own_checks_pass(estimator):
 
 
 def test_a_search_over_a_pipeline_prefers_the_trained_model():
-    x, label = make_blobs(120, 4, centers=3, random_state=0)
-    names = np.array(["a", "b", "c"])[label]
-    pipeline = make_pipeline(RBM(n_components=6, steps=100, random_state=0), SMALL[1])
+    x, label = make_blobs(120, centers=[(-5, -5), (5, 5), (-5, 5), (5, -5)], random_state=0)
+    names = np.array(["a", "b"])[label // 2]  # which no line separates
+    pipeline = make_pipeline(StandardScaler(), GatedSoftmax(hidden=8, factors=8, steps=300))
     search = GridSearchCV(pipeline, {"gatedsoftmax__learning_rate": [1e-9, 0.05]}, cv=[np.split(np.arange(120), [90])])
     search.set_params(estimator__gatedsoftmax__random_state=0).fit(1e6 * x, names)
     assert search.best_params_ == {"gatedsoftmax__learning_rate": 0.05}

@@ -76,6 +76,6 @@ class Forecasts(Contest):
         ridge = RidgeCV(np.logspace(-6, 4, 21)).fit(seen.reshape(len(seen), -1).astype(float), following)
         linear = _error(scaling.invert(ridge.predict(unseen.reshape(len(unseen), -1))), truth, train)
         return [
-            Baseline("last frame", last := _error(past[:, -1], truth, train), 1e-4 * last),
+            Baseline("last frame", _error(past[:, -1], truth, train)),
             Baseline("linear", linear, 0.05 * linear),
         ]

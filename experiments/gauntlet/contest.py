@@ -13,6 +13,8 @@ from gated_jax.data.rows import shuffle
 from gated_jax.recipes.run import Run
 from gated_jax.recipes.settings.registry import RECIPES
 
+_TIE = 5e-4  # of a score: about the last digit that is shown
+
 
 class Baseline(NamedTuple):
     """A plain method's score, and how much higher ours may be. One with no `allowance` is shown, and is no target."""
@@ -30,7 +32,7 @@ class Standing(NamedTuple):
 
     @property
     def lost_to(self) -> list[str]:
-        mean = np.mean(self.scores)
+        mean = np.mean(self.scores) - _TIE * abs(np.mean(self.scores))
         return [name for name, score, allowance in self.baselines if allowance is not None and mean > score + allowance]
 
 

@@ -105,7 +105,12 @@ class Clusters(Contest):
 
 class Densities(Contest):
     recipes = ("rbm",)
-    sets: ClassVar = {name: _TABLES[name] for name in ("iris", "horse colic", "tumours", "pen digits")}
+    sets: ClassVar = {
+        "iris": _TABLES["iris"],
+        "horse colic": lambda: tuple(part.drop(columns="9") for part in _TABLES["horse colic"]()),
+        "tumours": _TABLES["tumours"],
+        "pen digits": _TABLES["pen digits"],
+    }
 
     def score(self, run: Run, train: pd.DataFrame, test: pd.DataFrame) -> float:
         return -run.evaluate(test)["test_log_likelihood"]

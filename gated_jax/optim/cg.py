@@ -63,6 +63,7 @@ def conjugate_gradient(
     *,
     start: Tree = None,
     diagonal: Tree = None,
+    precondition: Product | None = None,
     iterations: int = 250,
     progress: float = 5e-4,
     tolerance: float = 1e-6,
@@ -74,6 +75,7 @@ def conjugate_gradient(
         b: Any pytree of floats.
         start: The first iterate, by default zero.
         diagonal: A positive preconditioner, which stands in for A's diagonal.
+        precondition: In its place, `r -> M^-1 r` for any positive definite M that stands in for A.
         iterations: The most to take.
         progress: Stops at iteration i once q is negative and has fallen by less than this share for each of the last
             `max(10, i / 10)`. For an exact solve, give 0.
@@ -86,6 +88,9 @@ def conjugate_gradient(
 
     def times(x: Array) -> Array:
         return ravel_pytree(product(unravel(x)))[0]
+
+    def scaled(residual: Array) -> Array:
+        return scale * residual if precondition is None else ravel_pytree(precondition(unravel(residual)))[0]
 
     def value(x: Array, residual: Array) -> Array:
         return -x @ (target + residual) / 2
@@ -100,7 +105,7 @@ def conjugate_gradient(
         length = old.alignment / curvature
         x = jnp.where(convex, old.x + length * old.direction, old.x)
         residual = jnp.where(convex, old.residual - length * bent, old.residual)
-        alignment, i = residual @ (scale * residual), old.iterations + 1
+        alignment, i = residual @ (downhill := scaled(residual)), old.iterations + 1
         q, window = value(x, residual), jnp.maximum(10, -(-i // 10))
         stalled = (i > window) & (q < 0) & (q - old.values[i - window] > progress * window * q)
         reasons = [~convex, solved(residual), stalled & (progress > 0), i == iterations]
@@ -108,7 +113,7 @@ def conjugate_gradient(
         return _Search(
             x,
             residual,
-            scale * residual + alignment / old.alignment * old.direction,
+            downhill + alignment / old.alignment * old.direction,
             alignment,
             old.values.at[i].set(q),
             old.iterates.at[old.kept].set(x),
@@ -121,7 +126,7 @@ def conjugate_gradient(
     residual = target if start is None else target - times(x)
     values, iterates = jnp.zeros(iterations + 1, x.dtype), jnp.zeros((len(marks), len(x)), x.dtype).at[0].set(x)
     zero, stop = jnp.zeros((), int), jnp.where(solved(residual), int(Stop.RESIDUAL), _RUNNING).astype(int)
-    first = _Search(x, residual, scale * residual, residual @ (scale * residual), values, iterates, zero, zero, stop)
+    first = _Search(x, residual, downhill := scaled(residual), residual @ downhill, values, iterates, zero, zero, stop)
     last = jax.lax.while_loop(lambda search: search.stop == _RUNNING, iterate, first)
     return Solution(
         unravel(last.x), last.iterations, last.stop, jax.vmap(unravel)(last.iterates), jnp.maximum(last.kept, 1)

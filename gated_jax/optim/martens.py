@@ -6,7 +6,6 @@ adapts lambda to how well q foretold that loss, and shortens the step until the 
 """
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -16,16 +15,15 @@ import optax
 from jax import Array
 
 from gated_jax._checks import check_counts
-from gated_jax._precision import cast, float_type
+from gated_jax._precision import float_type
 from gated_jax._sharding import split_rows
 from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
+from gated_jax.optim import trust
 from gated_jax.optim.cg import Solution, Stop, conjugate_gradient
 from gated_jax.optim.chunks import chunked_mean, fits
 from gated_jax.optim.curvature import hessian, linearised, squared_distance
+from gated_jax.optim.trust import Whole
 from gated_jax.training.learner import Learner, State, cast_like
-from gated_jax.training.variables import carried, trainable
-
-Whole = Callable[[Tree], Tree]  # from the trained weights to the model
 
 _WARM_START = 0.95
 _DAMPING_RANGE = 1e-12, 1e12  # outside it, float32 could leave lambda stuck at 0 or infinity
@@ -34,10 +32,11 @@ _EXAMPLES_AT_ONCE = 16
 
 
 class Memory(NamedTuple):
-    """What one step leaves to the next: lambda, and conjugate gradient's last iterate."""
+    """What one step leaves to the next: lambda, conjugate gradient's last iterate, and how it went."""
 
     damping: Leaf
     direction: Tree
+    progress: trust.Progress
 
 
 def hessian_free(
@@ -53,6 +52,7 @@ def hessian_free(
     chunk_rows: int | None = None,
     iterations: int = 250,
     precondition: bool = False,
+    tolerance: float | None = None,
 ) -> Learner:
     """A learner for any pytree of float parameters. A step is long, so give `fit` a small `log_every`.
 
@@ -74,25 +74,20 @@ def hessian_free(
         iterations: The most that conjugate gradient takes in a step.
         precondition: Whether to use `(mean squared gradient of an example + lambda + weight_decay)^0.75`. That helps
             deep feed-forward networks, and not recurrent ones.
+        tolerance: As for `least_squares`, whose way of stopping it shares.
 
     A step reports the `loss` before it, `damping`, `reduction_ratio`, `step_size` (0 if it was rejected),
-    `cg_iterations`, and a flag `cg_stop_...` for each `Stop`, which `fit` averages into a share of steps.
+    `cg_iterations`, and flags, which `fit` averages into shares of steps: `cg_stop_...` for each `Stop`, and
+    `stopped_by_...`.
     """
     if curvature not in ("gauss-newton", "hessian"):
         raise ValueError(f"`curvature` must be 'gauss-newton' or 'hessian', not {curvature!r}")
-    if isinstance(damping, int | float) and not damping > 0:
-        raise ValueError(f"`damping` must be positive, not {damping}")
+    trust.check_damping(damping, tolerance)
     sizes = {"curvature_rows": curvature_rows, "chunk_rows": chunk_rows, "iterations": iterations}
     check_counts(**{name: size for name, size in sizes.items() if size is not None})
 
     def model(whole: Whole, key: Key, batch: Tree, weights: Tree) -> tuple[Tree, Tree]:
-        outputs = forward(key, params := whole(weights), batch)
-        after = trainable(carried(before := whole(weights), params))[1](weights)
-        if any(map(operator.is_not, jax.tree.leaves(before), jax.tree.leaves(after))):
-            raise ValueError(
-                "`hessian_free` cannot train a model whose state changes as it runs, as with BatchNorm or Dropout: "
-                "call `model.eval()` first, or use `training.gradient`"
-            )
+        outputs = trust.called(lambda params: forward(key, params, batch), whole, weights)
         return (outputs, None) if structural is None else outputs
 
     def decay(params: Tree) -> Array:
@@ -128,59 +123,67 @@ def hessian_free(
         return jax.tree.map(lambda leaf: jnp.square(leaf).mean(0), each)
 
     def init(params: Tree) -> State:
-        weights = _widened(trainable(params)[0])
-        return State(params, Memory(jnp.asarray(damping, float_type(weights)), optax.tree.zeros_like(weights)))
+        weights, _ = trust.weights_of(params)
+        first = jnp.asarray(damping, float_type(weights))
+        return State(params, Memory(first, optax.tree.zeros_like(weights), trust.Progress.start(weights)))
 
-    @jax.default_matmul_precision("highest")
-    def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
-        (params, whole), (damping, direction) = trainable(state.params), state.optimizer
-        params, cost = _widened(params), functools.partial(objective, whole)
-        few = batch if curvature_rows is None else split_rows(jax.tree.map(lambda a: a[:curvature_rows], batch))
+    def solved(
+        whole: Whole, params: Tree, key: Key, few: Tree, grad: Tree, memory: Memory
+    ) -> tuple[Solution, Callable[..., Tree]]:
+        """Conjugate gradient's solution, and the product that it used."""
 
         def chunked(v: Tree, damping: Scalar) -> Tree:
             return chunked_mean(lambda *chunk: curvature_of(whole, params, *chunk)(v, damping), key, few, chunk_rows)
+
+        product, diagonal = curvature_of(whole, params, key, few) if fits(few, chunk_rows) else chunked, None
+        if precondition:
+            at_once = min(chunk_rows or _EXAMPLES_AT_ONCE, _EXAMPLES_AT_ONCE)
+            squares = chunked_mean(functools.partial(squared_gradients, whole, params), key, few, at_once)
+            diagonal = jax.tree.map(lambda square: (square + memory.damping + weight_decay) ** 0.75, squares)
+        solution = conjugate_gradient(
+            lambda v: product(v, memory.damping),
+            optax.tree.scale(-1, grad),
+            start=optax.tree.scale(_WARM_START, memory.direction),
+            diagonal=diagonal,
+            iterations=iterations,
+        )
+        return solution, product
+
+    @jax.default_matmul_precision("highest")
+    def step(key: Key, state: State, batch: Tree) -> tuple[State, Metrics]:
+        (params, whole), memory = trust.weights_of(state.params), state.optimizer
+        cost = functools.partial(objective, whole)
+        few = batch if curvature_rows is None else split_rows(jax.tree.map(lambda a: a[:curvature_rows], batch))
+        value, grad = chunked_mean(functools.partial(jax.value_and_grad(cost), params), key, batch, chunk_rows)
 
         def loss_after(move: Tree) -> Array:
             found = chunked_mean(functools.partial(cost, optax.tree.add(params, move)), key, batch, chunk_rows)
             return jnp.where(jnp.isfinite(found), found, jnp.inf)
 
-        value, grad = chunked_mean(functools.partial(jax.value_and_grad(cost), params), key, batch, chunk_rows)
-        product, diagonal = curvature_of(whole, params, key, few) if fits(few, chunk_rows) else chunked, None
-        if precondition:
-            squares = chunked_mean(
-                functools.partial(squared_gradients, whole, params),
-                key,
-                few,
-                min(chunk_rows or _EXAMPLES_AT_ONCE, _EXAMPLES_AT_ONCE),
+        def work() -> tuple[Tree, Metrics]:
+            solution, product = solved(whole, params, key, few, grad, memory)
+            move, reached = _backtrack(loss_after, solution)
+            slope = jnp.asarray(optax.tree.vdot(grad, move))
+            foretold = slope + optax.tree.vdot(move, product(move, 0.0)) / 2
+            ratio = trust.reduction_ratio(value, reached, foretold)
+            idle = trust.idle_reason(params, move, value, reached, foretold, tolerance)
+            size, lowered = _line_search(loss_after, move, value, reached, slope)
+            adapted = jnp.clip(trust.adapted(memory.damping, ratio, factor=3 / 2), *_DAMPING_RANGE)
+            new = Memory(
+                jnp.where(idle > 0, jnp.minimum(memory.damping, adapted), adapted),
+                optax.tree.where(size > 0, solution.x, optax.tree.zeros_like(params)),
+                memory.progress.after(lowered, idle),
             )
-            diagonal = jax.tree.map(lambda square: (square + damping + weight_decay) ** 0.75, squares)
-        solution = conjugate_gradient(
-            lambda v: product(v, damping),
-            optax.tree.scale(-1, grad),
-            start=optax.tree.scale(_WARM_START, direction),
-            diagonal=diagonal,
-            iterations=iterations,
-        )
-        move, reached = _backtrack(loss_after, solution)
-        slope = jnp.asarray(optax.tree.vdot(grad, move))
-        foretold = slope + optax.tree.vdot(move, product(move, 0.0)) / 2
-        ratio = jnp.where(foretold < 0, (reached - value) / foretold, 0)
-        size = _line_search(loss_after, move, value, reached, slope)
-        moved = optax.tree.where(size > 0, optax.tree.add_scale(params, size, move), params)
-        memory = Memory(
-            jnp.clip(damping * jnp.where(ratio > 3 / 4, 2 / 3, jnp.where(ratio >= 1 / 4, 1, 3 / 2)), *_DAMPING_RANGE),
-            optax.tree.where(size > 0, solution.x, optax.tree.zeros_like(params)),
-        )
-        stops = {f"cg_stop_{reason.name.lower()}": solution.stop == int(reason) for reason in Stop}
-        metrics = {"loss": value, "damping": damping, "reduction_ratio": ratio, "step_size": size}
-        return cast_like(state, State(whole(moved), memory)), metrics | {"cg_iterations": solution.iterations} | stops
+            moved = optax.tree.where(size > 0, optax.tree.add_scale(params, size, move), params)
+            stops = {f"cg_stop_{reason.name.lower()}": solution.stop == int(reason) for reason in Stop}
+            metrics = {"reduction_ratio": ratio, "step_size": size, "cg_iterations": solution.iterations}
+            return cast_like((params, memory), (moved, new)), metrics | stops
+
+        (moved, new), metrics = trust.unless_over(memory.progress.is_over(value), work, (params, memory))
+        metrics = {"loss": value, "damping": memory.damping} | metrics | new.progress.flags()
+        return cast_like(state, State(whole(moved), new)), metrics
 
     return Learner(init, step)
-
-
-def _widened(weights: Tree) -> Tree:
-    """Conjugate gradient needs float32 at least, and one type for all."""
-    return cast(weights, float_type(weights))
 
 
 def _backtrack(loss_after: Callable[[Tree], Array], solution: Solution) -> tuple[Tree, Array]:
@@ -200,8 +203,10 @@ def _backtrack(loss_after: Callable[[Tree], Array], solution: Solution) -> tuple
     return iterate(index), best
 
 
-def _line_search(loss_after: Callable[[Tree], Array], move: Tree, before: Array, after: Array, slope: Array) -> Array:
-    """The share of the move that lowers the loss enough, or 0."""
+def _line_search(
+    loss_after: Callable[[Tree], Array], move: Tree, before: Array, after: Array, slope: Array
+) -> tuple[Array, Array]:
+    """The share of the move that lowers the loss enough, or 0, and the loss then."""
 
     def too_high(tries: Array, found: Array) -> Array:
         return ~(found <= before + _SUFFICIENT * _SHRINK**tries * jnp.minimum(slope, 0))
@@ -210,4 +215,5 @@ def _line_search(loss_after: Callable[[Tree], Array], move: Tree, before: Array,
         return carried[0] + 1, loss_after(optax.tree.scale((_SHRINK ** (carried[0] + 1)).astype(after.dtype), move))
 
     tries, found = jax.lax.while_loop(lambda c: too_high(*c) & (c[0] < _TRIES), shorten, (jnp.zeros((), int), after))
-    return jnp.where(found < before, _SHRINK**tries * ~too_high(tries, found), 0)
+    enough = (found < before) & ~too_high(tries, found)
+    return jnp.where(enough, _SHRINK**tries, 0).astype(found.dtype), jnp.where(enough, found, before)

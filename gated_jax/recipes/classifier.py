@@ -123,7 +123,7 @@ class ClassifierRecipe(TableRecipe, SkipRecipe):
         if self.linear_validated is None:
             return metrics
         truth = rows[1][:, None] == np.arange(len(self.classes))
-        return metrics | {SHARE: nearest_share(self.linear_validated, network, truth, prior=(0.3, 1))}
+        return metrics | {SHARE: nearest_share(self.linear_validated, network, truth, doubt=1)}
 
     def evaluate(self, model: Tree, data: Arrays) -> Json:
         metrics = {"test_error": self.score(model, rows := self.encode(data))}

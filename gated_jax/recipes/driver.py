@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import math
 import sys
 import warnings
 from pathlib import Path
@@ -195,6 +196,7 @@ def _verdict(run: Run) -> tuple[bool, str]:
     recipe, headline = run.recipe, run.recipe.metric
     ours, theirs = run.metrics[headline], run.metrics[f"{headline}_baseline"]
     gain = ours - theirs if recipe.higher_is_better else theirs - ours
+    gain *= not math.isclose(ours, theirs, rel_tol=1e-5, abs_tol=1e-10)  # a skip connection may be the baseline itself
     outcome = "beats" if gain > 0 else "ties with" if gain == 0 else "loses to"
     return gain >= 0, f"{outcome} its baseline, {recipe.baseline_name}: {headline} is {ours:.4g} against {theirs:.4g}"
 

@@ -98,7 +98,7 @@ def fitter(v: np.ndarray, weights: np.ndarray, sites: tuple[int, ...]) -> Callab
     if not 0 < real**2 <= _MOST_VALUES or len(tried) < max(min(len(v) / 2, _MOST_TRIED_ROWS), _FEWEST_ROWS):
         return None
     # A value that is recorded in steps has a density of at most 1 / step.
-    floors = np.array([np.diff(np.unique(each)).min(initial=1) for each in tried.T[len(sites) :]]) ** 2 / (2 * np.pi)
+    floors = np.array([min(np.diff(np.unique(each)), default=1) for each in tried.T[len(sites) :]]) ** 2 / (2 * np.pi)
     folds = np.array_split(np.arange(len(tried)), _FOLDS)[: max(_VALIDATED * _FOLDS // len(tried), 1)]
 
     def score(form: _Form) -> float:

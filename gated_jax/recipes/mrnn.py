@@ -24,7 +24,7 @@ from gated_jax.recipes.settings import Mrnn
 
 _MOST_TESTED, _MOST_VALIDATED, _MOST_SAMPLED = 500_000, 20_000, 10_000_000
 _ENOUGH, _DILUTED = 500_000, 3_000_000  # characters
-_EPOCHS = 10
+_EPOCHS, _PASSAGE = 10, 2000
 _COUNTS_WORTH = 400  # in characters of training text
 
 
@@ -57,18 +57,24 @@ class MrnnRecipe(Recipe):
         return cls.split(_arrays(as_text("\n\n".join(paragraphs))))
 
     @classmethod
-    def split(cls, data: Arrays, most: int = _MOST_TESTED) -> tuple[Arrays, Arrays]:
+    def split(cls, data: Arrays) -> tuple[Arrays, Arrays]:
         """Holds out the last tenth."""
-        rest, last = np.split(data["text"], [-np.clip(len(data["text"]) // 10, 1, most)])
+        rest, last = np.split(data["text"], [-np.clip(len(data["text"]) // 10, 1, _MOST_TESTED)])
         return data | {"text": rest}, data | {"text": last}
 
-    def split_validation(self, data: Arrays) -> tuple[Arrays, Arrays]:
-        return self.split(data, _MOST_VALIDATED)
+    @classmethod
+    def split_validation(cls, data: Arrays) -> tuple[Arrays, Arrays]:
+        """Passages from all over the text. Its end must train, since that is most like what follows."""
+        size = int(np.clip(len(text := data["text"]) // 10, 1, _MOST_VALIDATED))
+        count = max(size // _PASSAGE, 1)
+        starts = (2 * np.arange(count) + 1) * (len(text) - size // count) // (2 * count)
+        pieces = np.split(text, np.c_[starts, starts + size // count].ravel())
+        return data | {"text": np.concatenate(pieces[::2])}, data | {"text": np.concatenate(pieces[1::2])}
 
     @classmethod
     def prepare(cls, settings: Mrnn, data: Arrays) -> Self:
         alphabet = _text(data).own_alphabet()
-        train = _text(cls.split(data, _MOST_VALIDATED)[0]).in_alphabet(alphabet).symbols
+        train = _text(cls.split_validation(data)[0]).in_alphabet(alphabet).symbols
         floor = _frequencies(train, alphabet) * _COUNTS_WORTH / (_COUNTS_WORTH + max(len(train), 1))
         rows = max(len(train) // (settings.length + 1), 1)
         settings = settings.with_defaults(hidden=256 if len(data["text"]) >= 50_000 else 128)

@@ -95,11 +95,11 @@ class Run:
             raise InputError(f"give the data either whole or by name, not also as {', '.join(inputs)}")
         if data is None and not self.schema:
             return self._outputs(inputs)
-        return self._predicted(inputs if data is None else data)[0]
+        return self.predict_beside(inputs if data is None else data)[0]
 
     def predict_table(self, data: Any) -> pd.DataFrame:
         """`predict` as the table that the command writes. A data frame's index is kept."""
-        outputs, frame = self._predicted(data)
+        outputs, frame = self.predict_beside(data)
         table = as_table(outputs, self.schema, frame)
         return table.set_axis(data.index) if isinstance(data, pd.DataFrame) and len(data) == len(table) else table
 
@@ -137,8 +137,8 @@ class Run:
         """`sample` as a data frame: for a run on a table, in its names, categories and units."""
         return as_table(self.sample(seed=seed, **options), self.schema)
 
-    def _predicted(self, data: Any) -> tuple[Arrays, pd.DataFrame | None]:
-        """The outputs for any data and, if the run was on a table, the frame that the data was."""
+    def predict_beside(self, data: Any) -> tuple[Arrays, pd.DataFrame | None]:
+        """`predict` and, if the run was on a table, the frame that the data was read as."""
         check_columns(data := sources.given(data), self.columns)
         inputs, frame = sources.to_predict(self.recipe, data)
         return self._outputs(inputs), frame

@@ -47,10 +47,10 @@ def affine(weights: np.ndarray, x: np.ndarray) -> np.ndarray:
     return x @ weights[:-1] + weights[-1]
 
 
-def nearest_share(plain: np.ndarray, network: Any, truth: np.ndarray, *, prior: tuple[float, float] = (0, 0)) -> float:
-    """The share with the least squared error, in twentieths. `prior` is a share, and its weight in squared error."""
-    needed, offered, (usual, weight) = truth - plain, np.asarray(network, float) - plain, prior
-    best = (np.vdot(needed, offered) + weight * usual) / (np.vdot(offered, offered) + weight + 1e-30)
+def nearest_share(plain: np.ndarray, network: Any, truth: np.ndarray, *, doubt: float = 0) -> float:
+    """The share that minimises the summed squared error plus `doubt * share^2`, in twentieths."""
+    needed, offered = truth - plain, np.asarray(network, float) - plain
+    best = np.vdot(needed, offered) / (np.vdot(offered, offered) + doubt + 1e-30)
     return float(np.round(20 * best.clip(0, 1)) / 20)
 
 

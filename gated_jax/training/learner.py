@@ -15,6 +15,8 @@ from gated_jax._precision import in_training_step
 from gated_jax._types import Key, Metrics, Tree
 from gated_jax.training.variables import carried, trainable
 
+STOPPED_BY = "stopped_by_"  # the start of a metric's name, with which a learner tells `fit` that it has converged
+
 _POWER = 8.0
 
 

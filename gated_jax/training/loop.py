@@ -21,7 +21,7 @@ from gated_jax.training.folder import local_path, locked
 from gated_jax.training.history import Record, to_record
 from gated_jax.training.identity import inputs_of, start_of
 from gated_jax.training.journal import Journal, Position
-from gated_jax.training.learner import Learner, State, Sweep
+from gated_jax.training.learner import STOPPED_BY, Learner, State, Sweep
 from gated_jax.training.progress import progress_bar
 from gated_jax.training.selection import Kept, Row, members_of, table_of
 from gated_jax.training.stepping import Stepper, keep_finite, member
@@ -84,7 +84,8 @@ def fit(
             function `key -> batch`, which is compiled into the step. Or any iterable of batches, which is passed over
             again when it ends. A resumed run skips the batches that it has seen, so give it the iterable from its
             start.
-        steps: The total, counting those that `directory` already holds.
+        steps: The total, counting those that `directory` already holds. The run ends sooner, with its chunk, once the
+            learner reports a metric `stopped_by_...` for every member, as the second-order optimizers do.
         batch_size: Rows drawn at each step, with replacement. Data with no more rows than this is used whole.
             The rows of an iterable other than a list are regrouped to this number, so no short batch is compiled for.
         same_batches: Whether a population's members all get the first one's batches. That is faster where a batch is
@@ -149,11 +150,13 @@ def fit(
                 history = journal.history()
         position, history = _from_leader(devices, position, history)
         first = position.step
-        if first and (first == steps or not _active(position, patience).any()):
+        if first and (first == steps or not (_active(position, patience).any() and _goes_on(history, position))):
             warnings.warn(f"no step was taken: the run in {directory} had ended at step {first}", stacklevel=2)
         show = stack.enter_context(progress_bar(first, steps, show=progress and devices.leads))
         try:
-            while position.step < steps and (active := _active(position, patience)).any():
+            while (
+                position.step < steps and (active := _active(position, patience)).any() and _goes_on(history, position)
+            ):
                 stop = min(steps, *(every * (position.step // every + 1) for every in (log_every, evaluate_every)))
                 advanced, record = _chunk(stepper, source, position, active, stop)
                 if advanced.step == position.step:
@@ -212,6 +215,12 @@ def _active(position: Position, patience: int | None) -> np.ndarray:
     if position.kept is None or patience is None:
         return position.healthy
     return np.asarray(position.healthy & (np.reshape(position.kept.misses, position.healthy.shape) < patience))
+
+
+def _goes_on(history: list[Record], position: Position) -> bool:
+    """Until the learner says that every healthy member has converged."""
+    flags = [value for name, value in (history[-1] if history else {}).items() if name.startswith(STOPPED_BY)]
+    return not flags or bool(((np.array(flags, float).sum(0) == 0) & position.healthy).any())
 
 
 def _chunk(

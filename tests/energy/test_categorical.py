@@ -5,7 +5,8 @@ from scipy import special
 
 from gated_jax import units
 from gated_jax.energy import bipartite, likelihood, rbm
-from tests.energy.tiny import POTTS, ROWS, Exact, assert_drawn_from, random_rbm
+from gated_jax.energy.sites import unit_potentials
+from tests.energy.tiny import POTTS, ROWS, Exact, assert_drawn_from, layer, random_rbm
 from tests.helpers import KEY, assert_close, normal
 
 EXACT = Exact(POTTS)
@@ -61,3 +62,15 @@ def test_a_layer_must_hold_whole_sites():
         rbm.check_data(POTTS.visible, np.eye(7))
     with pytest.raises(ValueError, match="`states`"):
         units.Categorical(0)
+
+
+def test_sites_of_unequal_sizes_are_the_same_padded_as_apart():
+    form = (units.Categorical(2), units.Categorical(3)), (4, 3)
+    padded, apart, drive = units.Categoricals(*form), units.Mixed(*form), jax.device_put(normal(0, 5, 7))
+    for method in (lambda each: each.mean(drive), lambda each: unit_potentials(each, drive)):
+        assert_close(method(padded), method(apart))
+    assert_close(jax.grad(lambda a: padded.potential(a).sum())(drive), apart.mean(drive))
+    states, _ = layer(apart, 7)
+    assert_drawn_from(
+        padded.sample(KEY, jax.numpy.tile(drive[0], (5000, 1))), states, special.softmax(states @ drive[0])
+    )

@@ -6,8 +6,8 @@ from scipy import special
 
 from gated_jax import training, units
 from gated_jax.energy import contrastive, equilibrium, likelihood, mixture, rbm
-from tests.energy.tiny import BIMODAL, BINARY, MIXED, POTTS, Exact, assert_drawn_from
-from tests.helpers import KEY, assert_close
+from tests.energy.tiny import BIMODAL, BINARY, MIXED, MODELS, POTTS, Exact, assert_drawn_from
+from tests.helpers import KEY, assert_close, assert_same
 
 SHARES, NO_DATA = [0.7, 0.2, 0.1], jax.numpy.zeros(0)
 
@@ -22,7 +22,7 @@ def clusters(rng, rows=2000, width=40):
 
 def anchored_to(rows, model):
     """The model's distribution, anchored to a mixture of two that is fitted to the rows."""
-    start = equilibrium.init(KEY, mixture.fit(KEY, model.visible, rows, 2), model.sizes[1])
+    start = equilibrium.init(KEY, mixture.fit(KEY, model.visible, rows, 2), model.sizes[1], hidden=model.hidden)
     weights, bias = np.pad(model.weights, [(0, 0), (0, 2)]), np.pad(model.hidden_bias, (0, 2))
     return start.replace(
         **jax.device_put({"weights": weights, "hidden_bias": bias, "visible_bias": model.visible_bias})
@@ -64,6 +64,25 @@ def test_anchored_chains_take_the_models_weights_of_separate_modes_and_not_the_a
     model, exact = anchored_to(np.float32([[0] * 4] * 90 + [[1] * 4] * 10), BIMODAL), Exact(BIMODAL)
     chains = contrastive.anchored(80, chains=3000)
     assert_drawn_from(jax.jit(chains.draw)(KEY, model, chains.init(model), NO_DATA)[0], exact.v, exact.p)
+
+
+@pytest.mark.parametrize("name", ["spin", "learned", "mixed"])
+def test_anchored_chains_reach_the_distribution_of_other_layers(name):
+    plain, rows = MODELS[name], Exact(MODELS[name]).draw(20)  # so few that the anchor is far from it
+    model, exact = anchored_to(rows, plain).replace(visible=plain.visible), Exact(plain)
+    chains = contrastive.anchored(60, chains=3000)
+    assert_drawn_from(jax.jit(chains.draw)(KEY, model, chains.init(model), NO_DATA)[0], exact.v, exact.p)
+
+
+def test_anchored_training_resumes_exactly(rng, tmp_path):
+    x = clusters(rng, 200, 8)[0]
+    model = equilibrium.init(KEY, mixture.fit(KEY, units.Bernoulli(), x, 2), 3)
+    learner = contrastive.learner(optax.adam(0.01), contrastive.anchored(chains=12), centred=True)
+    whole, _, resumed = (
+        training.fit(KEY, learner, model, x, steps=steps, batch_size=20, directory=folder)
+        for steps, folder in ((150, None), (70, tmp_path), (150, tmp_path))  # scouts set out before, and land after
+    )
+    assert_same(resumed.state, whole.state)
 
 
 def test_a_mode_that_the_anchor_lacks_is_found_by_scouts_samples_and_the_likelihood():

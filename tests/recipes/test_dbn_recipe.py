@@ -40,13 +40,14 @@ def test_flat_images_are_bounded(rng):
 
 
 @pytest.mark.slow
-def test_on_measurements_the_generator_classifies_and_its_samples_belong_to_their_labels(tmp_path):
-    x, label = datasets.load_iris(return_X_y=True)
+@pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_wine])
+def test_on_measurements_the_generator_classifies_and_its_samples_belong_to_their_labels(load, tmp_path):
+    x, label = load(return_X_y=True)
     flag = 3 + 4 * (label == 0)
-    np.savez(tmp_path / "data.npz", x=np.c_[flag, np.full(150, 9), x], label=label)
+    np.savez(tmp_path / "data.npz", x=np.c_[flag, np.full(len(x), 9), x], label=label)
     assert command("train", "dbn", "--data", tmp_path / "data.npz", "--out", tmp_path / "run", "--steps", 100) == 0
     run = gated_jax.load(tmp_path / "run")
-    assert run.metrics["gaussian_columns"] == 4
+    assert run.metrics["gaussian_columns"] == x.shape[1]
     assert run.evaluate(tmp_path / "data.npz")["test_error_up_down"] < 12
     drawn = run.sample(seed=0, count=300)
     flags, constants, measured = np.split(drawn["samples"], [1, 2], 1)

@@ -1,0 +1,105 @@
+"""Time to a result on Poisson's equation, against three other libraries' Gauss-Newton solvers.
+
+METHOD
+"""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from experiments import racing
+from experiments.equations import EQUATIONS, Equation
+from experiments.outcome import Outcome, Row
+
+NEEDS_PACKAGE = "nlls_gram"
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seeds: int = 10
+    seconds: float = 5.0
+
+
+QUICK = Settings(seeds=1, seconds=0.2)
+
+
+def optimistix(equation: Equation) -> list[racing.Runner]:
+    """With its default QR solve, and with Cholesky on the normal equations."""
+    import lineax
+    import optimistix as optx
+
+    def function(network: Any, points: Any) -> tuple[jax.Array, None]:
+        return racing.stacked(equation, network, points), None
+
+    def runner(solver: Any) -> racing.Runner:
+        import equinox
+
+        def start(network: Any, points: Any) -> Any:
+            shape = jax.eval_shape(function, network, points)[0]
+            return network, solver.init(function, network, points, {}, shape, None, frozenset())
+
+        return racing.Runner(
+            start,
+            equinox.filter_jit(
+                lambda state, points: solver.step(function, state[0], points, {}, state[1], frozenset())[:2]
+            ),
+        )
+
+    solves = lineax.QR(), lineax.Normal(lineax.Cholesky())
+    return [runner(optx.LevenbergMarquardt(0.0, 0.0, linear_solver=each)) for each in solves]
+
+
+def nlls_gram(equation: Equation) -> list[racing.Runner]:
+    """With its defaults."""
+    from nlls_gram import LevenbergMarquardt
+
+    solver = LevenbergMarquardt(functools.partial(racing.stacked, equation))
+    advance = jax.jit(lambda state, points: solver.update(*state, points)[:2])
+    return [racing.Runner(lambda network, points: (network, solver.init(network, points)), advance)]
+
+
+def somax(equation: Equation) -> list[racing.Runner]:
+    """Its direct and its conjugate-gradient solver. They take one kind of row, so a last column says which it is."""
+    import somax
+
+    groups, total = equation.residuals(), equation.inner + equation.edge * len(equation.faces)
+
+    def predict(network: Any, rows: jax.Array) -> jax.Array:
+        x, kind = jnp.atleast_2d(rows)[:, :-1], jnp.atleast_2d(rows)[:, -1]
+        inner, edge = (groups[name](None, network, x) for name in ("inner", "edge"))
+        scaled = jnp.where(kind, edge / (total - equation.inner) ** 0.5, inner / equation.inner**0.5) * total**0.5
+        return scaled.reshape(rows.shape[:-1])
+
+    def runner(method: Any) -> racing.Runner:
+        def advance(state: Any, points: Any) -> Any:
+            x = jnp.c_[jnp.r_[points["inner"], points["edge"]], jnp.arange(total) >= equation.inner]
+            return method.step(state[0], {"x": x, "y": jnp.zeros(total)}, state[1], jax.random.key(0))[:2]
+
+        return racing.Runner(lambda network, _: (network, method.init(network)), jax.jit(advance))
+
+    options = {"predict_fn": predict, "lam_policy": "trust_region", "lam_kwargs": {"min_value": 1e-14, "every_k": 1}}
+    return [runner(somax.egn_mse(**options)), runner(somax.sgn_mse(**options, maxiter=50))]
+
+
+def run(settings: Settings) -> Outcome:
+    equation, rows = EQUATIONS["Poisson"], []
+
+    def curves(runner: racing.Runner) -> list[racing.Curve]:
+        return [racing.timed(runner, equation, seed, settings.seconds) for seed in range(settings.seeds)]
+
+    with jax.enable_x64():
+        compiling, _ = racing.compiled(runner := racing.least_squares(equation), equation)
+        ours = curves(runner)
+        rows.append(Row("Ours", f"{np.median([each.errors[-1] for each in ours]):.1e}; compiling {compiling:.1f} s"))
+        for name, peer in {"Optimistix": optimistix, "python-somax": somax, "nlls-gram": nlls_gram}.items():
+            setup = {each: racing.compiled(each, equation)[0] for each in peer(equation)}
+            best = racing.tuned([*setup], equation, settings.seconds)
+            theirs = curves(best)
+            error = np.median([np.nanmin(each.errors) for each in theirs])
+            needed = np.median([each.time_to(error) for each in ours])
+            rows.append(Row(name, f"{error:.1e}, which ours reaches in {needed:.2f} s; compiling {setup[best]:.1f} s"))
+    return Outcome(rows)

@@ -1,0 +1,65 @@
+"""Physics-informed networks by least squares, against tuned Adam and L-BFGS in the same time.
+
+METHOD
+"""
+
+import dataclasses
+
+import jax
+import numpy as np
+import optax
+
+from experiments import racing
+from experiments.equations import EQUATIONS
+from experiments.outcome import Outcome, Row
+from gated_jax import plots
+
+RATES, MEMORIES = (3e-3, 1e-2, 3e-2), (10, 50)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seeds: int = 10
+    seconds: float = 3.0
+    burgers_seeds: int = 3
+    burgers_seconds: float = 15.0
+    equations: tuple[str, ...] = tuple(EQUATIONS)
+    rivals: bool = True
+
+
+QUICK = Settings(seeds=1, seconds=0.1, equations=("Heat",), rivals=False)
+
+
+def compared(settings: Settings, name: str) -> Outcome:
+    equation, is_large = EQUATIONS[name], name == "Burgers"
+    seeds, seconds = (
+        (settings.burgers_seeds, settings.burgers_seconds) if is_large else (settings.seeds, settings.seconds)
+    )
+    runners = {"least squares": (ours := racing.least_squares(equation))}
+    compiling, _ = racing.compiled(ours, equation)
+    if settings.rivals:
+        steps = round(10 * seconds / racing.compiled(racing.descent(equation, optax.adam(1e-3)), equation)[1])
+        rivals = {
+            "Adam": [optax.adam(optax.cosine_decay_schedule(rate, steps, 1e-3)) for rate in RATES],
+            "L-BFGS": [optax.lbfgs(memory_size=size) for size in MEMORIES],
+        }
+        for rival, choices in rivals.items():
+            runners[rival] = racing.tuned([racing.descent(equation, each) for each in choices], equation, seconds)
+    curves = {
+        how: [racing.timed(each, equation, seed, seconds) for seed in range(seeds)] for how, each in runners.items()
+    }
+    errors = ", ".join(f"{how} {np.median([curve.errors[-1] for curve in each]):.1e}" for how, each in curves.items())
+    rows = [Row(f"{name}, in {seconds:g} s", f"{errors}; compiling ours took {compiling:.1f} s")]
+    if name != "Poisson":
+        return Outcome(rows)
+    rows.append(
+        Row("Poisson, seconds to 1e-6", float(np.median([each.time_to(1e-6) for each in curves["least squares"]])))
+    )
+    figure = plots.comparison({how: each[0] for how, each in curves.items()}, x="seconds", y="relative error")
+    figure.axes[0].set_yscale("log")
+    return Outcome(rows, {"poisson": figure})
+
+
+def run(settings: Settings) -> Outcome:
+    with jax.enable_x64():
+        return Outcome.joined([compared(settings, name) for name in settings.equations])

@@ -1,0 +1,37 @@
+"""A seeded part of the gauntlet, with every default, so that a change which costs quality fails."""
+
+import os
+
+import pytest
+
+from experiments import gauntlet
+from experiments.gauntlet.contest import Baseline, Standing
+from experiments.gauntlet.text import kneser_ney_bits
+
+BUNDLED = [("gated-softmax", "tumours"), ("dbn", "wine"), ("gated-clustering", "wine"), ("gae", "tumours")]
+BUNDLED += [("gated-rbm", "wine"), ("rbm", "tumours")]
+FROM_FILES = [("pyramid", "temperatures"), ("fcrbm", "jumping jacks"), ("mrnn", "Shakespeare, 10,000")]
+FROM_FILES += [("ntm", "Kinect actions"), ("memn2n", "bAbI 1, 150 questions"), ("qrn", "bAbI 1, 150 questions")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("recipe", "name"), BUNDLED + FROM_FILES)
+def test_a_default_holds_its_own_against_the_baselines(recipe, name):
+    if (recipe, name) in FROM_FILES and "GATED_JAX_DATA" not in os.environ:
+        pytest.skip("it needs the data folder")
+    found = gauntlet.standing(recipe, name)
+    assert not found.lost_to, found
+
+
+def test_a_loss_is_by_the_mean_and_beyond_the_allowance():
+    baselines = [Baseline("near", 1.5, 0.6), Baseline("ahead", 1.9), Baseline("shown", 0.0, None)]
+    assert Standing([1.0, 3.0], baselines).lost_to == ["ahead"]
+
+
+def test_the_ngram_baseline_is_a_distribution():
+    def chance(text):
+        return 2 ** (-len(text) * kneser_ney_bits("abracadabra", text, 3))
+
+    seen = sum(chance("ab" + letter) for letter in "abcdr") / chance("ab")
+    assert seen + 0x110000 * chance("abz") / chance("ab") == pytest.approx(1)
+    assert chance("abr") > 3 * chance("abc")
