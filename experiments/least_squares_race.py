@@ -63,16 +63,15 @@ def nlls_gram(equation: Equation) -> list[racing.Runner]:
 
 
 def somax(equation: Equation) -> list[racing.Runner]:
-    """Its direct and its conjugate-gradient solver. They take one kind of row, so a last column says which it is."""
+    """Its conjugate-gradient solver, at two limits. It takes one kind of row, so a last column says which it is."""
     import somax
 
     groups, total = equation.residuals(), equation.inner + equation.edge * len(equation.faces)
 
     def predict(network: Any, rows: jax.Array) -> jax.Array:
-        x, kind = jnp.atleast_2d(rows)[:, :-1], jnp.atleast_2d(rows)[:, -1]
+        x, kind = rows[:, :-1], rows[:, -1]
         inner, edge = (groups[name](None, network, x) for name in ("inner", "edge"))
-        scaled = jnp.where(kind, edge / (total - equation.inner) ** 0.5, inner / equation.inner**0.5) * total**0.5
-        return scaled.reshape(rows.shape[:-1])
+        return jnp.where(kind, edge / (total - equation.inner) ** 0.5, inner / equation.inner**0.5) * total**0.5
 
     def runner(method: Any) -> racing.Runner:
         def advance(state: Any, points: Any) -> Any:
@@ -81,8 +80,8 @@ def somax(equation: Equation) -> list[racing.Runner]:
 
         return racing.Runner(lambda network, _: (network, method.init(network)), jax.jit(advance))
 
-    options = {"predict_fn": predict, "lam_policy": "trust_region", "lam_kwargs": {"min_value": 1e-14, "every_k": 1}}
-    return [runner(somax.egn_mse(**options)), runner(somax.sgn_mse(**options, maxiter=50))]
+    options = {"predict_fn": predict, "lam_policy": "trust_region", "lam_kwargs": {"min_lam": 1e-14, "every_k": 1}}
+    return [runner(somax.sgn_mse(**options, maxiter=limit)) for limit in (30, 200)]
 
 
 def run(settings: Settings) -> Outcome:
