@@ -3,7 +3,7 @@
 Training pixels are sampled afresh from their grey levels at each step. The test set is one such sampling of our own,
 not the standard file. The figures are test log-likelihoods in nats, by AIS with 100 chains from the base rates, and in
 brackets by reverse AIS from training images. Each is from one seed, with no selection. The record is from release
-0.2.0, whose figure was the forward one alone: `log_likelihood` now takes the lowest of three.
+0.2.0, which lacked the third estimate that `log_likelihood` now makes, from a mixture.
 
 All three models use batches of 100, visible units centred on the data's mean, and AdamW with a cosine decay, in
 coordinates that whiten the images' 64 strongest directions. For CD only k is as published, since the paper's other
