@@ -68,7 +68,7 @@ def classifier(seed: int, rows: Any, sizes: Sequence[int], steps: int, corrupt: 
 
 
 def default_rbm(train: np.ndarray | Path, test: np.ndarray | Path | None, **settings: Any) -> tuple[Run, float]:
-    """What `gated-jax train rbm --no-blend` makes of these arrays or files, and the seconds that it took, report included."""
+    """What `gated-jax train rbm --no-blend` makes of arrays or files, and the seconds taken, report included."""
     with tempfile.TemporaryDirectory() as scratch:
         files: dict[str, Any] = {"data": train, "test_data": test}
         for name, rows in files.items():

@@ -1,10 +1,10 @@
 """Time to a result on Poisson's equation, against three other libraries' Gauss-Newton solvers.
 
-The problem is that of `physics_informed`, with the same residuals for all, in float64. Each library gets five seconds from
-each of 10 seeds, with compiling off the clock. Its figure is the median of the least relative errors that it reaches, and
-beside that is the median time in which `optim.least_squares` reaches the same. Optimistix has the better of two linear
-solvers, and python-somax of two limits on conjugate gradient, by one further seed. The latter's direct solver takes many
-seconds for a step here, and is left out.
+The problem is that of `physics_informed`, with the same residuals for all, in float64. Each library gets five seconds
+from each of 10 seeds, with compiling off the clock. Its figure is the median of the least relative errors that it
+reaches, and beside that is the median time in which `optim.least_squares` reaches the same. Optimistix has the better
+of two linear solvers, and python-somax of two limits on conjugate gradient, by one further seed. The latter's direct
+solver takes many seconds for a step here, and is left out.
 """
 
 import dataclasses

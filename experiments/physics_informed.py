@@ -4,10 +4,10 @@ Poisson's equation on the unit square, the heat equation, and Poisson's in five 
 networks of 64 tanh units of Muller and Zeinhofer (2023), on fixed Halton points. Burgers's equation has a viscosity of
 0.1 / pi, ten times the usual benchmark's, and a network of 2,211 weights. All is float64.
 
-Each figure is the median relative error at 10,000 other points, over 10 seeds, or 3 for Burgers. `optim.least_squares` has
-its defaults, which were chosen on other seeds of Poisson's equation. Adam has a cosine decay over the time allowed, and
-the best of three rates, and `optax.lbfgs` the better of two memories, both by the error from one further seed. Every
-optimizer gets all the points at each step. Compiling is off the clock.
+Each figure is the median relative error at 10,000 other points, over 10 seeds, or 3 for Burgers. `optim.least_squares`
+has its defaults, which were chosen on other seeds of Poisson's equation. Adam has a cosine decay over the time allowed,
+and the best of three rates, and `optax.lbfgs` the better of two memories, both by the error from one further seed.
+Every optimizer gets all the points at each step. Compiling is off the clock.
 """
 
 import dataclasses

@@ -1,10 +1,11 @@
 """The RBM's default settings on other people's matrices, beside scikit-learn.
 
-Each matrix is trained as `gated-jax train rbm --no-blend --data --test-data` does, with no other setting. scikit-learn's
-`BernoulliRBM` then gets as many hidden units and as much time as our whole call took, evaluation and report included.
-It runs twice, with its default rate and batch (0.1, 10) and with gentler ones (0.02, 100), and its better test figure
-is shown. Figures are test log-likelihoods in nats a row, with the reverse direction in brackets. For real
-values, which scikit-learn's RBM cannot model, the baseline is a Gaussian with a full covariance (Ledoit and Wolf's).
+Each matrix is trained as `gated-jax train rbm --no-blend --data --test-data` does, with no other setting.
+scikit-learn's `BernoulliRBM` then gets as many hidden units and as much time as our whole call took, evaluation and
+report included. It runs twice, with its default rate and batch (0.1, 10) and with gentler ones (0.02, 100), and its
+better test figure is shown. Figures are test log-likelihoods in nats a row, with the reverse direction in brackets. For
+real values, which scikit-learn's RBM cannot model, the baseline is a Gaussian with a full covariance (Ledoit and
+Wolf's).
 
 MNIST's pixels are sampled from their grey levels, several times over for 200,000 rows. Its training images helped to
 choose the defaults, and these clusters did not. On 200,000 rows of MNIST our estimate rests on under 10 chains, and so

@@ -1,12 +1,12 @@
 """The default RBM on distributions whose modes are separate, and whose likelihood is known.
 
-Each set is trained as `gated-jax train rbm --no-blend --seeds 10` does, with no other setting, and every seed is judged, with no
-selection. The clusters have shares of 70, 20 and 10%, and 3,000 rows. The Ising models have 8 x 8 spins on a torus and
-10,000 rows, and their `log Z` is from the transfer matrix. *Gap* is the true log-likelihood of 10,000 test rows less
-the reported one, in nats. The mode shares and the energy are those of 2,500 samples; at T = 3, where those leave
-the energy a standard error of 0.5%, of 10,000. Each figure is the range over the seeds. The defaults were chosen on
-other draws of these sets, except one rule: overlapping components give way to a single one, since with 16 the energy
-at T = 3 was up to 2.7% off on this draw. The sparse penalty still weakens the correlations there by about 1%.
+Each set is trained as `gated-jax train rbm --no-blend --seeds 10` does, with no other setting, and every seed is
+judged, with no selection. The clusters have shares of 70, 20 and 10%, and 3,000 rows. The Ising models have 8 x 8 spins
+on a torus and 10,000 rows, and their `log Z` is from the transfer matrix. *Gap* is the true log-likelihood of 10,000
+test rows less the reported one, in nats. The mode shares and the energy are those of 2,500 samples; at T = 3, where
+those leave the energy a standard error of 0.5%, of 10,000. Each figure is the range over the seeds. The defaults were
+chosen on other draws of these sets, except one rule: overlapping components give way to a single one, since with 16 the
+energy at T = 3 was up to 2.7% off on this draw. The sparse penalty still weakens the correlations there by about 1%.
 """
 
 import dataclasses

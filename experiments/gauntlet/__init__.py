@@ -1,24 +1,25 @@
 """Every recipe with no settings, on real data, beside the baselines that one would try first.
 
-Each figure is the mean of three seeds on test data, with their range, and then each baseline's. Lower is better. The seeds
-train as one population, so they share what is fitted beforehand: a skip connection's plain model, or k-means' centres.
-Where a set has no test part, that is a fixed third of its rows, the last quarter of each clip, or the text that follows.
+Each figure is the mean of three seeds on test data, with their range, and then each baseline's. Lower is better. The
+seeds train as one population, so they share what is fitted beforehand: a skip connection's plain model, or k-means'
+centres. Where a set has no test part, that is a fixed third of its rows, the last quarter of each clip, or the text
+that follows.
 
 *Classifiers*: percent wrong, beside scikit-learn's logistic regression and, as an aim only, its default network.
-*Clustering*: percent outside their cluster's commonest class. Both methods are told the number of classes. For these two,
-a loss is one beyond a standard error of the baseline's figure. *RBM*: nats a row, beside a Gaussian mixture whose size and
-covariance are cross-validated. Its horse colic lacks column 10, where only test rows have a third value, which the RBM
-refuses. *Pairs*: the relative error of y, which a gate also sees through h, and ridge does not. *Forecasts*: that of the
-next frame, where 5% behind a ridge regression on six frames is allowed. *Text*: bits a character, beside Kneser-Ney
-models, of which the 5-gram is a target from 100,000 characters up. *Stories*: percent wrong, on bAbI, which is generated.
-*NTM*: bits a sequence. Both have an LSTM of 64 units beside them, at its best of 1,500 steps. *Hopfield*: percent not
-recalled exactly with a tenth of the units flipped.
+*Clustering*: percent outside their cluster's commonest class. Both methods are told the number of classes. For these
+two, a loss is one beyond a standard error of the baseline's figure. *RBM*: nats a row, beside a Gaussian mixture whose
+size and covariance are cross-validated. Its horse colic lacks column 10, where only test rows have a third value, which
+the RBM refuses. *Pairs*: the relative error of y, which a gate also sees through h, and ridge does not. *Forecasts*:
+that of the next frame, where 5% behind a ridge regression on six frames is allowed. *Text*: bits a character, beside
+Kneser-Ney models, of which the 5-gram is a target from 100,000 characters up. *Stories*: percent wrong, on bAbI, which
+is generated. *NTM*: bits a sequence. Both have an LSTM of 64 units beside them, at its best of 1,500 steps. *Hopfield*:
+percent not recalled exactly with a tenth of the units flipped.
 
 The defaults were chosen with `--validate`, which uses the training parts alone, and on other splits of those. Earlier
 choices for `dbn` and `gated-clustering` used all of wine and the tumours. Two changes followed a loss on these test
 parts: `mrnn` validated on a text's end, and so never learned the last play's names (2.40 bits at a million); and the
-classifiers' skip connection leaned towards the network (`dbn` 3.0% on tumours). `tests/test_gauntlet.py` reruns a set for
-each recipe.
+classifiers' skip connection leaned towards the network (`dbn` 3.0% on tumours). `tests/test_gauntlet.py` reruns a set
+for each recipe.
 """
 
 import dataclasses
