@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
-from gated_jax import training
-from gated_jax._types import Self
+from gated_jax import noise, training
+from gated_jax._types import Key, Self
 from gated_jax.data import read_arrays
 from gated_jax.data.rows import Arrays, given_matrix
 from gated_jax.errors import InputError
@@ -74,10 +75,15 @@ class NtmRecipe(Recipe):
         heads: Json = {"controller": settings.controller, "reads": settings.heads, "writes": settings.heads}
         init = functools.partial(ntm.init, inputs=inputs, outputs=outputs, **form, **heads)
         optimizer = optax.chain(optax.clip_by_global_norm(10.0), adamw(settings.learning_rate, 0.0, b2=0.99))
-        learner = training.gradient(ntm.loss, optimizer)
         if settings.task:
-            return Plan(init, learner, functools.partial(TASKS[settings.task], count=settings.batch_size), None)
-        return Plan(init, learner, train, settings.batch_size)
+            episodes = functools.partial(TASKS[settings.task], count=settings.batch_size)
+            return Plan(init, training.gradient(ntm.loss, optimizer), episodes, None)
+        corrupt = noise.gaussian(jnp.asarray(settings.noise_level * train[0].std((0, 1))))
+
+        def loss(key: Key, model: ntm.NTM, batch: Any) -> Any:
+            return ntm.loss(key, model, (corrupt(key, batch[0]), *batch[1:]))
+
+        return Plan(init, training.gradient(loss, optimizer), train, settings.batch_size)
 
     def score(self, model: ntm.NTM, rows: Episodes) -> float:
         return float(_each_loss(model, rows)[0].mean())

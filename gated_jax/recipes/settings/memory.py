@@ -4,7 +4,7 @@ import dataclasses
 from typing import Literal
 
 from gated_jax.errors import InputError
-from gated_jax.recipes.settings.base import Count, Positive, Settings, Whole
+from gated_jax.recipes.settings.base import Count, NonNegative, Positive, Settings, Whole
 
 
 class Stories(Settings):
@@ -73,6 +73,8 @@ class Ntm(Settings):
     """The length of each."""
     heads: Whole = 1
     """Read heads, and as many write heads. With none, it is a plain LSTM."""
+    noise_level: NonNegative = 0.25
+    """Gaussian noise on a file's inputs in training, as a share of each one's deviation. A built-in task has none."""
     learning_rate: Positive = 0.005
     """Adam's rate."""
     batch_size: Count | None = None
