@@ -1,4 +1,4 @@
-"""Hessian-free against tuned Adam, by steps and by the clock, on the multiplicative RNN and the gated autoencoder.
+"""Hessian-free against tuned Adam, by steps and by the clock, on the multiplicative RNN and two autoencoders.
 
 Hessian-free takes its steps first, and Adam then gets about as many seconds, compiling left out. Adam's rate has a
 cosine decay, and is the best of three whole runs on validation data. Hessian-free is not tuned, nor is Muon, which
@@ -6,7 +6,10 @@ takes Adam's steps. For the comparison by steps, Adam takes as many as Hessian-f
 seed.
 
 *mRNN*: 128 units on the Penn Treebank, in test bits a character. *Gated autoencoder*: 100 factors and 25 mapping units
-on 9 shifts of 8 x 8 noise, in relative error on fresh pairs.
+on 9 shifts of 8 x 8 noise, in relative error on fresh pairs. *Deep autoencoder*: 196-64-32-8-32-64-196 on 3,000
+half-size MNIST digits, with every default, in squared error on those same digits, which also chooses Adam's rate. The
+default preconditioner was chosen on another seed of this. A Nystrom one, and curvature from fewer rows, did worse
+there.
 """
 
 import dataclasses
@@ -33,8 +36,9 @@ class Settings:
     seed: int = 0
     mrnn_steps: int = 40
     gae_steps: int = 40
+    deep_steps: int = 40
     iterations: int = 50
-    models: tuple[str, ...] = ("mrnn", "gae")
+    models: tuple[str, ...] = ("mrnn", "gae", "deep")
 
 
 QUICK = Settings(gae_steps=2, iterations=3, models=("gae",))
@@ -96,10 +100,32 @@ def gae_problem(settings: Settings) -> Problem:
         gating.factored(jax.random.key(settings.seed), (64, 64, 25), factors=100, tied=(True, True, False)),
         train,
         functools.partial(gae.loss, reconstruct="y"),
-        optim.hessian_free(forward, cost, curvature_rows=1000, iterations=settings.iterations, precondition=True),
+        optim.hessian_free(forward, cost, curvature_rows=1000, iterations=settings.iterations),
         settings.gae_steps,
         (4000, 100),
         score,
+    )
+
+
+def deep_problem(settings: Settings) -> Problem:
+    digits = data.mnist("train")[0][:3000].reshape(-1, 14, 2, 14, 2).mean((2, 4)).reshape(-1, 196)
+
+    def forward(key: Any, network: common.Mlp, x: Any) -> jax.Array:
+        for depth, layer in enumerate(network):
+            x = layer(x) if depth % 3 == 2 else jax.nn.tanh(layer(x))  # the code and the logits are linear
+        return x
+
+    def cost(logits: jax.Array, x: Any) -> jax.Array:
+        return units.Bernoulli().loss(logits, x).mean()
+
+    return Problem(
+        common.mlp(jax.random.key(settings.seed + 1), (196, 64, 32, 8, 32, 64, 196)),
+        digits,
+        lambda key, network, x: cost(forward(key, network, x), x),
+        optim.hessian_free(forward, cost),
+        settings.deep_steps,
+        (3000, 100),
+        lambda network, _: float(np.square(jax.nn.sigmoid(forward(None, network, digits)) - digits).sum(1).mean()),
     )
 
 
@@ -113,7 +139,7 @@ def timed(seed: int, problem: Problem, learner: training.Learner, steps: int, ba
 
 
 def compare(settings: Settings, name: str) -> list[Row]:
-    problem = {"mrnn": mrnn_problem, "gae": gae_problem}[name](settings)
+    problem = {"mrnn": mrnn_problem, "gae": gae_problem, "deep": deep_problem}[name](settings)
 
     def adam(rate: float, steps: int, batch: int) -> tuple[Any, float]:
         optimizer = optax.chain(optax.clip_by_global_norm(1.0), common.adamw(rate, steps, 0))
@@ -122,7 +148,10 @@ def compare(settings: Settings, name: str) -> list[Row]:
     def tuned(steps: int, batch: int) -> tuple[Any, float]:
         return min((adam(rate, steps, batch) for rate in RATES), key=lambda run: problem.score(run[0], False))
 
-    (large, small), title = problem.batches, {"mrnn": "mRNN", "gae": "Gated autoencoder"}[name]
+    (large, small), title = (
+        problem.batches,
+        {"mrnn": "mRNN", "gae": "Gated autoencoder", "deep": "Deep autoencoder"}[name],
+    )
     second_order = timed(settings.seed, problem, problem.hessian_free, problem.steps, large)
     steps = max(round(200 * second_order[1] / adam(RATES[0], 200, small)[1]), 5)
     runs = {

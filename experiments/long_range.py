@@ -72,6 +72,7 @@ def learner(settings: Settings, name: str, output: units.Units) -> training.Lear
         curvature_rows=settings.curvature_rows,
         chunk_rows=settings.curvature_rows,
         iterations=settings.iterations,
+        precondition=False,
     )
 
 

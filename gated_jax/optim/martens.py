@@ -18,7 +18,7 @@ from gated_jax._checks import check_counts
 from gated_jax._precision import float_type
 from gated_jax._sharding import split_rows
 from gated_jax._types import Key, Leaf, Metrics, Scalar, Tree
-from gated_jax.optim import trust
+from gated_jax.optim import preconditioners, trust
 from gated_jax.optim.cg import Solution, Stop, conjugate_gradient
 from gated_jax.optim.chunks import chunked_mean, fits
 from gated_jax.optim.curvature import hessian, linearised, squared_distance
@@ -28,7 +28,6 @@ from gated_jax.training.learner import Learner, State, cast_like
 _WARM_START = 0.95
 _DAMPING_RANGE = 1e-12, 1e12  # outside it, float32 could leave lambda stuck at 0 or infinity
 _SHRINK, _TRIES, _SUFFICIENT = 0.8, 60, 0.01
-_EXAMPLES_AT_ONCE = 16
 
 
 class Memory(NamedTuple):
@@ -50,8 +49,8 @@ def hessian_free(
     curvature: Literal["gauss-newton", "hessian"] = "gauss-newton",
     curvature_rows: int | None = None,
     chunk_rows: int | None = None,
-    iterations: int = 250,
-    precondition: bool = False,
+    iterations: int = 50,
+    precondition: bool | Literal["kronecker"] | None = None,
     tolerance: float | None = None,
 ) -> Learner:
     """A learner for any pytree of float parameters. A step is long, so give `fit` a small `log_every`.
@@ -72,8 +71,9 @@ def hessian_free(
         chunk_rows: The most rows that pass through the model at once. If the curvature's rows fit in one chunk, the
             model is linearised once in a step; if not, once in each product.
         iterations: The most that conjugate gradient takes in a step.
-        precondition: Whether to use `(mean squared gradient of an example + lambda + weight_decay)^0.75`. That helps
-            deep feed-forward networks, and not recurrent ones.
+        precondition: `kronecker` approximates each array's curvature by a Kronecker product, from single examples'
+            gradients. `True` is Martens's diagonal, `(mean squared gradient + lambda + weight_decay)^0.75`. Neither
+            helps a recurrent network, so the default is `kronecker` or, with `structural`, none.
         tolerance: As for `least_squares`, whose way of stopping it shares.
 
     A step reports the `loss` before it, `damping`, `reduction_ratio`, `step_size` (0 if it was rejected),
@@ -82,6 +82,10 @@ def hessian_free(
     """
     if curvature not in ("gauss-newton", "hessian"):
         raise ValueError(f"`curvature` must be 'gauss-newton' or 'hessian', not {curvature!r}")
+    if precondition is None:
+        precondition = "kronecker" if structural is None else False
+    if precondition not in ("kronecker", True, False):
+        raise ValueError(f"`precondition` must be 'kronecker', True or False, not {precondition!r}")
     trust.check_damping(damping, tolerance)
     sizes = {"curvature_rows": curvature_rows, "chunk_rows": chunk_rows, "iterations": iterations}
     check_counts(**{name: size for name, size in sizes.items() if size is not None})
@@ -117,11 +121,6 @@ def hessian_free(
 
         return product
 
-    def squared_gradients(whole: Whole, params: Tree, key: Key, batch: Tree) -> Tree:
-        examples = jax.tree.map(lambda leaf: leaf[:, None], batch)
-        each = jax.vmap(jax.grad(functools.partial(objective, whole)), (None, None, 0))(params, key, examples)
-        return jax.tree.map(lambda leaf: jnp.square(leaf).mean(0), each)
-
     def init(params: Tree) -> State:
         weights, _ = trust.weights_of(params)
         first = jnp.asarray(damping, float_type(weights))
@@ -135,16 +134,16 @@ def hessian_free(
         def chunked(v: Tree, damping: Scalar) -> Tree:
             return chunked_mean(lambda *chunk: curvature_of(whole, params, *chunk)(v, damping), key, few, chunk_rows)
 
-        product, diagonal = curvature_of(whole, params, key, few) if fits(few, chunk_rows) else chunked, None
-        if precondition:
-            at_once = min(chunk_rows or _EXAMPLES_AT_ONCE, _EXAMPLES_AT_ONCE)
-            squares = chunked_mean(functools.partial(squared_gradients, whole, params), key, few, at_once)
-            diagonal = jax.tree.map(lambda square: (square + memory.damping + weight_decay) ** 0.75, squares)
+        def gradient(key: Key, rows: Tree) -> Tree:
+            return jax.grad(objective, 1)(whole, params, key, rows)
+
+        product = curvature_of(whole, params, key, few) if fits(few, chunk_rows) else chunked
+        build = preconditioners.kronecker if precondition == "kronecker" else preconditioners.diagonal
         solution = conjugate_gradient(
             lambda v: product(v, memory.damping),
             optax.tree.scale(-1, grad),
             start=optax.tree.scale(_WARM_START, memory.direction),
-            diagonal=diagonal,
+            precondition=build(gradient, key, few, chunk_rows, memory.damping + weight_decay) if precondition else None,
             iterations=iterations,
         )
         return solution, product

@@ -7,6 +7,7 @@ from jax.flatten_util import ravel_pytree
 from scipy.special import softmax
 
 from gated_jax import optim, training
+from gated_jax.optim import preconditioners
 from tests.helpers import KEY, assert_close, assert_same, finite_gradient, normal
 from tests.optim.toy import BATCH, FLAT, PARAMS, cross_entropy, jacobians, network, numpy_loss
 
@@ -17,7 +18,11 @@ def one_step(learner, params, batch=None):
 
 @pytest.mark.parametrize(
     "options",
-    [{"precondition": True}, {"curvature_rows": 7, "chunk_rows": 3}, {"curvature": "hessian", "curvature_rows": 7}],
+    [
+        {"precondition": True},
+        {"curvature_rows": 7, "chunk_rows": 3, "precondition": "kronecker"},
+        {"curvature": "hessian", "curvature_rows": 7},
+    ],
     ids=str,
 )
 def test_a_step_solves_the_explicit_damped_system(options):
@@ -100,3 +105,14 @@ def test_a_distance_of_ones_own_takes_the_squared_ones_place():
     own, same, other = (one_step(optim.hessian_free(network, cross_entropy, **f), PARAMS, BATCH)[0] for f in forms)
     assert_close(own.optimizer.direction, same.optimizer.direction)
     assert not np.allclose(*(ravel_pytree(state.optimizer.direction)[0] for state in (own, other)), atol=1e-3)
+
+
+@pytest.mark.parametrize("longest", [512, 3], ids=["whole", "one side diagonal"])
+def test_the_kronecker_preconditioner_inverts_the_product_of_the_gradients_moments(longest, monkeypatch):
+    monkeypatch.setattr(preconditioners, "_LONGEST_SIDE", longest)
+    gradients, residual = normal(0, 20, 4, 3), normal(1, 4, 3)
+    left, right = np.mean([g @ g.T for g in gradients], 0), np.mean([g.T @ g for g in gradients], 0)
+    matrix = np.kron(left if longest > 3 else np.diag(np.diag(left)), right) / np.trace(left)
+    expected = np.linalg.solve(matrix + (0.1 * np.trace(matrix) / 12 + 0.5) * np.eye(12), residual.ravel())
+    inverse = preconditioners.kronecker(lambda key, rows: rows.mean(0), KEY, jnp.asarray(gradients), None, 0.5)
+    assert_close(inverse(jnp.asarray(residual)).ravel(), expected)
