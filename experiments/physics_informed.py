@@ -4,7 +4,7 @@ Poisson's equation on the unit square, the heat equation, and Poisson's in five 
 networks of 64 tanh units of Muller and Zeinhofer (2023), on fixed Halton points. Burgers's equation has a viscosity of
 0.1 / pi, ten times the usual benchmark's, and a network of 2,211 weights. All is float64.
 
-Each figure is the median relative error at 10,000 other points, over 10 seeds, or 3 for Burgers. `optim.least_squares`
+Each figure is the median relative error at 10,000 other points, over 10 seeds. `optim.least_squares`
 has its defaults, which were chosen on other seeds of Poisson's equation. Adam has a cosine decay over the time allowed,
 and the best of three rates, and `optax.lbfgs` the better of two memories, both by the error from one further seed.
 Every optimizer gets all the points at each step. Compiling is off the clock.
@@ -22,26 +22,22 @@ from experiments.outcome import Outcome, Row
 from gated_jax import plots
 
 RATES, MEMORIES = (3e-3, 1e-2, 3e-2), (10, 50)
+SECONDS = dict(zip(EQUATIONS, (3, 3, 6, 20), strict=True))
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     seeds: int = 10
-    seconds: float = 3.0
-    burgers_seeds: int = 3
-    burgers_seconds: float = 15.0
+    time_factor: float = 1.0
     equations: tuple[str, ...] = tuple(EQUATIONS)
     rivals: bool = True
 
 
-QUICK = Settings(seeds=1, seconds=0.1, equations=("Heat",), rivals=False)
+QUICK = Settings(seeds=1, time_factor=0.03, equations=("Heat",), rivals=False)
 
 
 def compared(settings: Settings, name: str) -> Outcome:
-    equation, is_large = EQUATIONS[name], name == "Burgers"
-    seeds, seconds = (
-        (settings.burgers_seeds, settings.burgers_seconds) if is_large else (settings.seeds, settings.seconds)
-    )
+    equation, seeds, seconds = EQUATIONS[name], settings.seeds, settings.time_factor * SECONDS[name]
     runners = {"least squares": (ours := racing.least_squares(equation))}
     compiling, _ = racing.compiled(ours, equation)
     if settings.rivals:
