@@ -54,14 +54,14 @@ class ClassifierRecipe(TableRecipe, SkipRecipe):
     """A subclass gives `prepare`, `plan` and `probabilities`.
 
     Attributes:
-        linear: A logistic regression's weights and, in the last row, its biases.
-        linear_validated: The probabilities that one fitted without the validation rows gives those.
+        logistic: A logistic regression's weights and, in the last row, its biases.
+        logistic_validated: The probabilities that one fitted without the validation rows gives those.
     """
 
     x: Coding
     classes: tuple
-    linear: np.ndarray | None = None
-    linear_validated: np.ndarray | None = None
+    logistic: np.ndarray | None = None
+    logistic_validated: np.ndarray | None = None
 
     metric, baseline_name = "test_error", "logistic regression"
     label_is = "required"
@@ -97,22 +97,22 @@ class ClassifierRecipe(TableRecipe, SkipRecipe):
         """Of each class, for rows of the layer."""
         raise NotImplementedError
 
-    def with_linear(self, data: Arrays) -> Self:
+    def with_logistic(self, data: Arrays) -> Self:
         """With a skip connection, unless the data is so large that the network needs none."""
         width, count = len(self.x.columns()), row_count(data)
         if count > _MOST_LINEAR_ROWS or width * max(count, 50 * len(self.classes)) > _MOST_LINEAR_VALUES:
             return self
         train, valid = encoded_parts(self, data)
         validated = _softmax(_logistic(*train), valid[0])
-        return dataclasses.replace(self, linear=_logistic(*self.encode(data)), linear_validated=validated)
+        return dataclasses.replace(self, logistic=_logistic(*self.encode(data)), logistic_validated=validated)
 
     def chances(self, model: Tree, x: np.ndarray) -> np.ndarray:
         """`probabilities`, with the skip connection."""
         network = self.probabilities(model, x)
         return (
             network
-            if self.linear is None or self.network_share is None
-            else self.mixed(_softmax(self.linear, x), network)
+            if self.logistic is None or self.network_share is None
+            else self.mixed(_softmax(self.logistic, x), network)
         )
 
     def score(self, model: Tree, rows: Labelled) -> float:
@@ -120,14 +120,14 @@ class ClassifierRecipe(TableRecipe, SkipRecipe):
 
     def validate(self, model: Tree, rows: Labelled) -> Json:
         metrics = brier_and_error(network := self.probabilities(model, rows[0]), rows[1])
-        if self.linear_validated is None:
+        if self.logistic_validated is None:
             return metrics
         truth = rows[1][:, None] == np.arange(len(self.classes))
-        return metrics | {SHARE: nearest_share(self.linear_validated, network, truth, doubt=1)}
+        return metrics | {SHARE: nearest_share(self.logistic_validated, network, truth, doubt=1)}
 
     def evaluate(self, model: Tree, data: Arrays) -> Json:
         metrics = {"test_error": self.score(model, rows := self.encode(data))}
-        if self.linear is None:
+        if self.logistic is None:
             return metrics
         alone = error(self.probabilities(model, rows[0]).argmax(1), rows[1])
         return metrics | {"test_error_network": alone, SHARE: self.network_share}

@@ -38,7 +38,7 @@ class DbnRecipe(ClassifierRecipe):
         # Many units over a few real columns leave the top layer with modes that no data is near.
         width = int(np.clip(3 * len(coding.columns()), 20 if "real" in coding.kinds else 50, 500))
         settings = settings.with_defaults(layers=(width, width, 4 * width), learning_rate=min(1.5 / width, 0.01))
-        return cls(settings, coding, classes_of(data["label"]), schema=schema).with_linear(data)
+        return cls(settings, coding, classes_of(data["label"]), schema=schema).with_logistic(data)
 
     @property
     def real_columns(self) -> int:

@@ -31,12 +31,12 @@ _analogy = jax.jit(gae.analogy)
 class PairsRecipe(SkipRecipe):
     """What the models of pairs share. Errors are those of standardised columns, so no column's units decide them.
 
-    `linear` is a ridge regression from x to y, with its biases in the last row, if that explains a tenth of y.
+    `ridge` is a regression from x to y, with its biases in the last row, if that explains a tenth of y.
     """
 
     x: Coding
     y: Coding
-    linear: np.ndarray | None = None
+    ridge: np.ndarray | None = None
 
     metric, baseline_name = "test_relative_error", "ridge regression from x to y"
 
@@ -70,8 +70,8 @@ class PairsRecipe(SkipRecipe):
         if x.mean.size * y.mean.size > _MOST_LINEAR_WEIGHTS:
             return recipe
         train, valid = encoded_parts(recipe, data)
-        helps = recipe._error(affine(linear := _ridge(train), valid[0]), valid[1]) < 0.9
-        return dataclasses.replace(recipe, linear=linear) if helps else recipe
+        helps = recipe._error(affine(ridge := _ridge(train), valid[0]), valid[1]) < 0.9
+        return dataclasses.replace(recipe, ridge=ridge) if helps else recipe
 
     def encode(self, data: Arrays) -> Pairs:
         x, y = self.x.apply(data["x"], "x"), self.y.apply(data["y"], "y")
@@ -85,7 +85,7 @@ class PairsRecipe(SkipRecipe):
     def validate(self, model: Gate, rows: Pairs) -> Json:
         x, y = rows
         metrics = {"valid_loss": self._error(network := _analogy(model, x, y, x), y)}
-        return metrics if self.linear is None else metrics | {SHARE: nearest_share(affine(self.linear, x), network, y)}
+        return metrics if self.ridge is None else metrics | {SHARE: nearest_share(affine(self.ridge, x), network, y)}
 
     def baseline(self, train: Pairs, test: Pairs) -> float:
         return self._error(affine(_ridge(train), test[0]), test[1])
@@ -96,7 +96,7 @@ class PairsRecipe(SkipRecipe):
         others = x[np.roll(order, 1)[np.argsort(order)]]  # no row stays in its place
         metrics: Json = {"test_relative_error": self.score(model, (x, y))}
         metrics["test_relative_error_shuffled"] = self.score(model, (others, y))
-        if self.linear is not None:
+        if self.ridge is not None:
             metrics |= {
                 "test_relative_error_network": self.validate(model, (x, y))["valid_loss"],
                 SHARE: self.network_share,
@@ -151,7 +151,7 @@ class PairsRecipe(SkipRecipe):
         return self._skipped(new_x, _analogy(model, x, y, new_x))
 
     def _skipped(self, x: np.ndarray, y: Any) -> Any:
-        return y if self.linear is None or self.network_share is None else self.mixed(affine(self.linear, x), y)
+        return y if self.ridge is None or self.network_share is None else self.mixed(affine(self.ridge, x), y)
 
     def _error(self, predicted: Any, y: np.ndarray) -> float:
         return relative_error(np.reshape(predicted, y.shape) * (self.y.spread.ravel() > 0), y)

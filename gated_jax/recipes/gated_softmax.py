@@ -29,7 +29,7 @@ class GatedSoftmaxRecipe(ClassifierRecipe):
     def prepare(cls, settings: GatedSoftmax, data: Arrays, schema: Schema | None = None) -> Self:
         settings = settings.with_defaults(weight_decay=min(500 / row_count(data), 1))
         coding = for_rows(Coding.fit(without_gaps(data["x"])), data["x"], schema)
-        return cls(settings, coding, classes_of(data["label"]), schema=schema).with_linear(data)
+        return cls(settings, coding, classes_of(data["label"]), schema=schema).with_logistic(data)
 
     def plan(self, train: Labelled) -> Plan:
         settings = self.settings
