@@ -67,7 +67,7 @@ def compiled(runner: Runner, equation: Equation) -> tuple[float, float]:
 
 def timed(runner: Runner, equation: Equation, seed: int, seconds: float) -> Curve:
     """Only `advance` is on the clock."""
-    points, spent, kept = equation.points(seed), 0.0, []
+    points, spent, kept = equation.points(seed), 0.0, list[tuple[float, Any]]()
     state = runner.start(equation.init(seed), points)
     while spent < seconds:
         start = time.perf_counter()

@@ -179,7 +179,7 @@ def hessian_free(
             return cast_like((params, memory), (moved, new)), metrics | stops
 
         (moved, new), metrics = trust.unless_over(memory.progress.is_over(value), work, (params, memory))
-        metrics = {"loss": value, "damping": memory.damping} | metrics | new.progress.flags()
+        metrics = {"loss": value, "damping": memory.damping, **metrics, **new.progress.flags()}
         return cast_like(state, State(whole(moved), new)), metrics
 
     return Learner(init, step)

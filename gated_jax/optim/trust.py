@@ -50,7 +50,7 @@ class Progress(NamedTuple):
         """Whether a step at this loss would only be idle again."""
         return (self.idle_steps >= _IDLE_STEPS) & self.has_reached(loss)
 
-    def flags(self) -> Metrics:
+    def flags(self) -> dict[str, Array]:
         stopped = self.idle_steps >= _IDLE_STEPS
         return {STOPPED_BY + each.name.lower(): stopped & (self.reason == int(each)) for each in Reason}
 
@@ -59,7 +59,7 @@ def idle_reason(
     weights: Tree, move: Tree, loss: Array, trial: Array, foretold: Array, tolerance: float | None
 ) -> Array:
     """The `Reason` why a move, with its `foretold` change of the loss, is too small to make; or 0."""
-    tolerance = jnp.finfo(loss.dtype).eps if tolerance is None else tolerance
+    tolerance = float(jnp.finfo(loss.dtype).eps) if tolerance is None else tolerance
     pairs = zip(jax.tree.leaves(move), jax.tree.leaves(weights), strict=True)
     small_step = jnp.array([(jnp.abs(change) <= tolerance * jnp.abs(old)).all() for change, old in pairs]).all()
     small_gain = jnp.abs(foretold) <= tolerance * jnp.abs(loss)
