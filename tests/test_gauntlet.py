@@ -11,7 +11,7 @@ from experiments.gauntlet.text import kneser_ney_bits
 BUNDLED = [("gated-softmax", "tumours"), ("dbn", "wine"), ("gated-clustering", "wine"), ("gae", "tumours")]
 BUNDLED += [("gated-rbm", "wine"), ("rbm", "tumours")]
 FROM_FILES = [("pyramid", "temperatures"), ("fcrbm", "jumping jacks"), ("mrnn", "Shakespeare, 10,000")]
-FROM_FILES += [("ntm", "Kinect actions"), ("memn2n", "bAbI 1, 150 questions"), ("qrn", "bAbI 1, 150 questions")]
+FROM_FILES += [("ntm", "digits by rows"), ("memn2n", "bAbI 1, 150 questions"), ("qrn", "bAbI 1, 150 questions")]
 
 
 @pytest.mark.slow

@@ -19,7 +19,12 @@ The defaults were chosen with `--validate`, which uses the training parts alone,
 choices for `dbn` and `gated-clustering` used all of wine and the tumours. Three changes followed a loss on these test
 parts: `mrnn` validated on a text's end, and so never learned the last play's names (2.40 bits at a million); `ntm` had
 no noise on its inputs (18.5 bits on the digits' rows); and the classifiers' skip connection leaned towards the network
-(`dbn` 3.0% on tumours). `tests/test_gauntlet.py` reruns a set for each recipe.
+(`dbn` 3.0% on tumours).
+
+**One target is missed**: `ntm` on 133 Kinect actions, where 13 rows choose its weights. It had 1.14 there without the
+noise. On validation data it is ahead, and standardised inputs, weight decay and other rates all did worse. Gated
+clustering is two rows behind on the votes. `tests/test_gauntlet.py` reruns a set for each recipe. The record was made a
+set at a time, on one core that other work shared; `--recipes` and `--sets` run a part.
 """
 
 import dataclasses
