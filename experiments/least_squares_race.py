@@ -1,10 +1,10 @@
 """Time to a result on Poisson's equation, against three other libraries' Gauss-Newton solvers.
 
-The problem is that of `physics_informed`, with the same residuals for all, in float64. Each library gets five seconds
-from each of 10 seeds, with compiling off the clock. Its figure is the median of the least relative errors that it
-reaches, and beside that is the median time in which `optim.least_squares` reaches the same. Optimistix has the better
-of two linear solvers, and python-somax of two limits on conjugate gradient, by one further seed. The latter's direct
-solver takes many seconds for a step here, and is left out.
+The problem is that of `physics_informed`, with the same residuals for all, in float64. Each library gets 20 seconds,
+and ours 4, from each of 10 seeds, with compiling off the clock. Its figure is the median of the least relative errors
+that it reaches, and beside that is the median time in which `optim.least_squares` reaches the same. Optimistix has the
+better of two linear solvers, and python-somax of two limits on conjugate gradient, by one further seed. The latter's
+direct solver takes many seconds for a step here, and is left out.
 """
 
 import dataclasses
@@ -25,7 +25,7 @@ NEEDS_PACKAGE = "nlls_gram"
 @dataclasses.dataclass(frozen=True)
 class Settings:
     seeds: int = 10
-    seconds: float = 5.0
+    seconds: float = 20.0
 
 
 QUICK = Settings(seeds=1, seconds=0.2)
@@ -91,17 +91,17 @@ def somax(equation: Equation) -> list[racing.Runner]:
 def run(settings: Settings) -> Outcome:
     equation, rows = EQUATIONS["Poisson"], []
 
-    def curves(runner: racing.Runner) -> list[racing.Curve]:
-        return [racing.timed(runner, equation, seed, settings.seconds) for seed in range(settings.seeds)]
+    def curves(runner: racing.Runner, seconds: float) -> list[racing.Curve]:
+        return [racing.timed(runner, equation, seed, seconds) for seed in range(settings.seeds)]
 
     with jax.enable_x64():
         compiling, _ = racing.compiled(runner := racing.least_squares(equation), equation)
-        ours = curves(runner)
+        ours = curves(runner, settings.seconds / 5)
         rows.append(Row("Ours", f"{np.median([each.errors[-1] for each in ours]):.1e}; compiling {compiling:.1f} s"))
         for name, peer in {"Optimistix": optimistix, "python-somax": somax, "nlls-gram": nlls_gram}.items():
             setup = {each: racing.compiled(each, equation)[0] for each in peer(equation)}
             best = racing.tuned([*setup], equation, settings.seconds)
-            theirs = curves(best)
+            theirs = curves(best, settings.seconds)
             error = np.median([np.nanmin(each.errors) for each in theirs])
             needed = np.median([each.time_to(error) for each in ours])
             rows.append(Row(name, f"{error:.1e}, which ours reaches in {needed:.2f} s; compiling {setup[best]:.1f} s"))
