@@ -17,6 +17,7 @@ NAMES = (
     "convolutional",
     "pyramid",
     "arm",
+    "knowledge_graphs",
     "hopfield_capacity",
     "encoders",
     "rbm_mnist",

@@ -91,11 +91,21 @@ def in_range(indices: Indices, count: int) -> Indices:
 
 def as_one_hot(name: str, indices: ArrayLike, count: int, mask: ArrayLike | None = None) -> Array:
     """One-hot rows, after `check_indices`. An index out of range that it lets through gives a row of NaN."""
+    _check_integers(name, indices, count, mask)
+    column = jnp.asarray(indices, int)[..., None]
+    return jnp.where(in_range(column, count), column == jnp.arange(count), jnp.nan)
+
+
+def rows_at(name: str, matrix: ArrayLike, indices: ArrayLike) -> Array:
+    """`as_one_hot(indices) @ matrix`, with no product."""
+    _check_integers(name, indices, np.shape(matrix)[0], None)
+    return jnp.asarray(matrix).at[indices].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
+
+
+def _check_integers(name: str, indices: ArrayLike, count: int, mask: ArrayLike | None) -> None:
     if not jnp.issubdtype(jnp.result_type(indices), jnp.integer):
         raise ValueError(f"{name} must be integers, not {jnp.result_type(indices)}")
     check_indices(name, indices, count, mask)
-    column = jnp.asarray(indices, int)[..., None]
-    return jnp.where(in_range(column, count), column == jnp.arange(count), jnp.nan)
 
 
 def unless_nan(choice: Array, scores: Array) -> Array:

@@ -16,11 +16,13 @@ from gated_jax.data.sequences import bouncing_balls, chirps, filmed, histories, 
 from gated_jax.data.shapes import convex_sets, rectangles
 from gated_jax.data.stories import Question, parse_stories, read_stories
 from gated_jax.data.text import Text, as_text, read_text, streams, windows
+from gated_jax.data.triples import Graph, read_triples
 from gated_jax.data.vocabulary import encode, supervised, unknown_words, vocabulary_of, with_ngrams
 
 __all__ = [
     "Alignment",
     "Coding",
+    "Graph",
     "Motion",
     "Pairs",
     "Question",
@@ -55,6 +57,7 @@ __all__ = [
     "read_stories",
     "read_table",
     "read_text",
+    "read_triples",
     "rectangles",
     "rotated",
     "sequence_weights",

@@ -52,7 +52,7 @@ def words(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
         places, distinct = pd.factorize(column)
     except TypeError:  # lists, as Parquet may hold
         places, distinct = pd.factorize(column.astype(str))
-    text = pd.Series([*map(_spelled, distinct), ""], dtype=object)
+    text = pd.Series([*map(spelled, distinct), ""], dtype=object)
     return places, text.mask(text.isin(MISSING))
 
 
@@ -88,6 +88,6 @@ def numbers(column: pd.Series, source: str) -> np.ndarray:
     return values
 
 
-def _spelled(cell: object) -> str:
+def spelled(cell: object) -> str:
     """A whole number is spelled alike whether or not gaps have made its column one of floats."""
     return str(int(cell)) if isinstance(cell, float | np.floating) and float(cell).is_integer() else str(cell).strip()

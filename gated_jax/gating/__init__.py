@@ -5,7 +5,8 @@ Equation and section numbers are those of Sigaud, Masson, Filliat and Stulp, "Ga
 
 from gated_jax.gating.build import convolutional, dense, factored, rotational, tucker, with_label_layer
 from gated_jax.gating.cores import Convolutional, Core, Dense, Factored, Filtered, H, Rotational, Tucker, X, Y
-from gated_jax.gating.gate import Gate, drive, energy, infer, o, p, q
+from gated_jax.gating.gate import Gate, Indices, drive, energy, infer, o, p, q
+from gated_jax.gating.spectrum import eigenvectors
 
 __all__ = [
     "Convolutional",
@@ -15,6 +16,7 @@ __all__ = [
     "Filtered",
     "Gate",
     "H",
+    "Indices",
     "Rotational",
     "Tucker",
     "X",
@@ -22,6 +24,7 @@ __all__ = [
     "convolutional",
     "dense",
     "drive",
+    "eigenvectors",
     "energy",
     "factored",
     "infer",

@@ -6,11 +6,21 @@ import jax
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
-from gated_jax._checks import as_floats
-from gated_jax._precision import precise
-from gated_jax._types import Leaf, Node
-from gated_jax.gating.cores import Core
+from gated_jax._checks import as_floats, as_one_hot, rows_at
+from gated_jax._precision import float_type, precise
+from gated_jax._types import Leaf, Node, Tree
+from gated_jax.gating.cores import Convolutional, Core, Filtered
 from gated_jax.units import Units
+
+
+class Indices(Node):
+    """Integers that stand for one-hot states of a layer, in any shape: `q(gate, Indices(heads), Indices(relations))`.
+
+    A core with filters then gathers their rows, where it would multiply by one-hot vectors. An index out of range
+    gives NaN.
+    """
+
+    values: Tree
 
 
 class Gate(Node):
@@ -29,12 +39,16 @@ class Gate(Node):
         """What messages call `layer`."""
         return "xyh"[layer] if len(self.sizes) == 3 else f"layer {layer}"
 
-    def checked(self, layer: int, state: ArrayLike) -> Array:
+    def checked(self, layer: int, state: ArrayLike | Indices) -> Array:
         """A state of `layer` as floats, once it is known to have the layer's width."""
+        if isinstance(state, Indices):
+            return as_one_hot(self.name(layer), state.values, self.sizes[layer]).astype(float_type(self))
         return as_floats(self.name(layer), state, self.sizes[layer])
 
-    def factors(self, layer: int, state: ArrayLike) -> Array:
+    def factors(self, layer: int, state: ArrayLike | Indices) -> Array:
         """The factors of one layer. Compute them once where several drives need them."""
+        if isinstance(state, Indices) and isinstance(self.core, Filtered) and not isinstance(self.core, Convolutional):
+            return rows_at(self.name(layer), self.core.filters(layer), state.values)
         return self.core.project(layer, self.checked(layer, state))
 
     def drive_from_factors(self, layer: int, factors: Mapping[int, Array]) -> Array:
@@ -44,7 +58,7 @@ class Gate(Node):
 
 
 @jax.jit
-def drive(gate: Gate, *layers: Shaped[ArrayLike, "..."] | None) -> Float[Array, "*batch units"]:
+def drive(gate: Gate, *layers: Shaped[ArrayLike, "..."] | Indices | None) -> Float[Array, "*batch units"]:
     """The input, before its activation function, to the layer given as `None`: `drive(gate, x, None, h)`.
 
     Leading axes are batch axes, and broadcast against each other.
@@ -54,30 +68,36 @@ def drive(gate: Gate, *layers: Shaped[ArrayLike, "..."] | None) -> Float[Array, 
 
 
 @jax.jit
-def infer(gate: Gate, *layers: Shaped[ArrayLike, "..."] | None) -> Float[Array, "*batch units"]:
+def infer(gate: Gate, *layers: Shaped[ArrayLike, "..."] | Indices | None) -> Float[Array, "*batch units"]:
     """The mean activity of the layer given as `None`, for any number of layers: `infer(gate, x, None, h, z)`."""
     layer_drive = drive(gate, *layers)
     return gate.units[_missing(layers)].mean(layer_drive)
 
 
-def o(gate: Gate, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y"]) -> Float[Array, "... h"]:
+def o(
+    gate: Gate, x: Shaped[ArrayLike, "... x"] | Indices, y: Shaped[ArrayLike, "... y"] | Indices
+) -> Float[Array, "... h"]:
     """The relation between x and y. For a factored core, `h = s_h(Wh ((Wx'x) * (Wy'y)) + b_h)` (eq. 10)."""
     return infer(gate, x, y, None)
 
 
-def p(gate: Gate, y: Shaped[ArrayLike, "... y"], h: Shaped[ArrayLike, "... h"]) -> Float[Array, "... x"]:
+def p(
+    gate: Gate, y: Shaped[ArrayLike, "... y"] | Indices, h: Shaped[ArrayLike, "... h"] | Indices
+) -> Float[Array, "... x"]:
     """x from y and the relation. For a factored core, `x = s_x(Wx ((Wy'y) * (Wh'h)) + b_x)` (eq. 11)."""
     return infer(gate, None, y, h)
 
 
-def q(gate: Gate, x: Shaped[ArrayLike, "... x"], h: Shaped[ArrayLike, "... h"]) -> Float[Array, "... y"]:
+def q(
+    gate: Gate, x: Shaped[ArrayLike, "... x"] | Indices, h: Shaped[ArrayLike, "... h"] | Indices
+) -> Float[Array, "... y"]:
     """y from x and the relation. For a factored core, `y = s_y(Wy ((Wx'x) * (Wh'h)) + b_y)` (eq. 12)."""
     return infer(gate, x, None, h)
 
 
 @jax.jit
 @precise
-def energy(gate: Gate, *layers: Shaped[ArrayLike, "..."]) -> Float[Array, "*batch"]:
+def energy(gate: Gate, *layers: Shaped[ArrayLike, "..."] | Indices) -> Float[Array, "*batch"]:
     """`E = -sum_ijk W_ijk x_i y_j h_k + sum_layers (self_energy(s) - b.s)`, for a tied gate.
 
     Each layer's drive is minus the gradient of `E`, leaving aside that layer's own `self_energy` (which is zero for
@@ -94,12 +114,12 @@ def energy(gate: Gate, *layers: Shaped[ArrayLike, "..."]) -> Float[Array, "*batc
     return total + sum(units.self_energy(state) for units, state in zip(gate.units, states, strict=True))
 
 
-def _given(gate: Gate, layers: tuple[ArrayLike | None, ...]) -> dict[int, ArrayLike]:
+def _given(gate: Gate, layers: tuple[ArrayLike | Indices | None, ...]) -> dict[int, ArrayLike | Indices]:
     given = {layer: state for layer, state in enumerate(layers) if state is not None}
     if len(layers) != len(gate.sizes) or len(given) != len(layers) - 1:
         raise ValueError(f"give all {len(gate.sizes)} layers in order, with None for the one to infer")
     return given
 
 
-def _missing(layers: tuple[ArrayLike | None, ...]) -> int:
+def _missing(layers: tuple[ArrayLike | Indices | None, ...]) -> int:
     return [state is None for state in layers].index(True)

@@ -7,6 +7,7 @@ from gated_jax.plots.images import filters, image_grid, image_rows
 from gated_jax.plots.logos import motifs
 from gated_jax.plots.memory import attention, machine_trace
 from gated_jax.plots.page import report
+from gated_jax.plots.ranks import ranks_by_relation
 from gated_jax.plots.relations import analogies, filter_pairs, flow, flow_fields
 from gated_jax.plots.samples import generated
 from gated_jax.plots.skeletons import skeleton_animation
@@ -36,6 +37,7 @@ __all__ = [
     "moments",
     "motifs",
     "principal_components",
+    "ranks_by_relation",
     "report",
     "skeleton_animation",
     "traces",

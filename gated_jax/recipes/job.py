@@ -93,5 +93,6 @@ class Job:
             evaluate=lambda model: self.recipe.validate(model, self.valid),
             evaluate_every=plan.evaluate_every or plan.log_every * (1 if self.sizes[1] <= _FEW_ROWS else 5),
             keep_best="valid_loss",
+            patience=plan.patience,
             directory=directory,
         )

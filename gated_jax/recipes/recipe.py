@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import msgspec
 import numpy as np
 import optax
+import pandas as pd
 
 from gated_jax._types import Key, Scalar, Self, Tree
 from gated_jax.data import read_matrix
+from gated_jax.data.frames import plain_arrays
 from gated_jax.data.rows import Arrays, hold_out_rows, row_count
 from gated_jax.errors import InputError
 from gated_jax.training import Learner
@@ -44,6 +46,7 @@ class Plan(NamedTuple):
         log_every: As for `fit`.
         evaluate_every: Steps between validations. By default `log_every`, or five times that for over 1,000 rows.
         callbacks: As for `fit`.
+        patience: As for `fit`.
     """
 
     init: Callable[[Key], Tree]
@@ -55,6 +58,7 @@ class Plan(NamedTuple):
     log_every: int = 100
     evaluate_every: int | None = None
     callbacks: Sequence[Callable[..., Any]] = ()
+    patience: int | None = None
 
 
 @dataclass_transform(frozen_default=True)
@@ -94,6 +98,11 @@ class Recipe:
     def read_inputs(cls, path: Path) -> dict[str, Any]:
         """A user's file for `predict`. By default, as for training."""
         return cls.read(path)
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, source: str) -> Arrays:
+        """A data frame as the arrays of a file. By default, its numbers as `x`, and any `label`."""
+        return plain_arrays(frame, source)
 
     @classmethod
     def builtin(cls, settings: Any) -> tuple[Arrays, Arrays]:

@@ -14,7 +14,6 @@ import pandas as pd
 
 from gated_jax.data.cells import tidied
 from gated_jax.data.formats import UNNAMED, contents
-from gated_jax.data.frames import plain_arrays
 from gated_jax.data.outliers import gross
 from gated_jax.data.rows import Arrays, row_count, take
 from gated_jax.data.schema import Schema, listed
@@ -60,7 +59,7 @@ def datasets(kind: type[Recipe], settings: Settings, data: Given | None, test: G
     """What `Recipe.datasets` gives, for any source."""
     is_rows = issubclass(kind, TableRecipe) and (not isinstance(data, Path) or kind.takes_as_rows(data))
     if data is None or not is_rows:
-        with _as_file(data) as path, _as_file(test) as test_path:
+        with _as_file(kind, data) as path, _as_file(kind, test) as test_path:
             return Datasets(*kind.datasets(dataclasses.replace(settings, data=path, test_data=test_path)))
     assert issubclass(kind, TableRecipe) and isinstance(settings, TableSettings)
     source, schema, summary = _name(data), None, ""
@@ -69,7 +68,7 @@ def datasets(kind: type[Recipe], settings: Settings, data: Given | None, test: G
     elif options := [name for name, value in settings.of_columns().items() if value]:
         raise InputError(f"--{options[0]} names a table's columns, and {source} holds arrays")
     else:
-        arrays = _read(kind.read, data)
+        arrays = _read(kind, kind.read, data)
         usual = _usual_rows(settings, arrays, None, source)
         arrays = arrays if usual.all() else take(arrays, usual)
     parts = kind.split(arrays) if test is None else (arrays, _rows(kind, kind.read, schema, test))
@@ -80,13 +79,13 @@ def to_evaluate(recipe: Recipe, data: Given) -> Arrays:
     """Data like that on which a recipe was trained."""
     if isinstance(recipe, TableRecipe):
         return _rows(type(recipe), recipe.read, recipe.schema, data)
-    return _read(recipe.read, data)
+    return _read(type(recipe), recipe.read, data)
 
 
 def to_predict(recipe: Recipe, data: Given) -> tuple[dict[str, Any], pd.DataFrame | None]:
     """The inputs of `Recipe.predict` and, for a run on a table, the frame that they came from."""
     if (schema := schema_of(recipe)) is None:
-        return data if isinstance(data, dict) else _read(recipe.read_inputs, data), None
+        return data if isinstance(data, dict) else _read(type(recipe), recipe.read_inputs, data), None
     source = _name(data)
     if not isinstance(data := _loaded(data), pd.DataFrame):
         data = data if isinstance(data, dict) else recipe.read_inputs(data)
@@ -119,7 +118,7 @@ def _rows(kind: type[TableRecipe], read: Callable[[Path], Arrays], schema: Schem
         return _for_model(kind, *_arrays(kind, schema, schema.matched(data, source), source))
     if schema and schema.has_words:
         raise InputError(f"the training table had categories, so {source} must be a table too, not arrays")
-    return _read(read, data, source)
+    return _read(kind, read, data, source)
 
 
 def _arrays(kind: type[TableRecipe], schema: Schema, frame: pd.DataFrame, source: str) -> tuple[Arrays, np.ndarray]:
@@ -175,19 +174,21 @@ def _loaded(data: Given) -> Given:
         return data if data.is_file() else {name or "x": read() for name, read in found.items()}
 
 
-def _read(read: Callable[[Path], dict[str, Any]], data: Given, source: str = _IN_MEMORY) -> dict[str, Any]:
-    with _as_file(data, source) as path:
+def _read(
+    kind: type[Recipe], read: Callable[[Path], dict[str, Any]], data: Given, source: str = _IN_MEMORY
+) -> dict[str, Any]:
+    with _as_file(kind, data, source) as path:
         assert path
         return read(path)
 
 
 @contextlib.contextmanager
-def _as_file(data: Given | None, source: str = _IN_MEMORY) -> Iterator[Path | None]:
+def _as_file(kind: type[Recipe], data: Given | None, source: str = _IN_MEMORY) -> Iterator[Path | None]:
     """A recipe checks data as it reads it, so arrays reach it through a scratch file, which its errors do not name."""
     if data is None or isinstance(data, Path):
         yield data
         return
-    arrays: dict[str, Any] = plain_arrays(data, source) if isinstance(data, pd.DataFrame) else data
+    arrays: dict[str, Any] = kind.from_frame(data, source) if isinstance(data, pd.DataFrame) else data
     with tempfile.TemporaryDirectory() as scratch:
         np.savez(path := Path(scratch, "data.npz"), **arrays)
         try:

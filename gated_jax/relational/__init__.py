@@ -6,6 +6,7 @@ from gated_jax.relational import (
     four_way,
     gae,
     gated_softmax,
+    graphs,
     grbm,
     hybrid,
     motion,
@@ -14,15 +15,18 @@ from gated_jax.relational import (
 )
 from gated_jax.relational.measures import cluster_accuracy, probe_accuracy, relative_error
 from gated_jax.relational.presets import PRESETS
+from gated_jax.relational.ranking import filtered_ranks
 
 __all__ = [
     "PRESETS",
     "cluster_accuracy",
     "clustering",
     "conditional",
+    "filtered_ranks",
     "four_way",
     "gae",
     "gated_softmax",
+    "graphs",
     "grbm",
     "hybrid",
     "motion",

@@ -38,6 +38,7 @@ OPTIONS = {
     "mrnn": "mrnn --hidden 3 --length 4",
     "memn2n": "memn2n --size 3",
     "qrn": "memn2n --network qrn --size 3 --hops 1",
+    "graph": "graph --rank 2",
     "ntm": "ntm --hidden 2 --slots 3 --width 2",
 }
 X, Y = np.random.RandomState(0).randint(2, size=(2, 60, 5))
@@ -49,6 +50,8 @@ STORIES = "".join(f"Mary saw {a}.\nJohn saw {b}.\nWhat did Mary see? {a}\n\n" fo
 def data_for(name, folder):
     if name in ("mrnn", "memn2n", "qrn"):
         (folder / "data").write_text(STORIES)
+    elif name == "graph":
+        (folder / "data").write_text("".join(f"{each[:2]}\t{each[2]}\t{each[3:5]}\n" for each in SEQUENCES))
     elif name == "rbm-family":
         (folder / "data").write_text("".join(f">s\n{each}\n" for each in SEQUENCES))
     else:
@@ -81,7 +84,7 @@ def outputs(name, folder):
         return found
     special = {"ntm": {"x": X[:4, :, None]}, "rbm-mixed": {"x": np.where(np.eye(4), np.nan, MIXED[:4])}}
     special |= {kind: {"x": X[:4], "y": Y[:4]} for kind in ("gae", "gated-rbm")}
-    special |= {"rbm-family": {"sequence": SEQUENCES[:4]}}
+    special |= {"rbm-family": {"sequence": SEQUENCES[:4]}, "graph": {"triples": [("AC", "G", "?"), ("?", "U", "CC")]}}
     special |= {kind: {"story": STORIES[: STORIES.index("\n\n")]} for kind in ("memn2n", "qrn")}
     found |= {} if name == "mrnn" else run.predict(**special.get(name, {"x": X[:4]}))
     if run.kind in ("rbm", "dbn", "hopfield", "fcrbm", "mrnn"):

@@ -48,15 +48,13 @@ def test_a_stored_run_has_its_weights_history_predictions_and_metrics(archive, u
             assert metrics[name] == (pytest.approx(value, share, 1e-5) if isinstance(value, float) else value)
 
 
-def test_every_recipe_has_a_stored_run_of_each_format():
-    for folder in (HERE, HERE / str(checkpoints.FORMAT)):
-        assert {kind for kind in RECIPES if RECIPES[kind].__module__.startswith("gated_jax")} <= {
-            path.stem for path in folder.glob("*.zip")
-        }
+def test_every_recipe_has_a_stored_run_of_the_present_format():
+    stored = {path.stem for path in (HERE / str(checkpoints.FORMAT)).glob("*.zip")}
+    assert {kind for kind in RECIPES if RECIPES[kind].__module__.startswith("gated_jax")} <= stored
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in OPTIONS if name not in ("rbm-seeds", "rbm-family")])
+@pytest.mark.parametrize("name", [name for name in OPTIONS if name not in ("rbm-seeds", "rbm-family", "graph")])
 def test_a_run_of_format_1_goes_on_from_its_weights_and_says_so(name, unpacked, capsys):
     data, run = unpacked(name)
     before = gated_jax.load(run)

@@ -146,3 +146,40 @@ class Pyramid(Settings):
         super().__post_init__()
         if min(self.mappings, default=0) < 1:
             raise InputError(f"--mappings must be one or more positive sizes, not {self.mappings}")
+
+
+class Graph(Settings):
+    """A gate that completes a knowledge graph. Data: a table of head, relation and tail; or a folder or archive with
+    train, valid and test files."""
+
+    kind = "graph"
+
+    steps: Count | None = None  # type: ignore[assignment]
+    """The most steps, by default from 1,500 up, by the graph's size. Training ends sooner once validation stalls."""
+    core: Literal["complex", "distmult", "tucker", "rescal"] = "complex"
+    """ComplEx is the rotational core, DistMult the factored one, and the others are Tucker cores."""
+    rank: Count | None = None
+    """The length of an embedding. By default 200, or less for many entities or a Tucker core."""
+    n3: NonNegative | None = None
+    """The weight of the penalty on the embeddings' cubes. By default it is larger for fewer triples an entity."""
+    relation_weight: NonNegative | None = None
+    """The weight of predicting the relation, beside the head and the tail. By default 0.1."""
+    negatives: Whole | None = None
+    """The random entities in each step's softmax, or 0 for all. By default all of up to 50,000, and else 2,048."""
+    learning_rate: Positive | None = None
+    """Adagrad's rate, by default 0.1."""
+    batch_size: Count = 250
+    """Triples in a step. Each is used in both directions."""
+
+    def for_graph(self, entities: int, triples: int) -> "Graph":
+        """With the defaults for a graph of this size."""
+        has_centre = self.core in ("tucker", "rescal")
+        most = 200 if entities <= 5000 else 100 if entities <= 50_000 else 32
+        return self.with_defaults(
+            steps=max(round(40 * triples // self.batch_size, -2), 1500),
+            rank=min(most, 50) if has_centre else most,
+            n3=float(f"{min(max(0.2 * entities / triples, 0.05 * (entities > 5000)), 0.1):.1g}"),
+            relation_weight=0.1,
+            negatives=0 if entities <= 50_000 else 2048,
+            learning_rate=0.1,
+        )

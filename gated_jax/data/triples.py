@@ -1,0 +1,186 @@
+"""A knowledge graph's files: a head, a relation and a tail on each line. Names are text, even 007 and NA."""
+
+import contextlib
+import csv
+import functools
+import io
+import os
+import tarfile
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gated_jax._memory import check_fits
+from gated_jax._types import Self
+from gated_jax.data.cells import spelled
+from gated_jax.data.files import opened
+from gated_jax.data.formats import UNNAMED, contents
+from gated_jax.data.tables import Table
+from gated_jax.errors import InputError
+
+_PARTS = {
+    "train": "train",
+    "training": "train",
+    "valid": "valid",
+    "validation": "valid",
+    "dev": "valid",
+    "test": "test",
+}
+_HEADINGS = (
+    {"head", "h", "subject", "s", "source", "src", "from"},
+    {"relation", "r", "rel", "predicate", "p", "property", "type", "edge", "label"},
+    {"tail", "t", "object", "o", "target", "dst", "to"},
+)
+_COPIES = 10  # the memory that reading takes, in multiples of the text's size
+
+
+class Graph(NamedTuple):
+    """`triples` is `(count, 3)`: places among the `entities`, the `relations` and the `entities` again."""
+
+    triples: np.ndarray
+    entities: np.ndarray
+    relations: np.ndarray
+
+    @classmethod
+    def of(cls, names: np.ndarray) -> Self:
+        """From `(count, 3)` names, which it numbers in sorted order."""
+        (ends, entities), (middle, relations) = (
+            pd.factorize(each.ravel(), sort=True) for each in (names[:, ::2], names[:, 1])
+        )
+        return cls(np.c_[ends[::2], middle, ends[1::2]].astype(np.int32), entities, relations)
+
+    def numbered(self, entities: Any, relations: Any) -> np.ndarray:
+        """The triples in another graph's numbers, with -1 for a name that it lacks."""
+        ends, middle = pd.Index(entities).get_indexer(self.entities), pd.Index(relations).get_indexer(self.relations)
+        head, relation, tail = self.triples.T
+        return np.c_[ends[head], middle[relation], ends[tail]].astype(np.int32)
+
+
+def read_triples(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
+    """The `(count, 3)` names in a graph's file, or in each of a split's.
+
+    Args:
+        path: A table of three columns: TSV, CSV, Excel, Parquet or an array. A header such as `source,target,type` says
+            which is which. Or a folder, tar or zip archive with files named `train`, `valid` and `test`.
+
+    Returns:
+        The head, relation and tail of each line, under the name of its part, or for one file under `""`.
+    """
+    with opened(path := Path(path), "triples"), _members(path) as members:
+        found: dict[str, str] = {}
+        for name in sorted(members):
+            part = _PARTS.get(Path(name).name.split(".")[0].lower())
+            if part and found.setdefault(part, name) != name:
+                raise InputError(f"{path} has both {found[part]} and {name}: keep one")
+        if found:
+            return {part: _checked(members[name](), f"{path}: {name}") for part, name in found.items()}
+        if path.is_dir() or tarfile.is_tarfile(path):
+            raise InputError(f"{path} has no file named train, valid or test, such as train.txt")
+        return {"": _checked(_cells(path), str(path))}
+
+
+def without_header(names: np.ndarray, source: str) -> np.ndarray:
+    """A training file, less a first line of three names that never come again. It is refused if out of order."""
+    if len(names) > 20 and not any((names[1:] == name).any() for name in names[0]):
+        warnings.warn(f"{source}: its first line, {', '.join(names[0])}, is taken for a header", stacklevel=2)
+        names = names[1:]
+    first, second, third = map(set, names[:10_000].T)
+    if 2 * len(first & second) > len(second) > 2 * len(third) and not third & (first | second):
+        raise InputError(f"{source} seems to have its relations last: if so, start it with the line head,tail,relation")
+    return names
+
+
+def as_names(frame: pd.DataFrame) -> np.ndarray:
+    """A frame's cells as text, under its header if that says which column is which."""
+    columns = [pd.factorize(column) for _, column in frame.items()]
+    cells = np.stack([np.array([*map(spelled, distinct), ""], object)[places] for places, distinct in columns], 1)
+    return np.r_[[list(frame.columns)], cells] if _order(list(frame.columns)) else cells
+
+
+@contextlib.contextmanager
+def _members(path: Path) -> Iterator[dict[str, Callable[[], np.ndarray]]]:
+    """By its name, a way to read each file of a folder or an archive, in place."""
+
+    def read(size: int, content: Callable[[], Any]) -> np.ndarray:
+        check_fits(f"reading {path}", _COPIES * size)
+        return _parsed(io.BytesIO(content().read()))
+
+    if path.is_dir():
+        yield {file.name: functools.partial(_cells, file) for file in path.iterdir() if file.is_file()}
+    elif zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as bundle:
+            listed = [each for each in bundle.infolist() if not each.is_dir()]
+            yield {
+                each.filename: functools.partial(read, each.file_size, functools.partial(bundle.open, each))
+                for each in listed
+            }
+    elif path.is_file() and tarfile.is_tarfile(path):
+        with tarfile.open(path) as archive:
+            yield {
+                each.name: functools.partial(read, each.size, functools.partial(archive.extractfile, each))
+                for each in archive
+                if each.isfile()
+            }
+    else:
+        yield {}
+
+
+def _cells(path: Path) -> np.ndarray:
+    with contents(path) as found:
+        if not isinstance(table := found.get(UNNAMED), Table):
+            if len(found) != 1 or (array := next(iter(found.values()))()).ndim != 2:
+                raise InputError(f"{path} must hold one array, with a triple in each row")
+            return as_names(pd.DataFrame(array))
+        if table.format != "text":
+            return as_names(table.frame())
+        check_fits(f"reading {path}", _COPIES * table.file.seek(0, io.SEEK_END))
+        return _parsed(table.file)
+
+
+def _parsed(file: Any) -> np.ndarray:
+    """Between tabs a quote is part of a name, unless it encloses the name."""
+    file.seek(0)
+    lines = [line for line in file.read(2**16).splitlines()[:50] if line.strip() and not line.startswith(b"# ")]
+    separator = next((mark for mark in "\t,;|" if all(line.count(mark.encode()) >= 2 for line in lines[:5])), r"\s+")
+    quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
+    file.seek(0)
+    frame = pd.read_csv(
+        file,
+        sep=separator,
+        header=None,
+        dtype=str,
+        na_filter=False,
+        quoting=quoting,
+        skipinitialspace=True,
+        encoding="utf-8-sig",
+    )
+    places, distinct = pd.factorize(frame.to_numpy(object).ravel())
+    names = pd.Series(distinct, dtype=object).str.strip()
+    names = names.mask(names.str.fullmatch('".*"') & (separator == "\t"), names.str[1:-1].str.replace('""', '"'))
+    return names.to_numpy(object)[places].reshape(frame.shape)
+
+
+def _order(cells: Any) -> list[int] | None:
+    """The places of the head, the relation and the tail in a header."""
+    stems = [str(cell).lower().lstrip("# ").removesuffix("_id").removesuffix("_name") for cell in cells]
+    places = [next((place for place, stem in enumerate(stems) if stem in each), -1) for each in _HEADINGS]
+    return places if min(places) >= 0 else None
+
+
+def _checked(cells: np.ndarray, source: str) -> np.ndarray:
+    cells = cells[(filled := cells != "").any(1)][:, filled.any(0)]
+    if order := len(cells) and _order(cells[0]):
+        cells = cells[1:, order]
+    if not len(cells) or cells.shape[1] != 3:
+        found = f"has {cells.shape[1]} columns" if len(cells) else "is empty"
+        raise InputError(
+            f"{source} {found}: give a head, a relation and a tail on each line, or a header with those names"
+        )
+    for row in np.flatnonzero((cells == "").any(1))[:1]:
+        raise InputError(f"{source}: triple {row + 1} lacks a name: {', '.join(cells[row])}")
+    return cells
