@@ -1,10 +1,12 @@
-"""Knowledge graphs with no settings, and the four cores with and without the survey's symmetric loss.
+"""Knowledge graphs with no settings.
 
 Each figure is the filtered mean reciprocal rank of test heads and tails: the mean of three seeds, with their range.
 Each run is that of `gated-jax train graph`, and its time that of the whole call, with compiling and the report. The
-defaults were chosen for ComplEx on these two graphs' validation triples, and the other cores take the same ones, at
-rank 50 for the Tucker cores. The symmetric loss adds the relation's cross-entropy, at the default weight. The published
-figure is that of Chen et al. (2021), at rank 1,000 against our 200.
+defaults were chosen on these two graphs' validation triples. The published figure is that of Chen et al. (2021), at
+rank 1,000 against our 200.
+
+`--cores-on umls codex-s` compares the four cores, with and without the survey's symmetric loss. That has no record, and
+the defaults are tuned for ComplEx alone.
 """
 
 import dataclasses
@@ -30,10 +32,10 @@ class Settings:
     steps: int | None = None
     graphs: tuple[str, ...] = ("umls", "codex-s")
     cores: tuple[str, ...] = ("complex", "distmult", "tucker", "rescal")
-    cores_on: tuple[str, ...] = ("umls",)
+    cores_on: tuple[str, ...] = ()
 
 
-QUICK = Settings(seeds=1, steps=100, graphs=("umls",), cores=())
+QUICK = Settings(seeds=1, steps=100, graphs=("umls",))
 
 
 def trained(settings: Settings, graph: str, **options: Any) -> tuple[str, dict[str, Any], float]:

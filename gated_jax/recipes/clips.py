@@ -105,7 +105,7 @@ class ClipsRecipe(Recipe):
     def summary(self, data: Arrays) -> str:
         clips, styles = len(np.unique(data["clip"])), np.unique(data["style"]).astype(str)
         named = f", in the styles {', '.join(styles)}" if len(styles) > 1 else ""
-        return f"read {clips:,} clip{'s' * (clips > 1)} to train on, with {self.x.mean.size} values a frame{named}"
+        return f"read {clips:,} clip{'s' * (clips > 1)} to train on, with frames of size {self.x.mean.size}{named}"
 
     def plan(self, train: Clips) -> Plan:
         """The network's share is set on validation frames. Once it is, the linear model may learn from those too."""

@@ -145,6 +145,7 @@ PROBLEMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_standard_problems_end_at_their_known_minima(name):
     function, start, least = PROBLEMS[name]
@@ -190,6 +191,7 @@ def test_in_ones_own_loop_a_stopped_optimizer_takes_up_other_data(learner):
         assert_close(state.params["w"], np.linalg.lstsq(x, y)[0], 1e-3)
 
 
+@pytest.mark.slow
 @BOTH
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-3), (np.float64, 1e-7)])
 def test_an_nnx_model_keeps_its_type_under_x64(learner, dtype, tolerance):

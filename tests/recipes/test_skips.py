@@ -101,4 +101,4 @@ def test_a_pyramid_forecasts_from_six_frames_if_it_has_them_and_else_from_three(
 def test_the_styles_are_said_at_the_start(tmp_path, capsys):
     clips = {"x": normal(0, 2, 60, 3).cumsum(1), "style": ["slow", "fast"]}
     gated_jax.train(recipes.Fcrbm(out=tmp_path, steps=1, hidden=2, factors=2), clips)
-    assert "read 2 clips to train on, with 3 values a frame, in the styles fast, slow" in capsys.readouterr().err
+    assert "read 2 clips to train on, with frames of size 3, in the styles fast, slow" in capsys.readouterr().err
