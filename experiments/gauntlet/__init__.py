@@ -23,7 +23,7 @@ skip connection leaned towards the network (`dbn` 3.0% on tumours).
 
 **One target is missed**: `ntm` on 133 Kinect actions, where 13 rows choose its weights. It had 1.14 there without the
 noise. On validation data it is ahead, and standardised inputs, weight decay and other rates all did worse. Gated
-clustering is two rows behind on the votes. `tests/test_gauntlet.py` reruns a set for each recipe. The record was made a
+clustering is two rows behind on the votes. `tests/test_gauntlet.py` reruns ten of the trials. The record was made a
 set at a time, on one core that other work shared; `--recipes` and `--sets` run a part.
 """
 

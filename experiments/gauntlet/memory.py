@@ -133,7 +133,7 @@ def _digit_rows() -> tuple[Arrays, Arrays]:
 
 
 def _bits(logits: Any, rows: Any) -> jax.Array:
-    return (units.Bernoulli().loss(logits, rows["y"]) * rows["mask"]).sum(1).mean() / np.log(2)
+    return (units.Bernoulli().loss(logits, jnp.asarray(rows["y"])) * rows["mask"]).sum(1).mean() / np.log(2)
 
 
 class Machines(Contest):
