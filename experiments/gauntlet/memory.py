@@ -32,7 +32,9 @@ def _lstm(network: Lstm, x: Any) -> jax.Array:
         return (h, memory), h
 
     reader, recurrent, writer = network
-    _, hidden = layers.unroll(cell, recurrent, (jnp.zeros((len(x), _HIDDEN)),) * 2, reader(x).swapaxes(0, 1))
+    _, hidden = layers.unroll(
+        cell, recurrent, (jnp.zeros((len(x), _HIDDEN)),) * 2, reader(jnp.asarray(x)).swapaxes(0, 1)
+    )
     return writer(hidden.swapaxes(0, 1))
 
 
