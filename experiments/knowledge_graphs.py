@@ -2,8 +2,8 @@
 
 Each figure is the filtered mean reciprocal rank of test heads and tails: the mean of three seeds, with their range.
 Each run is that of `gated-jax train graph`, and its time that of the whole call, with compiling and the report. The
-defaults were chosen on these two graphs' validation triples. The published figure is that of Chen et al. (2021), at
-rank 1,000 against our 200.
+defaults were chosen on these two graphs' validation triples, ranked with all three parts as the filter. The published
+figure is that of Chen et al. (2021), at rank 1,000 against our 200.
 
 `--cores-on umls codex-s` compares the four cores, with and without the survey's symmetric loss. That has no record, and
 the defaults are tuned for ComplEx alone.
@@ -61,6 +61,9 @@ def run(settings: Settings) -> Outcome:
         rows.append(Row(f"{graph}, defaults, up to {seconds:.0f} s", measured, PUBLISHED.get(graph, "")))
     for graph in settings.cores_on:
         for core in settings.cores:
-            plain, symmetric = (trained(settings, graph, core=core, relation_weight=each)[0] for each in (0.0, None))
+            plain, symmetric = (
+                trained(settings, graph, core=core, relation_weight=each)[0]
+                for each in (0.0, recipes.Graph.relation_weight)
+            )
             rows.append(Row(f"{graph}, {core}", f"{plain}; symmetric {symmetric}"))
     return Outcome(rows)

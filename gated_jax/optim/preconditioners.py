@@ -64,9 +64,8 @@ def _moments(of: Callable[[Array], Tree], gradient: Gradient, key: Key, batch: T
 
 
 def _gram(matrices: Array) -> Array:
-    return jnp.einsum("nij,nkj->ik" if matrices.shape[1] <= _LONGEST_SIDE else "nij,nij->i", matrices, matrices) / len(
-        matrices
-    )
+    formula = "nij,nkj->ik" if matrices.shape[1] <= _LONGEST_SIDE else "nij,nij->i"
+    return jnp.einsum(formula, matrices, matrices) / len(matrices)
 
 
 def _spectrum(gram: Array) -> tuple[Array, Array]:

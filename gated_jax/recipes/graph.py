@@ -116,12 +116,7 @@ class GraphRecipe(Recipe):
 
     def plan(self, train: np.ndarray) -> Plan:
         settings = self.settings
-        assert (
-            settings.rank
-            and settings.learning_rate
-            and settings.n3 is not None
-            and settings.relation_weight is not None
-        )
+        assert settings.rank and settings.n3 is not None
         learner = graphs.learner(
             optax.adagrad(settings.learning_rate, 0.0, 1e-20),
             model=settings.core,
@@ -201,7 +196,7 @@ class GraphRecipe(Recipe):
         for row in np.flatnonzero(asked.sum(1) != 1)[:1]:
             raise InputError(f"triple {row + 1} must have one {_ASKED}, for what to predict: {', '.join(names[row])}")
         _refuse(names[(rows < 0) & ~asked])
-        found = [self._completed(model, rows[asked[:, place]], place) for place in range(3)]
+        found = [self._completed(model, rows[asked[:, place]], place) for place in range(3) if asked[:, place].any()]
         order = np.argsort(np.argsort(asked.argmax(1), kind="stable"))
         answers = {name: np.concatenate([each[name] for each in found])[order] for name in found[0]}
         return dict(zip(("head", "relation", "tail"), names.T, strict=True)) | answers

@@ -162,12 +162,12 @@ class Graph(Settings):
     """The length of an embedding. By default 200, or less for many entities or a Tucker core."""
     n3: NonNegative | None = None
     """The weight of the penalty on the embeddings' cubes. By default it is larger for fewer triples an entity."""
-    relation_weight: NonNegative | None = None
-    """The weight of predicting the relation, beside the head and the tail. By default 0.1."""
+    relation_weight: NonNegative = 0.1
+    """The weight of predicting the relation, beside the head and the tail."""
     negatives: Whole | None = None
     """The random entities in each step's softmax, or 0 for all. By default all of up to 50,000, and else 2,048."""
-    learning_rate: Positive | None = None
-    """Adagrad's rate, by default 0.1."""
+    learning_rate: Positive = 0.1
+    """Adagrad's rate."""
     batch_size: Count = 250
     """Triples in a step. Each is used in both directions."""
 
@@ -179,7 +179,5 @@ class Graph(Settings):
             steps=max(round(40 * triples // self.batch_size, -2), 1500),
             rank=min(most, 50) if has_centre else most,
             n3=float(f"{min(max(0.2 * entities / triples, 0.05 * (entities > 5000)), 0.1):.1g}"),
-            relation_weight=0.1,
             negatives=0 if entities <= 50_000 else 2048,
-            learning_rate=0.1,
         )
