@@ -40,8 +40,8 @@ def test_flat_images_are_bounded(rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("load", [datasets.load_iris, datasets.load_wine])
-def test_on_measurements_the_generator_classifies_and_its_samples_belong_to_their_labels(load, tmp_path):
+@pytest.mark.parametrize(("load", "tolerance"), [(datasets.load_iris, 0.2), (datasets.load_wine, 0.25)])
+def test_on_measurements_the_generator_classifies_and_its_samples_belong_to_their_labels(load, tolerance, tmp_path):
     x, label = load(return_X_y=True)
     flag = 3 + 4 * (label == 0)
     np.savez(tmp_path / "data.npz", x=np.c_[flag, np.full(len(x), 9), x], label=label)
@@ -53,7 +53,7 @@ def test_on_measurements_the_generator_classifies_and_its_samples_belong_to_thei
     flags, constants, measured = np.split(drawn["samples"], [1, 2], 1)
     assert (set(flags.flat), set(constants.flat)) == ({3, 7}, {9})
     assert LinearDiscriminantAnalysis().fit(x, label).score(measured, drawn["label"]) > 0.8
-    np.testing.assert_allclose(measured.std(0), x.std(0), 0.25)  # wine's magnesium has a long tail, and gets 0.8
+    np.testing.assert_allclose(measured.std(0), x.std(0), tolerance)  # wine's magnesium has a long tail, and gets 0.8
 
 
 @pytest.mark.parametrize("model", ["dbn", "gated-softmax"])

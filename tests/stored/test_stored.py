@@ -48,9 +48,10 @@ def test_a_stored_run_has_its_weights_history_predictions_and_metrics(archive, u
             assert metrics[name] == (pytest.approx(value, share, 1e-5) if isinstance(value, float) else value)
 
 
-def test_every_recipe_has_a_stored_run_of_the_present_format():
-    stored = {path.stem for path in (HERE / str(checkpoints.FORMAT)).glob("*.zip")}
-    assert {kind for kind in RECIPES if RECIPES[kind].__module__.startswith("gated_jax")} <= stored
+def test_every_recipe_has_a_stored_run_of_each_format_since_it_began():
+    kinds = {kind for kind in RECIPES if RECIPES[kind].__module__.startswith("gated_jax")}
+    for folder, wanted in (HERE, kinds - {"graph"}), (HERE / str(checkpoints.FORMAT), kinds):
+        assert wanted <= {path.stem for path in folder.glob("*.zip")}
 
 
 @pytest.mark.slow
