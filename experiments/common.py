@@ -68,7 +68,7 @@ def classifier(seed: int, rows: Any, sizes: Sequence[int], steps: int, corrupt: 
 
 
 def default_rbm(train: np.ndarray | Path, test: np.ndarray | Path | None, **settings: Any) -> tuple[Run, float]:
-    """What `gated-jax train rbm --no-blend` makes of arrays or files, and the seconds taken, report included."""
+    """What `gated-jax train rbm` makes of arrays or files, and the seconds taken, report included."""
     with tempfile.TemporaryDirectory() as scratch:
         files: dict[str, Any] = {"data": train, "test_data": test}
         for name, rows in files.items():
@@ -76,5 +76,5 @@ def default_rbm(train: np.ndarray | Path, test: np.ndarray | Path | None, **sett
                 files[name] = Path(scratch, f"{name}.npy")
                 np.save(files[name], rows)
         start = time.perf_counter()
-        run = gated_jax.train(recipes.Rbm(out=Path(scratch, "run"), blend=False, **files, **settings))
+        run = gated_jax.train(recipes.Rbm(out=Path(scratch, "run"), **files, **settings))
         return run, time.perf_counter() - start

@@ -1,6 +1,6 @@
 """The RBM's default settings on other people's matrices, beside scikit-learn.
 
-Each matrix is trained as `gated-jax train rbm --no-blend --data --test-data` does, with no other setting.
+Each matrix is trained as `gated-jax train rbm --data --test-data` does, with no other setting.
 scikit-learn's `BernoulliRBM` then gets as many hidden units and as much time as our whole call took, evaluation and
 report included. It runs twice, with its default rate and batch (0.1, 10) and with gentler ones (0.02, 100), and its
 better test figure is shown. Figures are test log-likelihoods in nats a row, with the reverse direction in brackets. For
@@ -84,5 +84,6 @@ def run(settings: Settings) -> Outcome:
         hidden, metrics = trained.settings["hidden"], trained.metrics
         peer = scikit_learn(settings, train, test, hidden, seconds) if name == "MNIST" else gaussian(train, test)
         ours = f"{metrics['test_log_likelihood']:.1f} ({metrics['test_log_likelihood_reverse']:.1f})"
+        ours += f"; the RBM alone {alone:.1f}" if (alone := metrics.get("test_log_likelihood_network")) else ""
         rows.append(Row(f"{name}, {int(count):,} rows, {hidden} hidden, {seconds:.0f} s", f"{ours}; {peer}"))
     return Outcome(rows)

@@ -24,6 +24,7 @@ import warnings
 import jax
 import optax
 
+from experiments import common
 from experiments.outcome import Outcome, Row
 from gated_jax import data, noise, optim, plots, training
 from gated_jax.energy import contrastive, likelihood, rbm
@@ -35,16 +36,16 @@ NEEDS_DATA = True
 class Settings:
     seed: int = 0
     hidden: int = 500
-    cd_steps: int = 8_000
-    cd_rate: float = 6e-3
-    steps: int = 140_000
-    sweeps: int = 4
+    cd_steps: int = 30_000
+    cd_rate: float = 4e-3
+    steps: int = 220_000
+    sweeps: int = 10
     rate: float = 2.5e-3
     temperatures: int = 14_500
 
 
 QUICK = Settings(hidden=30, cd_steps=50, steps=100, temperatures=100)
-FULL = Settings(cd_steps=40_000, cd_rate=2e-3, steps=400_000, temperatures=30_000)
+FULL = Settings(cd_steps=100_000, cd_rate=2e-3, steps=600_000, temperatures=30_000)
 
 
 def run(settings: Settings) -> Outcome:
@@ -52,13 +53,14 @@ def run(settings: Settings) -> Outcome:
     grey = jax.device_put(data.mnist("train")[0].reshape(-1, 784))
     test = noise.binarise(jax.random.key(2008), jax.device_put(data.mnist("test")[0].reshape(-1, 784)))
     fresh, starts = rbm.init(init_key, (784, settings.hidden), data=grey), noise.binarise(pixel_key, grey[:5000])
-    outcome, whiten = Outcome([]), optim.whitening(grey)
-    for name, chains, rate, steps, published in (
-        ("CD-1", contrastive.cd(1), settings.cd_rate, settings.cd_steps, "-125.53"),
-        ("CD-25", contrastive.cd(25), settings.cd_rate, settings.cd_steps, "-86.34"),
-        ("Ours", contrastive.pcd(settings.sweeps), settings.rate, settings.steps, ""),
+    outcome, rising = Outcome([]), optax.linear_schedule(1, 25, settings.cd_steps)
+    plain = common.adamw(settings.cd_rate, settings.cd_steps)
+    whitened = optim.whitened_adamw(optax.cosine_decay_schedule(settings.rate, settings.steps), optim.whitening(grey))
+    for name, chains, optimizer, steps, published in (
+        ("CD-1", contrastive.cd(1), plain, settings.cd_steps, "-125.53"),
+        ("CD-25", contrastive.cd(rising), plain, settings.cd_steps, "-86.34"),
+        ("PCD", contrastive.pcd(settings.sweeps), whitened, settings.steps, ""),
     ):
-        optimizer = optim.whitened_adamw(optax.cosine_decay_schedule(rate, steps), whiten)
         learner = contrastive.learner(optimizer, chains, centred=(grey.mean(0), 0.0), noise=noise.binarise)
         model = training.fit(key, learner, fresh, grey, steps=steps, batch_size=100, log_every=1000).params
         with warnings.catch_warnings(action="ignore"):  # the row says so

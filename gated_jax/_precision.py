@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import ParamSpec, TypeAlias, TypeVar
 
 import jax
@@ -32,6 +33,15 @@ def precise(function: Callable[Arguments, Returned]) -> Callable[Arguments, Retu
             return function(*arguments, **options)
 
     return wrapped
+
+
+@functools.cache
+def bfloat16_is_fast() -> bool:
+    """Whether the default device has instructions for bfloat16 products. Without them they are slower than float32."""
+    if jax.default_backend() != "cpu":
+        return jax.default_backend() == "tpu" or str(getattr(jax.devices()[0], "compute_capability", ""))[:1] != "7"
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and "avx512_bf16" in flags.read_text()
 
 
 def builder(build: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:

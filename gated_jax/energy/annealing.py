@@ -60,18 +60,26 @@ class Path(NamedTuple):
         return sample_missing(visible_key, visible, drive, known)
 
     def anneal(self, key: Key, v: Array, betas: Array, known: Array | None = None) -> tuple[Array, Array]:
-        """Takes samples at `betas[0]` to `betas[-1]`, and gives them with their log importance weights."""
+        """Takes samples at `betas[0]` to `betas[-1]`, and gives them with their log importance weights.
+
+        The chains move under the `rounded` model. A move to it and one back keep the weights those of the true model.
+        """
+        fast = self._replace(model=self.model.rounded())
+
+        def rounding(v: Array, beta: Array) -> Array:
+            true, near = (self._units(beta)[1].potential(each.hidden_drive(each.see(v), beta)) for each in (self, fast))
+            return true - near
 
         def step(carried: tuple[Array, ...], inputs: tuple[Key, Array, Array]) -> tuple[tuple[Array, ...], None]:
             (v, total, lost), (key, before, after) = carried, inputs
-            gain = self.gain(seen := self.see(v), before, after) + lost
+            gain = fast.gain(seen := fast.see(v), before, after) + lost
             # Kahan's sum: a plain float32 total would lose each small gain's last digits.
-            return (self.sweep(key, seen, after, known), total + gain, gain - ((total + gain) - total)), None
+            return (fast.sweep(key, seen, after, known), total + gain, gain - ((total + gain) - total)), None
 
         v, betas = v.astype(dtype := float_type(self, v)), betas.astype(dtype)
         start = v, *[jnp.zeros(v.shape[:-1], float)] * 2
-        (v, total, _), _ = jax.lax.scan(step, start, (jax.random.split(key, len(betas) - 1), betas[:-1], betas[1:]))
-        return v, total
+        (end, total, _), _ = jax.lax.scan(step, start, (jax.random.split(key, len(betas) - 1), betas[:-1], betas[1:]))
+        return end, total if fast.model is self.model else total + (rounding(end, betas[-1]) - rounding(v, betas[0]))
 
     def forward(self, key: Key, chains: int, betas: Array, known: Array | None = None) -> tuple[Array, Array]:
         """Anneals exact samples of the base. The mean of their weights is an unbiased estimate of the model's `Z`."""

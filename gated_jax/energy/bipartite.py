@@ -67,6 +67,10 @@ class Bipartite(Node):
         visible_bias = beta * (self.visible_bias - base_bias) + base_bias
         return _Tempered(self.visible, self.hidden, visible_bias, beta * self.hidden_bias, self, beta)
 
+    def rounded(self) -> "Bipartite":
+        """A model very near this one, whose sweeps are faster; or this one itself."""
+        return self
+
     def shifted(self, v_offset: Array, h_offset: Array) -> "Bipartite":
         """The model whose coupling is `up(v - v_offset).(h - h_offset)`, with the offsets folded into the biases."""
         return self.replace(

@@ -46,12 +46,12 @@ def cd(sweeps: int | Callable[[Array], Scalar] = 1, *, mean_field: bool = False)
     check_counts(sweeps=1 if callable(sweeps) else sweeps)
 
     def draw(key: Key, model: Bipartite, step: Tree, data: Array) -> tuple[Array, Tree, Metrics]:
-        def advance(index: Array | int, v: Array) -> Array:
-            return (mean_sweep if mean_field else sweep)(jax.random.fold_in(key, index), model, v)
+        def advance(index: Array | int, v: Array, view: Bipartite = model if mean_field else model.rounded()) -> Array:
+            return (mean_sweep if mean_field else sweep)(jax.random.fold_in(key, index), view, v)
 
         count = jnp.round(sweeps(step)).astype(int) if callable(sweeps) else sweeps
         # The first sweep stands outside the loop, where it shares its product with the positive phase.
-        return jax.lax.fori_loop(1, count, advance, advance(0, data)), step + 1, {}
+        return jax.lax.fori_loop(1, count, advance, advance(0, data, model)), step + 1, {}
 
     return Chains(lambda model: jnp.zeros((), int), draw, persistent=False)
 
@@ -183,7 +183,7 @@ def _swapped(key: Key, states: Tree, partners: Array, gains: Array) -> tuple[Tre
 
 def _advance(key: Key, model: Bipartite, h: Array, sweeps: int) -> tuple[Array, Array]:
     """Chains are kept as hidden states, so that the last product is the one that the free energy needs too."""
-    flipped, h = model.flipped(), split_rows(h, -2)
+    flipped, h = model.rounded().flipped(), split_rows(h, -2)
     h = jax.lax.fori_loop(1, sweeps, lambda i, h: sweep(jax.random.fold_in(key, i), flipped, h), h)
     visible_key, hidden_key = jax.random.split(jax.random.fold_in(key, 0))
     v = model.sample_visible(visible_key, h)

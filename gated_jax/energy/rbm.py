@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_width
-from gated_jax._precision import DType, builder
+from gated_jax._precision import DType, bfloat16_is_fast, builder, float_type
 from gated_jax._types import Key, Leaf, Scalar
 from gated_jax.energy.annealing import sample
 from gated_jax.energy.bipartite import (
@@ -23,7 +23,7 @@ from gated_jax.energy.bipartite import (
     reconstruct,
     row_shares,
 )
-from gated_jax.energy.sites import parts
+from gated_jax.energy.sites import is_discrete, parts
 from gated_jax.errors import InputError
 from gated_jax.noise import Noise, clean
 from gated_jax.training.learner import cast_like
@@ -44,6 +44,8 @@ __all__ = [
     "sample",
 ]
 
+_FEWEST_ROUNDED = 10_000  # weights; with fewer, the random numbers take the time
+
 
 class RBM(Bipartite):
     """Every visible unit joined to every hidden one, by `weights` of shape `(visible, hidden)`."""
@@ -55,6 +57,28 @@ class RBM(Bipartite):
 
     def down(self, h: Array) -> Array:
         return jnp.einsum("...h,vh->...v", h, self.weights)
+
+    def rounded(self) -> Bipartite:
+        """With bfloat16 weights, if both layers are discrete: their states are exact in that type, and sums float32."""
+        plain = type(self).up is RBM.up and float_type(self) == jnp.float32 and self.weights.size >= _FEWEST_ROUNDED
+        if not (plain and bfloat16_is_fast() and all(map(is_discrete, (self.visible, self.hidden), self.sizes))):
+            return self
+        weights = self.weights.astype(jnp.bfloat16)
+        return _Rounded(self.visible, self.hidden, self.visible_bias, self.hidden_bias, weights)
+
+
+class _Rounded(Bipartite):
+    weights: Leaf
+
+    def up(self, v: Array) -> Array:
+        return self._product("...v,vh->...h", v)
+
+    def down(self, h: Array) -> Array:
+        return self._product("...h,vh->...v", h)
+
+    def _product(self, axes: str, states: Array) -> Array:
+        narrow = states.astype(jnp.bfloat16)
+        return jnp.einsum(axes, narrow, self.weights, precision="default", preferred_element_type=jnp.float32)
 
 
 @builder

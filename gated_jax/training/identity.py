@@ -11,6 +11,7 @@ import optax
 from jax.extend.core import Literal
 
 import gated_jax
+from gated_jax._precision import bfloat16_is_fast
 from gated_jax._types import Tree, to_host
 from gated_jax.training.batches import Source, is_loader
 from gated_jax.training.checksum import checksum
@@ -53,7 +54,7 @@ def start_of(stepper: Stepper, source: Source, data: Any, params: Tree, state: S
     operations = [word for program in programs for word in _operations(*program, constants)]
     versions = [package.__version__ for package in (gated_jax, jax, flax, optax)]
     return {
-        "context": [*versions, jax.default_backend()],
+        "context": [*versions, jax.default_backend(), bfloat16_is_fast()],
         # A loader's first batch may rightly have another shape each time, and the trace then differs too.
         "loaded": str([(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(batch)]) if is_loader(data) else None,
         "weights": [*map(_summary, jax.tree.leaves(params))],
