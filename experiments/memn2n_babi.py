@@ -50,6 +50,10 @@ def authors_learner(linear_steps: int, steps: int) -> training.Learner:
     return memn2n.learner(optax.chain(clip, optax.sgd(rate)), linear_steps=linear_steps)
 
 
+def steps_of(task: babi.Task, *epochs: int) -> list[int]:
+    return [each * (len(task.train) // BATCH) for each in epochs]
+
+
 def restarts(
     task: babi.Task, seed: int, count: int, learner: training.Learner, steps: int, **form: Any
 ) -> babi.Measure:
@@ -74,7 +78,7 @@ def restarts(
 
 def run(settings: Settings) -> Outcome:
     def solve(task: babi.Task) -> float:
-        linear, steps = (epochs * (len(task.train) // BATCH) for epochs in (settings.linear_epochs, settings.epochs))
+        linear, steps = steps_of(task, settings.linear_epochs, settings.epochs)
         measure = restarts(task, settings.seed, settings.restarts, authors_learner(linear, steps), linear + steps)
         return float(measure(task.test)[0][babi.best(measure(task.train))])
 

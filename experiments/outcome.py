@@ -2,8 +2,10 @@
 
 import dataclasses
 
+import numpy as np
 from matplotlib.animation import Animation
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,3 +29,11 @@ class Outcome:
         """All the rows and pictures of several."""
         pictures = {name: picture for part in parts for name, picture in part.pictures.items()}
         return cls([row for part in parts for row in part.rows], pictures)
+
+
+def spread(values: ArrayLike, digits: int) -> str:
+    """The mean over seeds, and their range."""
+    each = np.asarray(values)
+    return f"{each.mean():.{digits}f}" + (
+        f" ({each.min():.{digits}f} to {each.max():.{digits}f})" if each.size > 1 else ""
+    )

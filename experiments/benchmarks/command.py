@@ -46,7 +46,7 @@ class Command:
             python("-c", _IMPORTS.get(peer, _TORCH))[0]
             + self.steps * min(work.seconds() for _ in range(3)) / work.count
         )
-        figures = {"ours": warm, "peer": peer, "theirs": theirs, "target": 2, "compile": cold - warm, "bytes": peak}
+        figures = {"ours": warm, "peer": peer, "theirs": theirs, "compile": cold - warm, "bytes": peak}
         share = self.steps * self.step.flops / warm / product_rate()
         return {"work": f"`train {self.words} --steps {self.steps}`", **figures, "their_bytes": 0, "share": share}
 

@@ -8,7 +8,7 @@ import jax
 import torch
 from torch.nn.functional import linear, mse_loss
 
-from experiments.benchmarks.timing import ON_GPU, Case, aiming
+from experiments.benchmarks.timing import ON_GPU, Case
 from experiments.benchmarks.torch_peer import function_case, normal, training_case
 from gated_jax import gating
 from gated_jax.gating import H, X, Y
@@ -39,13 +39,13 @@ def torch_rebuilding(gate: Any, x: torch.Tensor, y: torch.Tensor) -> tuple[torch
 
 
 def step_case(
-    sizes: tuple[int, int, int], factors: int, batch_size: int, steps: int, *, members: int = 1, tied: bool = True
+    sizes: tuple[int, int, int], factors: int, batch_size: int, steps: int, *, tied: bool = True, **options: Any
 ) -> Case:
     pairs = [normal(10_000, size) for size in sizes[:2]]
     init = functools.partial(gating.factored, sizes=sizes, factors=factors, tied=(tied, tied, False))
     name = f"layers {sizes}, {factors} factors"
     return training_case(
-        name, init, gae.loss, lambda *each: torch_rebuilding(*each)[0], pairs, batch_size, steps, members=members
+        name, init, gae.loss, lambda *each: torch_rebuilding(*each)[0], pairs, batch_size, steps, **options
     )
 
 
@@ -56,10 +56,9 @@ def relation_case(sizes: tuple[int, int, int], factors: int, rows: int, count: i
 
 
 def cases() -> Iterator[Case]:
-    yield step_case((169, 169, 100), 200, 100, 300)
-    yield step_case((23, 17, 11), 37, 31, 500)
+    yield step_case((169, 169, 100), 200, 100, 300, compiled=True)
+    yield step_case((23, 17, 11), 37, 31, 500, compiled=True)
     yield step_case((784, 784, 200), 1000, 256, 10)
-    if ON_GPU:
-        yield aiming(step_case((169, 169, 100), 200, 100, 200, members=32), gpu=20)
+    yield step_case((169, 169, 100), 200, 100, 200 if ON_GPU else 30, members=32 if ON_GPU else 8)
     yield relation_case((169, 169, 100), 200, 10_000, 10)
     yield relation_case((23, 17, 11), 37, 31, 2000)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import torch
 
-from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming, repeating
+from experiments.benchmarks.timing import ON_GPU, Case, Work, repeating
 from experiments.benchmarks.torch_peer import check_same_means, function_case, normal, repeated, tensor
 from gated_jax.energy import associative, boltzmann, hopfield
 from gated_jax.energy.hopfield import Hopfield
@@ -40,10 +40,21 @@ def recall_case(size: int, count: int, batch_size: int, repeats: int) -> Case:
     def theirs() -> list[np.ndarray]:
         return [peer.recall(probe, order="sequential") for probe in probes]
 
-    np.testing.assert_array_equal(hopfield.recall(network, probes)[0], theirs())
+    weights = np.asarray(network.weights, np.float32)
+
+    def batched() -> np.ndarray:
+        states, before = probes.T.copy(), None
+        while not np.array_equal(states, before):
+            before = states.copy()
+            for row, unit in zip(weights, states, strict=True):
+                np.sign(row @ states + 0.5, out=unit)
+        return states.T
+
+    for each in (theirs, batched):
+        np.testing.assert_array_equal(hopfield.recall(network, probes)[0], each())
     ours = repeating(hopfield.recall, network, probes, count=repeats)
     name = f"`hopfield.recall`: {size} units, {count} patterns, {batch_size} probes"
-    return Case(name, ours, {"hopfieldkit": Work(theirs, 1)})
+    return Case(name, ours, {"hopfieldkit": Work(theirs, 1), "NumPy": Work(batched, 1)})
 
 
 def sweep_case(size: int, count: int, batch_size: int, repeats: int) -> Case:
@@ -106,11 +117,11 @@ def boltzmann_case(size: int, chains: int, sweeps: int) -> Case:
     peers = repeated(theirs, sweeps)
     next(iter(peers.values())).call()
     check_same_means(ours()[0], states.T.cpu())
-    return aiming(Case(f"`boltzmann.sample`: a sweep, {size} units, {chains} chains", Work(ours, sweeps), peers), gpu=3)
+    return Case(f"`boltzmann.sample`: a sweep, {size} units, {chains} chains", Work(ours, sweeps), peers)
 
 
 def cases() -> Iterator[Case]:
-    yield aiming(recall_case(1024, 100, 256, 5), cpu=30)
+    yield recall_case(1024, 100, 256, 5)
     yield recall_case(101, 9, 37, 50)
     yield continuous_case(512, 4096, 256, 10)
     yield continuous_case(31, 101, 37, 1000)
@@ -119,4 +130,4 @@ def cases() -> Iterator[Case]:
     yield boltzmann_case(256, 256, 30)
     yield boltzmann_case(19, 37, 500)
     if ON_GPU:
-        yield aiming(sweep_case(1024, 100, 256, 20), gpu=7)
+        yield sweep_case(1024, 100, 256, 20)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from experiments.benchmarks.timing import ON_GPU, Case, aiming
+from experiments.benchmarks.timing import ON_GPU, Case
 from experiments.benchmarks.torch_peer import DEVICE, function_case, lstm, tensor, training_case
 from gated_jax.memory import memn2n, memnn, ntm, qrn, tasks
 
@@ -60,21 +60,48 @@ def run_case(batch_size: int, count: int) -> Case:
     return function_case(name, ntm.run, torch_ntm, ntm.init(KEY, 9, 8), x, count=count)
 
 
-def torch_embedding(words: int, size: int) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
-    j, k = np.ogrid[1 : words + 1, 1 : size + 1]
-    position = tensor(np.float32(1 + 4 * (k - (size + 1) / 2) * (j - (words + 2) / 2) / (size * (words + 1))))
-    return lambda ids, table: (functional.embedding(ids, table) * position).sum(-2)
+class Embedding:
+    """The position encoding as `sentences` has it: on word counts for a small vocabulary, and else by looking up."""
+
+    def __init__(self, vocabulary: int, words: int, size: int) -> None:
+        j, k = np.arange(1, words + 1), np.arange(1, size + 1)
+        self.by_place = tensor(np.float32([np.ones(words), 4 * (j - (words + 2) / 2) / (words + 1)]))
+        self.by_dimension = tensor(np.float32([np.ones(size), (k - (size + 1) / 2) / size]))
+        self.position, self.vocabulary, self.counts = self.by_place.T @ self.by_dimension, vocabulary, vocabulary <= 256
+
+    def prepared(self, ids: torch.Tensor) -> torch.Tensor:
+        if not self.counts:
+            return ids
+        places = torch.cat([ids, ids + self.vocabulary], -1)
+        zeros = torch.zeros(*ids.shape[:-1], 2 * self.vocabulary, device=DEVICE)
+        return zeros.scatter_add_(-1, places, self.by_place.ravel().expand(places.shape))
+
+    def basis(self, table: torch.Tensor) -> torch.Tensor:
+        return (self.by_dimension[:, None] * table[..., None, :, :]).flatten(-3, -2)
+
+    def __call__(self, sentences: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
+        if self.counts:
+            return sentences @ self.basis(table)
+        return (functional.embedding(sentences, table) * self.position).sum(-2)
 
 
-def torch_memn2n(embed: Callable, model: Any, memory: torch.Tensor, question: torch.Tensor) -> torch.Tensor:
-    facts = [embed(memory, table) + age for table, age in zip(model.words, model.ages, strict=True)]
-    u = embed(question, model.words[0])[:, None]
+def torch_memn2n(embed: Embedding, model: Any, memory: torch.Tensor, question: torch.Tensor) -> torch.Tensor:
+    """On counts it takes a population too, whose members then share each product with a story."""
+    if not embed.counts:
+        facts = [embed(memory, table) + age for table, age in zip(model.words, model.ages, strict=True)]
+        u = embed(question, model.words[0])[:, None]
+        for hop in range(3):
+            u = u + (u @ facts[hop].mT).softmax(2) @ facts[hop + 1]
+        return u[:, 0] @ model.words[3].T
+    bases, ages = [*map(embed.basis, model.words)], model.ages
+    u = question @ bases[0]
     for hop in range(3):
-        u = u + (u @ facts[hop].mT).softmax(2) @ facts[hop + 1]
-    return u[:, 0] @ model.words[3].T
+        p = (torch.einsum("bsn,...bn->...bs", memory, u @ bases[hop].mT) + u @ ages[hop].mT).softmax(-1)
+        u = u + torch.einsum("bsn,...bs->...bn", memory, p) @ bases[hop + 1] + p @ ages[hop + 1]
+    return u @ model.words[3].mT
 
 
-def torch_qrn(embed: Callable, model: Any, memory: torch.Tensor, question: torch.Tensor) -> torch.Tensor:
+def torch_qrn(embed: Embedding, model: Any, memory: torch.Tensor, question: torch.Tensor) -> torch.Tensor:
     """In the paper's parallel form, a product for each pass."""
     x, q = embed(memory, model.words), embed(question, model.words)[:, None]
     older = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=DEVICE).triu(1)
@@ -102,22 +129,26 @@ def stories_case(
     form = {"slots": slots} if network is memn2n else {"matching": False}
     init = functools.partial(network.init, vocabulary=vocabulary, words=words, size=size, **form)
     name = f"{'MemN2N' if network is memn2n else 'QRN'}, 3 hops, d {size}, {slots} slots, {vocabulary} words"
-    read, embed = torch_memn2n if network is memn2n else torch_qrn, torch_embedding(words, size)
+    read, embed = torch_memn2n if network is memn2n else torch_qrn, Embedding(vocabulary, words, size)
 
     def torch_loss(model: Any, memory: torch.Tensor, question: torch.Tensor, answer: torch.Tensor) -> torch.Tensor:
-        return functional.cross_entropy(read(embed, model, memory, question), answer)
+        logits = read(embed, model, memory, question).flatten(0, -2)
+        return members * functional.cross_entropy(logits, answer.repeat(members))
 
-    prepared = network.prepare(init(KEY), rows := stories(vocabulary, words, slots))
+    rows = stories(vocabulary, words, slots)
+    options["prepared"] = network.prepare(init(KEY), rows)
+    options["torch_data"] = *(embed.prepared(tensor(ids)).cpu() for ids in rows[:2]), rows[2]
     return training_case(
-        name, init, network.loss, torch_loss, rows, 32, steps, members=members, prepared=prepared, **options
+        name, init, network.loss, torch_loss, rows, 32, steps, members=members, batched=True, **options
     )
 
 
 def read_case(batch_size: int, count: int) -> Case:
+    embed = Embedding(40, 7, 20)
     return function_case(
         f"`memn2n.read`: 3 hops, d 20, 50 slots, 40 words, batch {batch_size}",
         lambda *arguments: memn2n.read(*arguments).logits,
-        functools.partial(torch_memn2n, torch_embedding(7, 20)),
+        lambda model, *ids: torch_memn2n(embed, model, *map(embed.prepared, ids)),
         memn2n.init(KEY, 40, words=7),
         *(array[:batch_size] for array in stories(40, 7, 50)[:2]),
         count=count,
@@ -159,23 +190,23 @@ def supervised_case(vocabulary: int, words: int, slots: int, size: int, steps: i
 
 
 def cases() -> Iterator[Case]:
-    yield aiming(ntm_case(32, 5), cpu=8, gpu=4)
-    yield aiming(ntm_case(1, 10), cpu=30, gpu=3)
+    yield ntm_case(32, 5)
+    yield ntm_case(1, 10)
     yield ntm_case(7, 10, length=9, hidden=(53,), slots=37, width=11)
     if ON_GPU:
-        yield aiming(ntm_case(32, 4, members=32), gpu=40)
+        yield ntm_case(32, 4, members=32)
     else:
-        yield aiming(ntm_case(32, 5, on_mesh=True), cpu=8)
+        yield ntm_case(32, 5, on_mesh=True)
     yield run_case(32, 5)
     yield run_case(3, 10)
-    yield aiming(stories_case(memn2n, 40, 7, 50, 20, 100), gpu=7)
-    yield aiming(stories_case(memn2n, 40, 7, 50, 20, 100, 200 if ON_GPU else 10), cpu=25, gpu=400)
+    yield stories_case(memn2n, 40, 7, 50, 20, 100, compiled=True)
+    yield stories_case(memn2n, 40, 7, 50, 20, 100, 200 if ON_GPU else 10, compiled=True)
     if not ON_GPU:
-        yield aiming(stories_case(memn2n, 40, 7, 50, 20, 100, 10, on_mesh=True), cpu=25)
+        yield stories_case(memn2n, 40, 7, 50, 20, 100, 10, compiled=True, on_mesh=True)
     yield stories_case(memn2n, 20_011, 13, 47, 51, 10)
     yield read_case(1000, 5)
     yield read_case(7, 300)
     yield stories_case(qrn, 40, 7, 50, 50, 30)
-    yield stories_case(qrn, 23, 5, 11, 17, 100)
+    yield stories_case(qrn, 23, 5, 11, 17, 100, compiled=True)
     yield supervised_case(160, 7, 50, 100, 50)
     yield supervised_case(23, 5, 11, 17, 200)

@@ -1,6 +1,7 @@
 """The RBM's three loops: a PCD-1 update through `fit`, a Gibbs sweep, a temperature of AIS; and up-down."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,10 +13,18 @@ import torch
 from sklearn.neural_network import BernoulliRBM
 from torch.nn import functional
 
-from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming
-from experiments.benchmarks.torch_peer import DEVICE, check_same_means, draw, repeated, tensor, training_case
+from experiments.benchmarks.timing import ON_GPU, Case, Work
+from experiments.benchmarks.torch_peer import (
+    DEVICE,
+    check_same_means,
+    draw,
+    repeated,
+    tensor,
+    torch_precision,
+    training_case,
+)
 from gated_jax import training
-from gated_jax.energy import contrastive, dbn, fused, likelihood, rbm
+from gated_jax.energy import contrastive, dbn, fused, likelihood, partition, rbm
 
 KEY = jax.random.key(0)
 
@@ -80,6 +89,21 @@ def gibbs(sizes: tuple[int, int], chains: int, sweeps: int, sampler: Callable[..
     return Case(name, Work(ours, sweeps), peers, 2 * product(sizes, chains))
 
 
+def torch_ais(model: rbm.RBM, temperatures: int, precision: str) -> float:
+    """From the model's own visible bias, with one product each way for a temperature."""
+    w, b, c = map(tensor, (model.weights, model.visible_bias, model.hidden_bias))
+    v, betas = draw(b.expand(100, -1)), partition.schedule(temperatures).tolist()
+    log_weights = functional.softplus(b).sum() + len(c) * np.log(2)
+    with torch_precision(precision):
+        for before, after in itertools.pairwise(betas):
+            drive = torch.addmm(c, v, w)
+            log_weights = log_weights + (functional.softplus(after * drive) - functional.softplus(before * drive)).sum(
+                1
+            )
+            v = draw(torch.addmm(b, draw(after * drive), w.T, alpha=after))
+    return float(log_weights.logsumexp(0) - np.log(len(v)))
+
+
 def ais(sizes: tuple[int, int], temperatures: int) -> Case:
     from rbms.bernoulli_bernoulli.classes import BBRBM
     from rbms.partition_function.ais import compute_partition_function_ais
@@ -88,9 +112,17 @@ def ais(sizes: tuple[int, int], temperatures: int) -> Case:
     peer = BBRBM(*map(tensor, (model.weights, model.visible_bias, model.hidden_bias)), device=torch.device(DEVICE))
     ours = functools.partial(likelihood.ais, KEY, model, base_bias=model.visible_bias, temperatures=temperatures)
     theirs = functools.partial(compute_partition_function_ais, 100, temperatures + 1, peer)
-    np.testing.assert_allclose(ours().log_z, theirs(), atol=0.5)
+    peers = {"rbms": theirs, "PyTorch": functools.partial(torch_ais, model, temperatures, "highest")}
+    if model.rounded() is not model:
+        peers["PyTorch, bfloat16 products"] = functools.partial(torch_ais, model, temperatures, "medium")
+    np.testing.assert_allclose([each() for each in peers.values()], ours().log_z, atol=0.5)
     name = f"`likelihood.ais`: a temperature, {sizes[0]} x {sizes[1]}, 100 chains"
-    return Case(name, Work(ours, temperatures), {"rbms": Work(theirs, temperatures)}, 2 * product(sizes, 100))
+    return Case(
+        name,
+        Work(ours, temperatures),
+        {peer: Work(each, temperatures) for peer, each in peers.items()},
+        2 * product(sizes, 100),
+    )
 
 
 def torch_up_down(network: Any, x: torch.Tensor) -> torch.Tensor:
@@ -132,16 +164,16 @@ def up_down(sizes: tuple[int, ...], batch_size: int, steps: int) -> Case:
 
 def cases() -> Iterator[Case]:
     if ON_GPU:
-        yield aiming(gibbs((784, 500), 100, 2000), gpu=3)
-        yield aiming(gibbs((784, 500), 16_384, 200), gpu=3)
+        yield gibbs((784, 500), 100, 2000)
+        yield gibbs((784, 500), 16_384, 200)
         if fused.runs_here():
-            yield aiming(gibbs((784, 500), 16_384, 200, fused.gibbs), gpu=3)
+            yield gibbs((784, 500), 16_384, 200, fused.gibbs)
     else:
         yield update((784, 500), 100, 100)
         yield update((61, 37), 23, 3000)
-        yield aiming(gibbs((784, 500), 100, 150), cpu=2.5)
+        yield gibbs((784, 500), 100, 150)
         yield gibbs((61, 37), 23, 3000)
-    yield aiming(ais((784, 500), 100), cpu=7)
+    yield ais((784, 500), 100)
     yield ais((61, 37), 500)
     yield up_down((784, 500, 500, 2000), 100, 100 if ON_GPU else 8)
     yield up_down((61, 37, 29, 43), 23, 300)

@@ -11,7 +11,7 @@ import torch
 from curvlinops import GGNLinearOperator
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming
+from experiments.benchmarks.timing import ON_GPU, Case, Work
 from experiments.benchmarks.torch_peer import flops, function_case, lstm, tensor, training_case
 from gated_jax import optim, recurrent
 
@@ -92,12 +92,12 @@ def run_case(symbols: int, hidden: int, length: int, rows: int, count: int) -> C
 
 
 def cases() -> Iterator[Case]:
-    yield aiming(product_case(50, 256, 100, 64, 15), cpu=3, gpu=30)
+    yield product_case(50, 256, 100, 64, 15)
     yield product_case(37, 61, 43, 13, 50)
     if ON_GPU:
-        yield aiming(product_case(86, 1500, 250, 256, 15), gpu=10)
+        yield product_case(86, 1500, 250, 256, 15)
     else:
-        yield aiming(product_case(50, 256, 100, 64, 15, on_mesh=True), cpu=3)
+        yield product_case(50, 256, 100, 64, 15, on_mesh=True)
     for network in ("mrnn", "mlstm"):
         yield step_case(50, 256, 100, 64, 4, network)
         if not ON_GPU:

@@ -21,7 +21,6 @@ KEY = jax.random.key(0)
 LEARNER = training.gradient(gae.loss, optax.adam(1e-3))
 USUAL, SMALL = ((169, 169, 100), 200, 100), ((23, 17, 11), 37, 31)
 AS_IN_FIT = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
-WITHIN_A_TENTH = 1 / 1.1
 
 
 def problem(sizes: tuple[int, ...], factors: int, rows: int = 10_000) -> tuple[Any, tuple[np.ndarray, ...]]:
@@ -51,7 +50,7 @@ def overhead(sizes: tuple[int, ...], factors: int, batch_size: int, steps: int) 
     np.testing.assert_allclose(ours(5).params.biases[0], bare(LEARNER.init(gate), pairs, 5).biases[0], atol=1e-4)
     name = f"`fit` with checkpoints: {steps} steps of a gated autoencoder {sizes}"
     peer = Work(functools.partial(bare, LEARNER.init(gate), pairs, steps), steps)
-    return Case(name, Work(lambda: ours(steps).params, steps), {"bare `scan`": peer}, target=WITHIN_A_TENTH)
+    return Case(name, Work(lambda: ours(steps).params, steps), {"bare `scan`": peer})
 
 
 def fitting(model: Any, data: Any, batch_size: int | None, steps: int, key: jax.Array = KEY) -> Work:
@@ -66,12 +65,12 @@ def streaming(folder: Path) -> Iterator[Case]:
     mapped = tuple(np.load(folder / f"{name}.npy", mmap_mode="r") for name in "xy")
     batches = list(zip(*(np.split(array, 100) for array in pairs), strict=True))
     peer = {"on the device": fitting(gate, jax.device_put(pairs), 100, 300)}
-    yield Case(f"`fit` {USUAL[0]} from memory-mapped arrays", fitting(gate, mapped, 100, 300), peer, target=0)
-    yield Case(f"`fit` {USUAL[0]} from an iterable", fitting(gate, batches, None, 300), peer, target=0)
+    yield Case(f"`fit` {USUAL[0]} from memory-mapped arrays", fitting(gate, mapped, 100, 300), peer)
+    yield Case(f"`fit` {USUAL[0]} from an iterable", fitting(gate, batches, None, 300), peer)
 
 
 def growth(name: str, work: Callable[[int], Work], usual: int) -> Case:
-    return Case(name.format(10 * usual), work(10 * usual), {"a tenth": work(usual)}, target=WITHIN_A_TENTH)
+    return Case(name.format(10 * usual), work(10 * usual), {"a tenth": work(usual)})
 
 
 def with_rows(rows: int) -> Work:

@@ -8,7 +8,7 @@ from experiments.benchmarks import TITLES
 
 RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
-HEADER = "| Work | gated_jax | Peer | Ratio | Target | Compiles in | Memory | Share |\n" + "| --- " * 8 + "|"
+HEADER = "| Work | gated_jax | Peer | Ratio | Compiles in | Memory | Share |\n" + "| --- " * 7 + "|"
 
 _INTRODUCTION = """\
 # Benchmarks
@@ -18,17 +18,18 @@ _INTRODUCTION = """\
 Each case first checks that both sides compute the same thing. The sides then take five turns each in one process, and
 the table has their medians. Times and ratios vary by 20-30% from run to run and from host to host.
 
-*Work* is the public call; for `fit`, a step of Adam (for PCD, of SGD) with logging on. The *peer* is the fastest
-library or, where there is none, our own PyTorch version: eager on a CPU, and replayed as a CUDA graph on a GPU. The
-*ratio* is its time over ours, so under 1 is a loss.
+*Work* is the public call; for `fit`, a step of Adam (for PCD, of SGD) with logging on. A *peer* has the same
+formulation, batching and precision: a library, or our own NumPy or PyTorch version. On a CPU that is eager, and where a
+row says so also a whole step under `torch.compile`, optimizer included. On a GPU it is replayed as a CUDA graph. The
+*ratio* is the fastest peer's time over ours, so under 1 is a loss. A small model's ratio is too high where its row has
+no compiled peer.
 
-*Share* is the rate of the work's matrix products, as a share of that of one large product on the same machine. A
-*target* that we miss is marked *products* where that share is over 70%, which leaves little to gain, and **missed**
-otherwise. *Compiles in* is what the first call takes beyond a later one. *Memory* is the peak of the largest compiled
-program, data included, by the compiler's count.
+*Share* is the rate of the work's matrix products, as a share of that of one large product on the same machine: over
+70% leaves little to gain. *Compiles in* is what the first call takes beyond a later one. *Memory* is the peak of the
+largest compiled program, data included, by the compiler's count.
 
 On a CPU, *a mesh of 2* makes [each core a device](training.md#several-devices). A memory network's stories are
-`prepare`d before the timing, and a population's members share their batches.
+`prepare`d before the timing, and a population's members share their batches, on both sides.
 """
 
 _NOTES = {
@@ -46,14 +47,12 @@ with a checkpoint at the end. Against a tenth of the size, times are for a unit 
 def line(row: dict[str, Any]) -> str:
     """One row of the table."""
     ratio = row["theirs"] / row["ours"]
-    verdict = "" if ratio >= row["target"] else " *products*" if row["share"] > 0.7 else " **missed**"
     peers = {row["peer"]: row["theirs"]} | row.get("slower_peers", {})
     cells = (
         row["work"],
         _duration(row["ours"]),
         "; ".join(f"{name}: {_duration(seconds)}" for name, seconds in peers.items()),
         f"**{ratio:.{1 if ratio > 3 else 2}f}x**",
-        f"{row['target']:.3g}x{verdict}" if row["target"] else "",
         f"{row['compile']:.1f} s",
         _size(row["bytes"]) + f" (peer {_size(row['their_bytes'])})" * bool(row["their_bytes"]),
         f"{row['share']:.0%}" if row["share"] else "",

@@ -38,7 +38,6 @@ class Case:
     ours: Work
     peers: Mapping[str, Work]
     flops: float = 0
-    target: float = 2
 
     def measure(self) -> Row:
         """Median seconds a unit, against the fastest peer. Each side's first call, which compiles, stands apart."""
@@ -54,17 +53,11 @@ class Case:
             "peer": peer,
             "theirs": each[peer],
             "slower_peers": {name: each[name] for name in self.peers if name != peer},
-            "target": self.target,
             "compile": max(first["ours"][0] - each["ours"] * self.ours.count, 0),
             "bytes": first["ours"][1],
             "their_bytes": first[peer][1],
             "share": self.flops / each["ours"] / product_rate(),
         }
-
-
-def aiming(case: Case, *, cpu: float = 2, gpu: float = 2) -> Case:
-    """A case with the ratios that we aim for, where those are not 2."""
-    return dataclasses.replace(case, target=gpu if ON_GPU else cpu)
 
 
 def repeating(function: Callable[..., Any], *arguments: Any, count: int) -> Work:

@@ -1,4 +1,4 @@
-"""Running a PyTorch step as fast as PyTorch allows without a compiler."""
+"""Running a PyTorch step as fast as PyTorch allows."""
 
 import contextlib
 import functools
@@ -10,9 +10,10 @@ import jax
 import numpy as np
 import optax
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.flop_counter import FlopCounterMode
 
-from experiments.benchmarks.timing import ON_GPU, Case, Work, aiming, repeating
+from experiments.benchmarks.timing import ON_GPU, Case, Work, repeating
 from gated_jax import training
 
 _RATE = 1e-3
@@ -84,56 +85,107 @@ def training_case(
     *,
     members: int = 1,
     prepared: Any = None,
+    torch_data: Sequence[Any] | None = None,
+    batched: bool = False,
+    compiled: bool = False,
     on_mesh: bool = False,
 ) -> Case:
     """A step of Adam on a random batch, after a check that both sides' losses agree for five steps on a fixed one.
 
-    `torch_loss` gets the model with tensors for arrays, then the batch's arrays. We train on `prepared`, if given.
+    `torch_loss` gets the model with tensors for arrays, then the batch's arrays. If `batched`, it takes a whole
+    population and sums their losses. We train on `prepared` and PyTorch on `torch_data`, where those are given.
     """
     key, learner = jax.random.key(0), training.gradient(loss, optax.adam(_RATE))
     fit = functools.partial(training.fit, learner=learner, batch_size=batch_size, progress=False)
+    keys = key if members == 1 else jax.random.split(key, members)
+    params = init(key) if members == 1 else jax.vmap(init)(keys)
+    form, arrays = jax.tree.structure(params), [*map(tensor, torch_data or data)]
 
-    def torch_step(data: Sequence[Any]) -> Callable[[], torch.Tensor]:
-        model, arrays = jax.tree.map(lambda leaf: tensor(leaf).requires_grad_(), init(key)), [*map(tensor, data)]
-        optimizer = torch.optim.Adam(jax.tree.leaves(model), _RATE, fused=True, capturable=ON_GPU)
+    def of_one(leaves: Sequence[torch.Tensor], batch: Sequence[torch.Tensor]) -> torch.Tensor:
+        return torch_loss(jax.tree.unflatten(form, leaves), *batch)
 
-        def step() -> torch.Tensor:
-            count = len(arrays[0])
-            rows = torch.randint(count, (batch_size,), device=DEVICE) if batch_size < count else slice(None)
-            value = torch_loss(model, *(array[rows] for array in arrays))
-            optimizer.zero_grad()
-            value.backward()
-            optimizer.step()
-            return value.detach()
+    def cost(leaves: Sequence[torch.Tensor], arrays: Sequence[torch.Tensor]) -> torch.Tensor:
+        count = len(arrays[0])
+        rows = torch.randint(count, (batch_size,), device=DEVICE) if batch_size < count else slice(None)
+        batch = [array[rows] for array in arrays]
+        return of_one(leaves, batch) if members == 1 or batched else torch.vmap(of_one, (0, None))(leaves, batch).sum()
 
-        return step
-
-    few = tuple(array[:batch_size] for array in data)
+    few, torch_few = tuple(array[:batch_size] for array in data), [array[:batch_size] for array in arrays]
     with _without_chance(), _in_float32():
-        theirs, ours = torch_step(few), fit(key, params=init(key), data=few, steps=5, log_every=1).history
-        np.testing.assert_allclose([record["loss"] for record in ours], [theirs().item() for _ in ours], 2e-3, 2e-3)
+        ours = fit(keys, params=params, data=few, steps=5, log_every=1, same_batches=True).history
+        for step in (_eager_step(cost, params, torch_few), *[_traced_step(cost, params, torch_few)] * compiled):
+            theirs = [step().item() for _ in ours]
+            np.testing.assert_allclose([np.sum(record["loss"]) for record in ours], theirs, 2e-3, 2e-3)
     jax.clear_caches()
 
+    peers = repeated(eager := _eager_step(cost, params, arrays), steps)
+    if compiled:
+        fused = _traced_step(cost, params, arrays, torch.compile)
+        peers["`torch.compile`"] = next(iter(repeated(fused, steps).values()))
     mesh = jax.make_mesh((jax.device_count(),), ("devices",)) if on_mesh else None
-    keys = key if members == 1 else jax.random.split(key, members)
-    params, rows = init(key) if members == 1 else jax.vmap(init)(keys), jax.device_put(prepared or tuple(data))
     run = steps * (10 if ON_GPU else 1)  # so that the start of a call weighs as little as on a CPU
+    rows = jax.device_put(prepared or tuple(data))
     work = functools.partial(fit, keys, params=params, data=rows, steps=run, same_batches=True, mesh=mesh)
     name = f"`fit`: {name}, batch {batch_size}" + f"; a model, {members} at once" * (members > 1)
     name += f"; on a mesh of {jax.device_count()}" * on_mesh
-    return aiming(Case(name, Work(work, run * members), repeated(torch_step(data), steps), flops(theirs)), gpu=3)
+    peers = {peer: Work(each.call, each.count * members) for peer, each in peers.items()}
+    return Case(name, Work(work, run * members), peers, flops(eager) / members)
+
+
+def _eager_step(cost: Callable[..., torch.Tensor], params: Any, arrays: Sequence[torch.Tensor]) -> Callable[[], Any]:
+    leaves = [tensor(leaf).requires_grad_() for leaf in jax.tree.leaves(params)]
+    optimizer = torch.optim.Adam(leaves, _RATE, fused=True, capturable=ON_GPU)
+
+    def step() -> torch.Tensor:
+        value = cost(leaves, arrays)
+        optimizer.zero_grad()
+        value.backward()
+        optimizer.step()
+        return value.detach()
+
+    return step
+
+
+def _traced_step(
+    cost: Callable[..., torch.Tensor],
+    params: Any,
+    arrays: Sequence[torch.Tensor],
+    compile: Callable = lambda step: step,
+) -> Callable[[], Any]:
+    """The batch, the loss, its gradient and Adam as one graph, which leaves the compiler no Python to break on."""
+
+    def step(leaves: list, means: list, squares: list, count: torch.Tensor, arrays: list) -> torch.Tensor:
+        gradients, value = torch.func.grad_and_value(cost)(leaves, arrays)
+        count += 1
+        rate, scale = _RATE / (1 - 0.9**count), 1 / (1 - 0.999**count)
+        for leaf, mean, square, gradient in zip(leaves, means, squares, gradients, strict=True):
+            leaf -= rate * mean.lerp_(gradient, 0.1) / ((scale * square.lerp_(gradient**2, 0.001)).sqrt() + 1e-8)
+        return value
+
+    def state() -> tuple:
+        leaves = [*map(tensor, jax.tree.leaves(params))]
+        return leaves, *([*map(torch.zeros_like, leaves)] for _ in range(2)), tensor(np.float32(0)), arrays
+
+    torch.compiler.reset()
+    return functools.partial(compile(make_fx(step)(*state())), *state())
+
+
+@contextlib.contextmanager
+def torch_precision(precision: str) -> Iterator[None]:
+    """Of PyTorch's float32 products. With `medium`, a CPU that can multiplies in bfloat16 and sums in float32."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision(precision)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
 
 
 @contextlib.contextmanager
 def _in_float32() -> Iterator[None]:
     """For a check: on a GPU the two sides round to TF32 in different places, which flips units near a threshold."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
-    try:
-        with jax.default_matmul_precision("highest"):
-            yield
-    finally:
-        torch.set_float32_matmul_precision(before)
+    with torch_precision("highest"), jax.default_matmul_precision("highest"):
+        yield
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """The negative phase of contrastive learning: ways to draw the model's own states as its weights move."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -46,12 +47,13 @@ def cd(sweeps: int | Callable[[Array], Scalar] = 1, *, mean_field: bool = False)
     check_counts(sweeps=1 if callable(sweeps) else sweeps)
 
     def draw(key: Key, model: Bipartite, step: Tree, data: Array) -> tuple[Array, Tree, Metrics]:
-        def advance(index: Array | int, v: Array, view: Bipartite = model if mean_field else model.rounded()) -> Array:
+        def advance(view: Bipartite, index: Array | int, v: Array) -> Array:
             return (mean_sweep if mean_field else sweep)(jax.random.fold_in(key, index), view, v)
 
         count = jnp.round(sweeps(step)).astype(int) if callable(sweeps) else sweeps
         # The first sweep stands outside the loop, where it shares its product with the positive phase.
-        return jax.lax.fori_loop(1, count, advance, advance(0, data, model)), step + 1, {}
+        later = functools.partial(advance, model if mean_field else model.rounded())
+        return jax.lax.fori_loop(1, count, later, advance(model, 0, data)), step + 1, {}
 
     return Chains(lambda model: jnp.zeros((), int), draw, persistent=False)
 

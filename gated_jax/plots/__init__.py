@@ -11,6 +11,7 @@ from gated_jax.plots.ranks import ranks_by_relation
 from gated_jax.plots.relations import analogies, filter_pairs, flow, flow_fields
 from gated_jax.plots.samples import generated
 from gated_jax.plots.skeletons import skeleton_animation
+from gated_jax.plots.spectra import eigenvectors
 from gated_jax.plots.style import image_shape
 from gated_jax.plots.tables import clusters, confusion, correlations, marginals
 
@@ -22,6 +23,7 @@ __all__ = [
     "confusion",
     "contact_map",
     "correlations",
+    "eigenvectors",
     "filter_pairs",
     "filters",
     "flow",

@@ -25,6 +25,7 @@ from gated_jax.relational.ranking import SCORES_AT_ONCE, Answers, filtered_ranks
 
 _ASKED, _TOP = "?", 10
 _MOST_VALIDATED, _MOST_SCORES, _PATIENCE = 3000, 10**9, 10
+_MOST_AVERAGED = 50_000  # entities: an average touches them all at every step
 
 
 class GraphRecipe(Recipe):
@@ -39,6 +40,7 @@ class GraphRecipe(Recipe):
     known: bytes
 
     metric, baseline_name, higher_is_better = "test_mrr", "each relation's commonest answers", True
+    revision = 2
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, source: str) -> Arrays:
@@ -99,7 +101,7 @@ class GraphRecipe(Recipe):
     def sizes(self) -> tuple[int, int]:
         return len(self.entities), len(self.relations)
 
-    @property
+    @functools.cached_property
     def known_triples(self) -> np.ndarray:
         return np.frombuffer(zlib.decompress(self.known), "<i4").reshape(3, -1).T
 
@@ -116,12 +118,13 @@ class GraphRecipe(Recipe):
 
     def plan(self, train: np.ndarray) -> Plan:
         settings = self.settings
-        assert settings.rank and settings.n3 is not None
+        assert settings.rank and settings.learning_rate and settings.n3 is not None
         learner = graphs.learner(
             optax.adagrad(settings.learning_rate, 0.0, 1e-20),
             model=settings.core,
             n3=settings.n3,
             relation_weight=settings.relation_weight,
+            inverses=False,
             negatives=settings.negatives or None,
         )
         init = functools.partial(graphs.init, sizes=self.sizes, model=settings.core, rank=settings.rank)
@@ -129,9 +132,9 @@ class GraphRecipe(Recipe):
         return Plan(
             init,
             learner,
-            train,
-            settings.batch_size,
-            averaged=not settings.negatives,
+            graphs.both_ways(train, len(self.relations)),
+            2 * settings.batch_size,
+            averaged=not settings.negatives or len(self.entities) <= _MOST_AVERAGED,
             evaluate_every=int(every),
             patience=_PATIENCE,
         )

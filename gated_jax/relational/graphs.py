@@ -86,6 +86,7 @@ def loss(
     *,
     n3: Scalar = 0.0,
     relation_weight: Scalar = 0.0,
+    inverses: bool = True,
     offsets: Float[ArrayLike, " entities"] | None = None,
 ) -> tuple[Array, Metrics]:
     """`-log p(tail | head, relation) - relation_weight log p(relation | head, tail) + n3 sum |embedding|^3`.
@@ -99,12 +100,15 @@ def loss(
         triples: Numbers of heads, relations and tails. One out of range raises `InputError`, or under `jit` gives NaN.
         n3: The weight of the penalty.
         relation_weight: The weight of predicting the relation.
-        offsets: Added to the logits of all tails but the true one, for a softmax over a sample of the entities.
+        inverses: Whether to add the inverses. Without, give batches from `both_ways` of the graph. That learns a little
+            better, since a triple and its inverse then fall in different batches.
+        offsets: Added to the logits of all entities but the triple's own, for a softmax over a sample of the entities.
 
     Returns:
         The loss, and its first term as `cross_entropy`.
     """
-    indices = dict(zip((X, H, Y), both_ways(triples, gate.sizes[H] // 2).T, strict=True))
+    rows = both_ways(triples, gate.sizes[H] // 2) if inverses else triples
+    indices = dict(zip((X, H, Y), rows.T, strict=True))
     factors = {layer: gate.factors(layer, Indices(each)) for layer, each in indices.items()}
 
     def cross_entropy(layer: int, offsets: ArrayLike | None = None) -> Array:
@@ -113,11 +117,14 @@ def loss(
         others = {other: each for other, each in factors.items() if other != layer}
         true = (gate.core.contract(layer, dict(sorted(others.items()))) * factors[layer]).sum(-1) + bias
         if offsets is not None:
-            logits = jnp.where(jnp.arange(logits.shape[-1]) == indices[layer][:, None], logits, logits + offsets)
+            # The head is often the likeliest wrong tail, so it is always counted, and never left to chance.
+            own = (jnp.arange(logits.shape[-1]) == rows[:, ::2, None]).any(1)
+            logits = jnp.where(own, logits, logits + offsets)
         return (jax.nn.logsumexp(logits, -1) - true).mean()
 
     tails, penalty = cross_entropy(Y, offsets), sum(_cubed_moduli(gate, each) for each in factors.values())
-    return tails + relation_weight * cross_entropy(H) + n3 * penalty, {"cross_entropy": tails}
+    unweighted = isinstance(relation_weight, int | float) and not relation_weight
+    return tails + (0 if unweighted else relation_weight * cross_entropy(H)) + n3 * penalty, {"cross_entropy": tails}
 
 
 def learner(
@@ -126,20 +133,26 @@ def learner(
     model: Model = "complex",
     n3: Scalar = 0.0,
     relation_weight: Scalar = 0.0,
+    inverses: bool = True,
     negatives: int | None = None,
 ) -> Learner:
-    """Descends `loss` on batches of triples. On a mesh, the entities are split over the devices.
+    """Descends `loss` on batches of triples. The biases stay as they are, as in the published models: learning them
+    ranks worse. On a mesh, the entities are split over the devices.
 
     Args:
         optimizer: `optax.adagrad(0.1, 0.0, 1e-20)` is Lacroix et al.'s.
         model: As for `init`. That of `rescal` keeps its identity bank.
         n3: As for `loss`.
         relation_weight: As for `loss`.
+        inverses: As for `loss`.
         negatives: For a large graph, the softmax is over so many random entities, and a step reads and updates only
             those and the batch's. The optimizer must then treat each weight alone, as Adagrad and Adam do.
     """
-    frozen = (lambda gate: gate.core.inward[H]) if model == "rescal" else None
-    cost = functools.partial(loss, n3=n3, relation_weight=relation_weight)
+
+    def frozen(gate: Tree) -> Tree:
+        return gate.biases, gate.core.inward[H] if model == "rescal" else None
+
+    cost = functools.partial(loss, n3=n3, relation_weight=relation_weight, inverses=inverses)
     if negatives is None:
         return gradient(
             lambda key, gate, triples: cost(key, _spread(gate), triples), optimizer, frozen=frozen, project=_spread

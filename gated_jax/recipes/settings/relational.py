@@ -155,29 +155,31 @@ class Graph(Settings):
     kind = "graph"
 
     steps: Count | None = None  # type: ignore[assignment]
-    """The most steps, by default from 1,500 up, by the graph's size. Training ends sooner once validation stalls."""
+    """The most steps, by default from 1,000 up, by the graph's size. Training ends sooner once validation stalls."""
     core: Literal["complex", "distmult", "tucker", "rescal"] = "complex"
     """ComplEx is the rotational core, DistMult the factored one, and the others are Tucker cores."""
     rank: Count | None = None
-    """The length of an embedding. By default 200, or less for many entities or a Tucker core."""
+    """The length of an embedding. By default from 500 down to 32 as the entities grow, and 50 for a Tucker core."""
     n3: NonNegative | None = None
     """The weight of the penalty on the embeddings' cubes. By default it is larger for fewer triples an entity."""
-    relation_weight: NonNegative = 0.1
+    relation_weight: NonNegative = 0.0
     """The weight of predicting the relation, beside the head and the tail."""
     negatives: Whole | None = None
-    """The random entities in each step's softmax, or 0 for all. By default all of up to 50,000, and else 2,048."""
-    learning_rate: Positive = 0.1
-    """Adagrad's rate."""
+    """The random entities in each step's softmax, or 0 for all. By default all of up to 5,000, and else 1,024."""
+    learning_rate: Positive | None = None
+    """Adagrad's rate. By default 0.1, or 0.3 with random negatives."""
     batch_size: Count = 250
-    """Triples in a step. Each is used in both directions."""
+    """A step predicts about this many tails, and as many heads."""
 
     def for_graph(self, entities: int, triples: int) -> "Graph":
         """With the defaults for a graph of this size."""
         has_centre = self.core in ("tucker", "rescal")
-        most = 200 if entities <= 5000 else 100 if entities <= 50_000 else 32
+        most = 500 if entities <= 500 else 200 if entities <= 5000 else 100 if entities <= 50_000 else 32
+        negatives = 1024 * (entities > 5000) if self.negatives is None else self.negatives
         return self.with_defaults(
-            steps=max(round(40 * triples // self.batch_size, -2), 1500),
+            steps=max(round(40 * triples // self.batch_size, -2), 1000),
             rank=min(most, 50) if has_centre else most,
             n3=float(f"{min(max(0.2 * entities / triples, 0.05 * (entities > 5000)), 0.1):.1g}"),
-            negatives=0 if entities <= 50_000 else 2048,
+            negatives=negatives,
+            learning_rate=0.3 if negatives else 0.1,
         )

@@ -1,0 +1,73 @@
+"""The eigenvectors of a bilinear classifier on MNIST (Pearce et al. 2024).
+
+The classifier is a factored gate with x = y, 256 factors and no biases, trained by AdamW with Gaussian noise on the
+pixels. Each class's logit is then exactly a sum over `gating.eigenvectors`, which is cut to the terms of the largest
+absolute eigenvalues. Beside each cut is a gate that is trained with that many squared filters from the start, and which
+may share them among the classes. Figures are test accuracies in %: the mean of three seeds, with their range. The
+settings are the paper's, and none was tuned. Unlike the paper's model, this one has no linear embedding before the
+gate.
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from experiments import common
+from experiments.outcome import Outcome, Row, spread
+from gated_jax import data, gating, noise, plots, training, units
+
+NEEDS_DATA = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seeds: int = 3
+    steps: int = 4000
+    factors: int = 256
+    noise: float = 0.4
+    terms: tuple[int, ...] = (1, 2, 5, 10, 20)
+
+
+QUICK = Settings(seeds=1, steps=30, factors=10, terms=(1,))
+
+
+def trained(settings: Settings, seed: int, rows: Any, factors: int, *, shared: bool) -> gating.Gate:
+    def loss(key: jax.Array, gate: gating.Gate, batch: Any) -> Any:
+        x = noise.gaussian(settings.noise)(key, batch[0])
+        return units.label_loss(gating.drive(gate, x, x, None), batch[1])
+
+    fresh = gating.factored(jax.random.key(seed), (784, 784, 10), factors=factors, shared=shared)
+    learner = training.gradient(loss, common.adamw(1e-3, settings.steps, 0.5), frozen=lambda gate: gate.biases)
+    return common.fit(seed, learner, fresh, rows, settings.steps, 200)
+
+
+def run(settings: Settings) -> Outcome:
+    rows, (x, label) = ((images.reshape(-1, 784), labels) for images, labels in map(data.mnist, ("train", "test")))
+
+    def accuracy(logits: Any) -> float:
+        return 100 * float(np.mean(logits.argmax(-1) == label))
+
+    whole, cut, direct = [], [], []
+    for seed in range(settings.seeds):
+        gate = trained(settings, seed, rows, settings.factors, shared=False)
+        spectra = {str(digit): gating.eigenvectors(gate, jnp.eye(10)[digit]) for digit in range(10)}
+        sums = np.stack(
+            [
+                np.cumsum(values * (x @ vectors) ** 2, 1)[:, [*np.subtract(settings.terms, 1), -1]]
+                for values, vectors in spectra.values()
+            ],
+            -1,
+        )
+        whole.append(accuracy(gating.drive(gate, x, x, None)))
+        cut.append([accuracy(logits) for logits in sums.swapaxes(0, 1)])
+        small = (trained(settings, seed, rows, 10 * terms, shared=True) for terms in settings.terms)
+        direct.append([accuracy(gating.drive(each, x, x, None)) for each in small])
+    found = [
+        Row(f"{terms} a class", f"{spread(ours, 2)}; trained so {spread(theirs, 2)}")
+        for terms, ours, theirs in zip(settings.terms, np.transpose(cut), np.transpose(direct), strict=False)
+    ]
+    found += [Row("All 784", spread(np.transpose(cut)[-1], 2)), Row("The gate itself", spread(whole, 2))]
+    return Outcome(found, {"digits": plots.eigenvectors({name: spectra[name] for name in "02357"}, (28, 28))})

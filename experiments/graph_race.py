@@ -1,0 +1,118 @@
+"""Time to a result on knowledge graphs, beside PyKEEN.
+
+TODO
+"""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from experiments import graph_runs
+from experiments.outcome import Outcome, Row
+from gated_jax import plots
+from gated_jax.recipes.job import Job
+from gated_jax.relational import filtered_ranks, graphs
+
+NEEDS_DATA, NEEDS_PACKAGE = True, "pykeen"
+# PyKEEN's epochs, batch, Adagrad's rate, and the penalty's weight.
+TUNED = {"umls": (100, 128, 0.1, 0.0), "codex-s": (100, 256, 0.1, 0.0)}
+
+Scores = Callable[..., Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    share_of_run: float = 1.0
+    graphs: tuple[str, ...] = tuple(TUNED)
+
+
+QUICK = Settings(share_of_run=0.02, graphs=("umls",))
+
+
+class Stopwatch:
+    """Keeps each model with the time so far. They are scored afterwards, off the clock."""
+
+    def __init__(self) -> None:
+        self.start, self.laps = time.perf_counter(), list[tuple[float, Scores]]()
+
+    def lap(self, scores: Scores) -> None:
+        self.laps.append((time.perf_counter() - self.start, scores))
+
+
+def by_pykeen(job: Job, seed: int, epochs: int, batch: int, rate: float, penalty: float, rank: int = 200) -> Stopwatch:
+    import copy
+
+    import torch
+    from pykeen.models import ComplEx
+    from pykeen.training import LCWATrainingLoop, TrainingCallback
+    from pykeen.triples import CoreTriplesFactory
+
+    def scores(model: Any, head: np.ndarray, relation: np.ndarray) -> np.ndarray:
+        return model.predict_t(torch.tensor(np.c_[head, relation]).long()).detach().numpy()
+
+    class Keep(TrainingCallback):
+        def post_epoch(self, epoch: int, *_: Any, **__: Any) -> None:
+            if epoch % max(epochs // 20, 1) == 0:
+                (kept := build()).load_state_dict(copy.copy(model.state_dict()))
+                watch.lap(functools.partial(scores, kept))
+
+    entities, relations = job.recipe.sizes
+    triples = CoreTriplesFactory(torch.tensor(job.plan.data).long(), entities, 2 * relations)
+    small = functools.partial(torch.nn.init.normal_, std=1e-3)
+    build = functools.partial(
+        ComplEx,
+        triples_factory=triples,
+        embedding_dim=rank,
+        loss="crossentropy",
+        entity_initializer=small,
+        relation_initializer=small,
+        regularizer="powersum",
+        regularizer_kwargs={"p": 3.0, "weight": penalty},
+    )
+    model, watch = build(random_seed=seed), Stopwatch()
+    loop = LCWATrainingLoop(
+        model=model,
+        triples_factory=triples,
+        optimizer=torch.optim.Adagrad(model.parameters(), rate),
+        automatic_memory_optimization=False,
+    )
+    loop.train(triples, epochs, batch, callbacks=Keep(), use_tqdm=False, pin_memory=False)
+    return watch
+
+
+def by_us(job: Job) -> Stopwatch:
+    jax.clear_caches()
+    watch = Stopwatch()
+    job.fit(callbacks=[lambda _, gate: watch.lap(functools.partial(graphs.tail_logits, gate))], progress=False)
+    return watch
+
+
+def curve(job: Job, watch: Stopwatch, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The times, and the mean reciprocal rank at each."""
+    ranks = [filtered_ranks(scores, triples, job.recipe.known_triples, job.recipe.sizes) for _, scores in watch.laps]
+    return np.array([seconds for seconds, _ in watch.laps]), np.mean(1 / np.array(ranks), (1, 2))
+
+
+def raced(settings: Settings, graph: str) -> Outcome:
+    (job, test), (epochs, *options) = graph_runs.job_and_test(graph, seed=settings.seed), TUNED[graph]
+    peer = by_pykeen(job, settings.seed, round(settings.share_of_run * epochs), *options)
+    lines = {"ours": curve(job, by_us(job), test), "PyKEEN": curve(job, peer, test)}
+    best = curve(job, peer, job.valid)[1].argmax()
+    (seconds, figures), (needed, reached) = lines["ours"], (each[best] for each in lines["PyKEEN"])
+    passed = seconds[figures >= reached]
+    ours = f"that after {passed[0]:.1f} s" if len(passed) else "never that"
+    rows = [
+        Row(f"{graph}: PyKEEN", f"{reached:.3f} after {needed:.1f} s"),
+        Row(f"{graph}: ours", f"{ours}; {figures[-1]:.3f} after {seconds[-1]:.1f} s"),
+    ]
+    return Outcome(rows, {graph: plots.comparison(lines, x="seconds", y=f"mean reciprocal rank, {graph}", log_x=True)})
+
+
+def run(settings: Settings) -> Outcome:
+    return Outcome.joined([raced(settings, graph) for graph in settings.graphs])

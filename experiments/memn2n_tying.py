@@ -1,0 +1,58 @@
+"""Reusing a memory network's weights: layer-wise against adjacent tying, by the number of hops.
+
+With layer-wise tying all hops share their embeddings, so the weights do not grow with the hops. With adjacent tying
+each hop has its own. Training is that of `memn2n_babi`, on six tasks of the 1k set that rest on two or more facts. Each
+figure is a mean over the tasks of the test error in %: of the best of 5 seeds by training error, and in brackets of the
+median seed. One hop is the baseline.
+"""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+
+from experiments import babi, common, memn2n_babi
+from experiments.outcome import Outcome, Row
+from gated_jax import plots
+from gated_jax.memory import memn2n
+
+NEEDS_DATA = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    restarts: int = 5
+    linear_epochs: int = 20
+    epochs: int = 100
+    hops: tuple[int, ...] = (1, 2, 3, 5)
+    tasks: tuple[int, ...] = (2, 11, 13, 14, 15, 16)
+
+
+QUICK = Settings(restarts=2, linear_epochs=1, epochs=4, hops=(2,), tasks=(11,))
+
+
+def errors(settings: Settings, task: babi.Task, **form: object) -> tuple[float, float]:
+    """Of the chosen seed, and of the median one."""
+    linear, steps = memn2n_babi.steps_of(task, settings.linear_epochs, settings.epochs)
+    learner = memn2n_babi.authors_learner(linear, steps)
+    measure = memn2n_babi.restarts(task, settings.seed, settings.restarts, learner, linear + steps, **form)
+    tested = np.asarray(measure(task.test)[0])
+    return tested[babi.best(measure(task.train))], np.median(tested)
+
+
+def run(settings: Settings) -> Outcome:
+    tasks, rows, lines = babi.load("1k", settings.tasks), [], {}
+    for tying in ("adjacent", "layer-wise"):
+        chosen = []
+        for hops in settings.hops:
+            best, median = np.mean([errors(settings, task, tying=tying, hops=hops) for task in tasks], 0)
+            build = functools.partial(memn2n.init, vocabulary=48, words=1, tying=tying, hops=hops)
+            count = common.weights(jax.eval_shape(build, jax.random.key(0)))
+            rows.append(
+                Row(f"{tying.capitalize()}, {hops} hops, {count:,} weights at most", f"{best:.1f} ({median:.1f})")
+            )
+            chosen.append(best)
+        lines[tying] = settings.hops, chosen
+    return Outcome(rows, {"hops": plots.comparison(lines, x="hops", y="mean test error, %")})
