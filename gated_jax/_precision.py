@@ -39,7 +39,7 @@ def precise(function: Callable[Arguments, Returned]) -> Callable[Arguments, Retu
 def bfloat16_is_fast() -> bool:
     """Whether the default device has instructions for bfloat16 products. Without them they are slower than float32."""
     if jax.default_backend() != "cpu":
-        return jax.default_backend() == "tpu" or str(getattr(jax.devices()[0], "compute_capability", ""))[:1] != "7"
+        return not str(getattr(jax.local_devices()[0], "compute_capability", "")).startswith(("5", "6", "7"))
     flags = Path("/proc/cpuinfo")
     return flags.exists() and "avx512_bf16" in flags.read_text()
 

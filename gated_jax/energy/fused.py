@@ -61,14 +61,18 @@ def _draw_halves(seed: Any, chain: Array, unit: Array, drives: tuple[Array, Arra
     return [jnp.where(as_uniform(w) * (1 + jnp.exp(-a)) < 1, 1.0, 0.0) for w, a in zip(words, drives, strict=True)]
 
 
-def _sample_layer(seed: Array, states: Array, weights: Array, bias: Array) -> Array:
+def _sample_layer(seed: Array, states: Array, weights: Array, bias: Array, interpret: Any = None) -> Array:
     from jax.experimental import pallas as pl
     from jax.experimental.pallas import mosaic_gpu
 
     gpu: Any = mosaic_gpu  # whose signatures differ in the oldest JAX that we check types with
     tiled, half = (gpu.TilingTransform((8, 64)), gpu.SwizzleTransform(128)), _OUTPUTS // 2
 
-    def kernel(seed: Any, states: Any, weights: Any, bias: Any, out: Any, staged: Any, total: Any) -> None:
+    def kernel(*references: Any) -> None:
+        # JAX's interpreter takes an accumulator only in a scope of its own.
+        pl.run_scoped(functools.partial(with_total, *references), gpu.ACC((_CHAINS, _OUTPUTS), jnp.float32))
+
+    def with_total(seed: Any, states: Any, weights: Any, bias: Any, out: Any, staged: Any, total: Any) -> None:
         def accumulate(_: Any, left: Any, right: Any) -> None:
             gpu.wgmma(total, left, right)
             gpu.wgmma_wait(1)  # the product before this one must end before the pipeline overwrites its tiles
@@ -97,12 +101,12 @@ def _sample_layer(seed: Array, states: Array, weights: Array, bias: Array) -> Ar
         gpu.copy_smem_to_gmem(staged, out.at[chains, units])
         gpu.wait_smem_to_gmem(0)
 
-    tile = _CHAINS, _OUTPUTS
     return gpu.kernel(
         kernel,
         out_type=jax.ShapeDtypeStruct((len(states), len(bias)), states.dtype),
         grid=(len(states) // _CHAINS, len(bias) // _OUTPUTS),
         grid_names=("chains", "units"),
-        scratch_types=[gpu.SMEM(tile, states.dtype, transforms=tiled), gpu.ACC(tile, jnp.float32)],
+        scratch_types=[gpu.SMEM((_CHAINS, _OUTPUTS), states.dtype, transforms=tiled)],
+        interpret=interpret,
         compiler_params=gpu.CompilerParams(approx_math=True, lowering_semantics=gpu.LoweringSemantics.Lane),
     )(seed, states, weights, bias)

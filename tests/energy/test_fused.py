@@ -56,6 +56,18 @@ def test_the_kernel_draws_what_its_arithmetic_does_on_a_full_gpu(rng):
     assert max(np.mean(kernel(*arguments) != expected) for _ in range(20)) < 1e-5  # sums round in another order
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="needs a newer interpreter")
+def test_the_kernel_draws_what_its_arithmetic_does_in_the_interpreter(rng):
+    """Five tiles of inputs pass through three slots, so two are reused."""
+    from jax._src.pallas.mosaic_gpu.interpret.params import InterpretGPUParams
+
+    states, weights = rng.integers(2, size=(128, 320)), rng.integers(-4, 5, size=(320, 128)) / 16
+    seed, bias = jnp.array([1, 2], jnp.uint32), jnp.asarray(rng.normal(size=128))
+    arguments = seed, jnp.asarray(states, jnp.float16), jnp.asarray(weights, jnp.float16), bias
+    drawn = fused._sample_layer(*arguments, interpret=InterpretGPUParams())
+    np.testing.assert_array_equal(drawn, layer_without_a_gpu(*arguments))
+
+
 def test_other_units_are_refused():
     with pytest.raises(ValueError, match="Bernoulli"):
         fused.gibbs(KEY, MODEL.replace(visible=units.Spin()), np.ones((1, 3)), sweeps=1)
