@@ -1,14 +1,4 @@
-"""Gates with fresh weights.
-
-All take:
-    sizes: The number of units in x, y and h.
-    units: One unit type for all layers, or one for each. By default the last is Bernoulli and the others Gaussian.
-    tied: Whether a layer is driven through the weights that read it: one answer for all layers, or one for each.
-    scale: The standard deviation of the weights. By default, factors of standardised inputs start near 0.3.
-    dtype: The parameters' type, by default JAX's default float.
-
-Biases start at zero.
-"""
+"""Builders of gates with random weights and zero biases, one for each kind of core."""
 
 import math
 from collections.abc import Sequence
@@ -38,7 +28,23 @@ def dense(
     scale: Scalar | None = None,
     dtype: DType = None,
 ) -> Gate:
-    """A gate with a weight for every triple of units (eq. 1)."""
+    """Builds a gate with a full three-way tensor: a weight for every triple of units.
+
+    The pre-activation of h is `a_k = sum_ij W_ijk x_i y_j + b_k`, and likewise for x and y: eq. 1 of Sigaud et al.
+    (2016).
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of units in x, y and h.
+        units: One unit type for all layers, or one for each. By default the last is Bernoulli and the others Gaussian.
+        tied: Whether a layer is decoded through the weights that encode it: one answer for all layers, or one for each.
+            Only a fully tied gate has an energy.
+        scale: The standard deviation of the weights. By default `0.3 / sqrt(product of the two largest sizes)`.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A gate with a `Dense` core and zero biases.
+    """
     _check_sizes(sizes, layers=3)
     ties = _per_layer("tied", tied, sizes)
     deviation = _GAIN / math.sqrt(math.prod(sizes) / min(sizes)) if scale is None else scale
@@ -60,9 +66,24 @@ def tucker(
     scale: Scalar | None = None,
     dtype: DType = None,
 ) -> Gate:
-    """A gate with filters around a small dense tensor (section 2.2.1).
+    """Builds a gate whose tensor is a Tucker decomposition: filters around a small dense tensor.
 
-    `factors` is one count for all layers, or one for each. With `shared`, x and y have the same filters.
+    `W_ijk = sum_abc centre_abc Wx_ia Wy_jb Wh_kc`: section 2.2.1 of Sigaud et al. (2016).
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of units in x, y and h.
+        factors: The number of filters: one count for all layers, or one for each.
+        units: One unit type for all layers, or one for each. By default the last is Bernoulli and the others Gaussian.
+        tied: Whether a layer is decoded through the weights that encode it: one answer for all layers, or one for each.
+            Only a fully tied gate has an energy.
+        shared: Whether x and y have the same filters, which needs their sizes and factor counts to agree.
+        scale: The standard deviation of the filters. By default `0.3 / sqrt(layer size)`, so that the factors of
+            standardised inputs start near 0.3.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A gate with a `Tucker` core and zero biases.
     """
     _check_sizes(sizes, layers=3)
     counts = _per_layer("factors", factors, sizes)
@@ -84,9 +105,35 @@ def factored(
     scale: Scalar | None = None,
     dtype: DType = None,
 ) -> Gate:
-    """The standard gate, whose filter responses multiply one to one (eq. 2), over any number of layers (5.1).
+    """Builds the standard factored gate, in which the layers' filter responses are multiplied element-wise.
 
-    With `shared`, x and y have the same filters.
+    `W_ijk = sum_f Wx_if Wy_jf Wh_kf`: eq. 2 of Sigaud et al. (2016). As in their section 5.1, it extends to any number
+    of layers.
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of units in each of two or more layers, usually x, y and h.
+        factors: The number of filters of each layer.
+        units: One unit type for all layers, or one for each. By default the last is Bernoulli and the others Gaussian.
+        tied: Whether a layer is decoded through the weights that encode it: one answer for all layers, or one for each.
+            Only a fully tied gate has an energy.
+        shared: Whether x and y have the same filters, which needs their sizes to agree.
+        scale: The standard deviation of the filters. By default `0.3 / sqrt(layer size)`, so that the factors of
+            standardised inputs start near 0.3.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A gate with a `Factored` core and zero biases.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gated_jax import gating
+        >>> gate = gating.factored(jax.random.key(0), (5, 4, 3), factors=6)
+        >>> gate.core.filters(gating.X).shape
+        (5, 6)
+        >>> gating.o(gate, jnp.ones((2, 5)), jnp.ones((2, 4))).shape
+        (2, 3)
     """
     _check_sizes(sizes, layers=max(len(sizes), 2))
     return _gate(Factored(*_banks(key, sizes, [factors] * len(sizes), tied, shared, scale)), sizes, units)
@@ -104,9 +151,25 @@ def rotational(
     scale: Scalar | None = None,
     dtype: DType = None,
 ) -> Gate:
-    """A gate with `factors / 2` complex filters (Droniou and Sigaud 2013).
+    """Builds a gate with complex filters, which codes a transformation as rotations of their phases.
 
-    As in the paper, x and y share their filters and h is untied. Layers of different sizes need `shared=False`.
+    `W_ijk = Re sum_f Wx_if conj(Wy_jf) Wh_kf`, from Droniou and Sigaud (2013). By default, as in the paper, x and y
+    share their filters and h is untied.
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of units in x, y and h.
+        factors: An even number of real filters, which pair up into `factors / 2` complex ones.
+        units: One unit type for all layers, or one for each. By default the last is Bernoulli and the others Gaussian.
+        tied: Whether a layer is decoded through the weights that encode it: one answer for all layers, or one for each.
+            Only a fully tied gate has an energy.
+        shared: Whether x and y have the same filters. Layers of different sizes need `shared=False`.
+        scale: The standard deviation of the filters. By default `0.3 / sqrt(layer size)`, so that the factors of
+            standardised inputs start near 0.3.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A gate with a `Rotational` core and zero biases.
     """
     _check_sizes(sizes, layers=3)
     if factors % 2:
@@ -127,7 +190,27 @@ def convolutional(
     scale: Scalar | None = None,
     dtype: DType = None,
 ) -> Gate:
-    """A factored gate that slides over images. `sizes` count channels, and `window` is an odd height and width."""
+    """Builds a factored gate that slides over two images, with the same weights at every position.
+
+    Each layer is `(..., height, width, channels)`, of any height and width, and the images are padded with zeros. See
+    section 5.4 of Sigaud et al. (2016).
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of channels in x and y, and of feature maps in h.
+        factors: The number of filters of each layer.
+        window: The height and width, in pixels, of the filters of x and y. Both must be odd.
+        units: One unit type for all layers, or one for each. By default the last is Bernoulli and the others Gaussian.
+        tied: Whether a layer is decoded through the weights that encode it: one answer for all layers, or one for each.
+            Only a fully tied gate has an energy.
+        shared: Whether x and y have the same filters, which needs their numbers of channels to agree.
+        scale: The standard deviation of the filters. By default `0.3 / sqrt(entries in a filter)`, so that the factors
+            of standardised inputs start near 0.3.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A gate with a `Convolutional` core and zero biases.
+    """
     _check_sizes(sizes, layers=3)
     if min(window) < 1 or not window[0] % 2 == window[1] % 2 == 1:
         raise ValueError(f"`window` must be two odd numbers, so that it has a centre, not {window}")
@@ -136,7 +219,15 @@ def convolutional(
 
 
 def with_label_layer(gate: Gate, layer: int) -> Gate:
-    """A fresh factored gate in which the factors of a one-hot layer start near 1, so that all labels start alike."""
+    """Initialises a one-hot layer of a factored gate so that all labels start alike, with factors near 1.
+
+    Args:
+        gate: A newly built gate with a factored core. Any other core raises `ValueError`.
+        layer: The index of the one-hot layer, such as `gating.Y`.
+
+    Returns:
+        The gate, with 1 added to every entry of the filters that encode that layer.
+    """
     if not isinstance(gate.core, Factored):
         raise ValueError("only a factored core has factors that a label scales")
     inward = tuple(1 + gate.core.filters(each) if each == layer else bank for each, bank in enumerate(gate.core.inward))

@@ -1,7 +1,8 @@
-"""Cores: ways to hold the tensor that joins a gate's layers.
+"""Cores: parameterisations of the tensor that joins a gate's layers.
 
-Every core drives a layer in the three moves of the survey's figure 3b: `project` each other layer onto its factors,
-`contract` these into the missing layer's factors, and `expand` those. Layers are numbered x = 0, y = 1, h = 2.
+Every core computes a layer's pre-activation (its "drive") in the three moves of figure 3b of Sigaud et al. (2016):
+`project` each other layer onto its factors, `contract` these into the missing layer's factors, and `expand` those.
+Layers are numbered x = 0, y = 1, h = 2.
 
 A tied matrix is stored once, and its partner is `None`.
 """
@@ -22,32 +23,45 @@ X, Y, H = 0, 1, 2
 
 
 class Core(Node):
-    """What a gate asks of its core."""
+    """The base class of cores, which parameterise the tensor that joins a gate's layers.
+
+    Less its bias, the pre-activation of h is `expand(H, contract(H, {X: project(X, x), Y: project(Y, y)}))`, and
+    likewise for any other layer. A subclass defines `tied`, `contract` and `tensor`. `project` and `expand` are the
+    identity by default.
+    """
 
     @property
     def tied(self) -> bool:
-        """Whether one tensor drives every layer, so that the gate has an energy."""
+        """Whether one tensor gives every layer's pre-activation, so that the gate has an energy."""
         raise NotImplementedError
 
     def project(self, layer: int, state: Array) -> Array:
-        """The factors of `layer` in this state."""
+        """The factors (filter responses) of `layer` in this state: `(..., units) -> (..., factors)`."""
         return state
 
     def contract(self, layer: int, factors: Mapping[int, Array]) -> Array:
-        """The factors of `layer`, from those of all the others."""
+        """The factors of `layer`, from those of all the other layers, keyed by their indices."""
         raise NotImplementedError
 
     def expand(self, layer: int, factors: Array) -> Array:
-        """The drive on `layer`, from its factors."""
+        """The pre-activation of `layer`, less its bias, from its factors: `(..., factors) -> (..., units)`."""
         return factors
 
     def tensor(self, layer: int = H) -> Array:
-        """The dense tensor, with an axis for each layer, that this core stands for when it drives `layer`."""
+        """The equivalent dense tensor, with an axis for each layer, through which this core infers `layer`."""
         raise NotImplementedError
 
 
 class Dense(Core):
-    """A weight for every triple of units (eq. 1). An untied layer is driven through a tensor of its own."""
+    """A core with a full tensor `W_ijk`: a weight for every triple of units.
+
+    It is eq. 1 of Sigaud et al. (2016). Build a gate with one by `gating.dense`.
+
+    Attributes:
+        weights: The tensor, `(x, y, h)`.
+        outward: For each layer, the tensor of its own through which an untied layer is inferred. `None` where that is
+            `weights`.
+    """
 
     weights: Leaf
     outward: tuple[Leaf | None, ...]
@@ -65,11 +79,11 @@ class Dense(Core):
 
 
 class Filtered(Core):
-    """A core with a bank of filters, `(units, factors)`, between each layer and the centre.
+    """The base class of cores with a bank of filters, `(units, factors)`, between each layer and the centre.
 
     Attributes:
-        inward: For each layer, the filters that read it. `None` where y shares those of x.
-        outward: For each layer, the filters that drive it. `None` where they are the inward ones.
+        inward: For each layer, the filters that encode it. `None` where y shares those of x.
+        outward: For each layer, the filters that decode it. `None` where they are the inward ones.
     """
 
     inward: tuple[Leaf | None, ...]
@@ -80,7 +94,7 @@ class Filtered(Core):
         return all(own is None for own in self.outward)
 
     def filters(self, layer: int, *, outward: bool = False) -> Array:
-        """The filters that read `layer`, or those that drive it, wherever they are stored."""
+        """The `(units, factors)` filters that encode `layer`, or with `outward` decode it, wherever they are stored."""
         candidates = (self.outward[layer] if outward else None, self.inward[layer], self.inward[X])
         return next(bank for bank in candidates if bank is not None)
 
@@ -95,7 +109,13 @@ class Filtered(Core):
 
 
 class Tucker(Filtered):
-    """Filters around a small dense tensor (section 2.2.1): `W_ijk = sum_abc centre_abc Wx_ia Wy_jb Wh_kc`."""
+    """A core with filters around a small dense tensor: `W_ijk = sum_abc centre_abc Wx_ia Wy_jb Wh_kc`.
+
+    It is the Tucker decomposition of section 2.2.1 of Sigaud et al. (2016). Build a gate with one by `gating.tucker`.
+
+    Attributes:
+        centre: The small tensor, with an axis for each layer's factors.
+    """
 
     centre: Leaf
 
@@ -107,7 +127,10 @@ class Tucker(Filtered):
 
 
 class Factored(Filtered):
-    """Filters whose responses multiply one to one (eq. 2): `W_ijk = sum_f Wx_if Wy_jf Wh_kf`, for any layer count."""
+    """A core whose filter responses are multiplied element-wise: `W_ijk = sum_f Wx_if Wy_jf Wh_kf`.
+
+    It is eq. 2 of Sigaud et al. (2016), for any number of layers. Build a gate with one by `gating.factored`.
+    """
 
     def contract(self, layer: int, factors: Mapping[int, Array]) -> Array:
         return functools.reduce(operator.mul, factors.values())
@@ -117,10 +140,14 @@ class Factored(Filtered):
 
 
 class Convolutional(Factored):
-    """A factored core at every place of two images, `(..., height, width, channels)`, of any size (section 5.4).
+    """A factored core applied at every position of two images, `(..., height, width, channels)`, of any size.
 
-    The filters of x and y span a `window` of pixels, with zeros beyond the border, and h is a stack of maps of the
-    images' size. `tensor` is that of one place. Every window is copied out, so memory grows with its area.
+    The filters of x and y span a window of pixels, with zeros beyond the border, and h is a stack of feature maps of
+    the images' size. `tensor` is that of one position. Every window is copied out, so memory grows with its area. See
+    section 5.4 of Sigaud et al. (2016), and build a gate with one by `gating.convolutional`.
+
+    Attributes:
+        window: The filters' height and width in pixels, both odd.
     """
 
     window: tuple[int, int] = struct.field(pytree_node=False)
@@ -151,10 +178,11 @@ class Convolutional(Factored):
 
 
 class Rotational(Filtered):
-    """Complex filters (Droniou and Sigaud 2013): `W_ijk = Re sum_f Wx_if conj(Wy_jf) Wh_kf`.
+    """A core with complex filters: `W_ijk = Re sum_f Wx_if conj(Wy_jf) Wh_kf`, from Droniou and Sigaud (2013).
 
-    So `f_h = f_y conj(f_x)` measures how far each filter's phase turned from x to y, and `f_y = f_x f_h` turns it.
-    The first half of a bank's columns are real parts and the second half imaginary ones; the paper interleaves them.
+    With `f` for a layer's complex filter responses, `f_h = f_y conj(f_x)` measures how far each filter's phase turned
+    from x to y, and `f_y = f_x f_h` turns it. The first half of a bank's columns are real parts and the second half
+    imaginary ones; the paper interleaves them. Build a gate with one by `gating.rotational`.
     """
 
     def contract(self, layer: int, factors: Mapping[int, Array]) -> Array:

@@ -13,9 +13,10 @@ from gated_jax.gating.gate import Gate, drive
 @jax.jit
 @jax.default_matmul_precision("highest")
 def eigenvectors(gate: Gate, direction: Float[ArrayLike, " h"]) -> tuple[Float[Array, " x"], Float[Array, "x x"]]:
-    """The exact eigendecomposition of one output of a gate with x = y (Pearce et al. 2024).
+    """Computes the exact eigendecomposition of the quadratic form that one output of a gate is when x = y.
 
-    `direction . drive(gate, x, x, None) = sum_i values_i (vectors_i . x)^2 + direction . b_h`
+    `direction . drive(gate, x, x, None) = sum_i values_i (vectors_i . x)^2 + direction . b_h`, where `drive` is the
+    pre-activation of h. From Pearce et al. (2024).
 
     Args:
         gate: Any gate on vectors, with x and y of one size.
