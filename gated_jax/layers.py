@@ -20,17 +20,25 @@ _Shapes = tuple[jax.ShapeDtypeStruct, ...]
 
 @runtime_checkable
 class SequenceModel(Protocol):
-    """What the recurrent networks and the neural Turing machine share. `type(model).step` is a cell for `unroll`."""
+    """The protocol of the recurrent networks and the neural Turing machine: an initial state, and a step in time.
+
+    `type(model).step` is a cell for `unroll`.
+    """
 
     def start(self, batch_shape: Sequence[int] = ()) -> Tree:
-        """The state before a sequence."""
+        """The state before a sequence, with `batch_shape` as its leading axes."""
 
     def step(self, state: Tree, x: ArrayLike) -> tuple[Tree, Array]:
         """The next state and the output's pre-activations, for one input vector."""
 
 
 class Linear(Node):
-    """`x @ weights + bias`, where the bias may be `None`."""
+    """An affine layer, called as `layer(x)`: `x @ weights + bias`. Build one with `linear`.
+
+    Attributes:
+        weights: `(inputs, outputs)`.
+        bias: `(outputs,)`, or `None` for no bias.
+    """
 
     weights: Leaf
     bias: Leaf | None
@@ -41,16 +49,35 @@ class Linear(Node):
 
 @builder
 def linear(key: Key, inputs: int, outputs: int, *, dtype: DType = None) -> Linear:
-    """A fresh layer, with Glorot's uniform weights."""
+    """Builds an affine layer with Glorot's uniform weights, within `+-sqrt(6 / (inputs + outputs))`, and a zero bias.
+
+    Args:
+        key: For the initial weights.
+        inputs: The number of input features.
+        outputs: The number of output features.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A `Linear` that maps `(..., inputs)` to `(..., outputs)`.
+    """
     limit = (6 / (inputs + outputs)) ** 0.5
     weights = jax.random.uniform(key, (inputs, outputs), minval=-limit, maxval=limit)
     return Linear(weights, jnp.zeros(outputs))
 
 
 def lstm(drive: Array, cell: Array) -> tuple[Array, Array]:
-    """The output and new cell, from the drives of the input, forget and output gates and the candidate, side by side.
+    """Computes one step of an LSTM from the pre-activations of its gates.
 
-    The forget gate's drive is raised by 1, so that a fresh LSTM remembers.
+    `c = sigmoid(f + 1) * cell + sigmoid(i) * tanh(g)`, and the output is `sigmoid(o) * tanh(c)`. The forget gate's
+    pre-activation is raised by 1, so that an untrained LSTM remembers.
+
+    Args:
+        drive: The pre-activations of the input, forget and output gates and of the candidate, side by side in that
+            order, `i, f, o, g`: `(..., 4 * units)`.
+        cell: The previous cell state, `(..., units)`.
+
+    Returns:
+        The output and the new cell state `c`, each `(..., units)`.
     """
     keep_new, keep_old, show, candidate = jnp.split(drive, 4, -1)
     cell = jax.nn.sigmoid(keep_old + 1) * cell + jax.nn.sigmoid(keep_new) * jnp.tanh(candidate)
@@ -60,11 +87,33 @@ def lstm(drive: Array, cell: Array) -> tuple[Array, Array]:
 def unroll(
     cell: Cell, layers: Tree, state: Tree, inputs: Tree, mask: Shaped[ArrayLike, "time batch"] | None = None
 ) -> tuple[Tree, Tree]:
-    """Scans `cell(layers, state, x) -> (state, y)` over `(time, batch, ...)` inputs. The state holds where `mask` is 0.
+    """Runs a recurrent cell over time, as `jax.lax.scan` does, with masking and faster derivatives by the weights.
 
     Any cell can be differentiated. It is faster if `layers` is a tree of `Linear`, and the cell calls each once, does
     nothing else with them, and closes over no traced array. Derivatives by the weights are then taken outside the loop,
     as one large product and not one for each step.
+
+    Args:
+        cell: One step, `cell(layers, state, x) -> (state, y)`.
+        layers: The cell's parameters, any pytree.
+        state: The initial state, a pytree of `(batch, ...)` arrays.
+        inputs: A pytree of `(time, batch, ...)` arrays.
+        mask: Where it is 0, as on padding, the state is carried over unchanged. The outputs are not masked.
+
+    Returns:
+        The final state, and the outputs `y` stacked along a leading axis of time.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gated_jax import layers
+        >>> def cell(layer, state, x):
+        ...     state = jnp.tanh(layer(jnp.concatenate([state, x], -1)))
+        ...     return state, state
+        >>> layer = layers.linear(jax.random.key(0), 4 + 3, 4)
+        >>> state, outputs = layers.unroll(cell, layer, jnp.zeros((2, 4)), jnp.ones((5, 2, 3)))
+        >>> state.shape, outputs.shape
+        ((2, 4), (5, 2, 4))
     """
 
     def masked(layers: Tree, old: Tree, each: Tree) -> tuple[Tree, Tree]:

@@ -1,6 +1,6 @@
 """Flax NNX layers. Each takes a model as the pure functions build it, and holds its arrays as `nnx.Param`.
 
-layer = nn.Gate(gating.factored(rngs.params(), sizes=(20, 12, 6), factors=40))
+For example, `nn.Gate(gating.factored(rngs.params(), sizes=(20, 12, 6), factors=40))`.
 """
 
 from typing import Any
@@ -28,7 +28,22 @@ class _Layer(nnx.Module):
 
 
 class Gate(_Layer):
-    """A gate with any core. `layer(x, y, None)` is `o`, `layer(None, y, h)` is `p`, and `layer(x, None, h)` is `q`."""
+    """A Flax NNX layer that holds a gate with any core, and infers the mean of the layer given as `None`.
+
+    `layer(x, y, None)` is `gating.o`, `layer(None, y, h)` is `gating.p`, and `layer(x, None, h)` is `gating.q`.
+    `layer.model` is the gate with its present weights, for the pure functions.
+
+    Args:
+        model: A gate, as from `gating.factored`. Its arrays become `nnx.Param`.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gated_jax import gating, nn
+        >>> layer = nn.Gate(gating.factored(jax.random.key(0), (5, 4, 3), factors=6))
+        >>> layer(jnp.ones((2, 5)), jnp.ones((2, 4)), None).shape
+        (2, 3)
+    """
 
     def __call__(self, *layers: ArrayLike | None) -> Array:
         return gating.infer(self.model, *layers)
@@ -52,8 +67,24 @@ class _Cell(_Layer, nnx.RNNCellBase):
 
 
 class RecurrentCell(_Cell):
-    """A network from `recurrent.mrnn`, `mlstm` or `rnn`, for `nnx.RNN`. It maps vectors to pre-activations."""
+    """A cell for Flax's `nnx.RNN` that holds a multiplicative RNN, a multiplicative LSTM or a plain RNN.
+
+    `cell(carry, inputs)` maps input vectors to the next carry and the output's pre-activations. The initial carry is
+    the model's own, so a `carry_init` raises `ValueError`: give `nnx.RNN` an `initial_carry` instead. `cell.model` is
+    the network with its present weights, for the pure functions.
+
+    Args:
+        model: A network from `recurrent.mrnn`, `mlstm` or `rnn`. Its arrays become `nnx.Param`.
+    """
 
 
 class NTMCell(_Cell):
-    """A machine from `ntm.init`, for `nnx.RNN`. It maps vectors to logits, and carries an `ntm.State`."""
+    """A cell for Flax's `nnx.RNN` that holds a neural Turing machine.
+
+    `cell(carry, inputs)` maps input vectors to the next carry, an `ntm.State`, and the output's logits. The initial
+    carry is the model's own, so a `carry_init` raises `ValueError`: give `nnx.RNN` an `initial_carry` instead.
+    `cell.model` is the machine with its present weights, for the pure functions.
+
+    Args:
+        model: A machine from `ntm.init`. Its arrays become `nnx.Param`.
+    """

@@ -17,34 +17,72 @@ Noise = Callable[[Key, Array], Array]
 
 
 def clean(key: Key, array: Array) -> Array:
-    """The `Noise` that changes nothing."""
+    """Returns `array` unchanged: the `Noise` that stands for no corruption. Pass the function itself."""
     return array
 
 
 def binarise(key: Key, array: Array) -> Array:
-    """The `Noise` that makes each entry 1 with its value as the probability, and otherwise 0."""
+    """Samples binary values, each 1 with its entry of `array` as the probability. Pass it as a `Noise` itself.
+
+    Args:
+        key: For the draws.
+        array: Probabilities from 0 to 1, such as grey pixels.
+
+    Returns:
+        Floats that are 0 or 1, in the shape of `array`.
+    """
     return (uniform(key, array.shape) < array).astype(float_type(array))
 
 
 def gaussian(deviation: Scalar) -> Noise:
-    """Adds Gaussian noise of this standard deviation to each entry."""
+    """Makes a corruption that adds independent Gaussian noise to each entry: `x + deviation * N(0, 1)`.
+
+    Args:
+        deviation: The noise's standard deviation, in the data's units.
+
+    Returns:
+        A function `noise(key, array) -> array`.
+    """
     return lambda key, array: array + deviation * jax.random.normal(key, array.shape, float_type(array))
 
 
 def masking(rate: Scalar) -> Noise:
-    """Sets each entry to zero with probability `rate`."""
+    """Makes a corruption that sets entries to zero at random. Unlike `dropout`, it leaves the rest unscaled.
+
+    Args:
+        rate: The probability that an entry is zeroed, at least 0 and below 1.
+
+    Returns:
+        A function `noise(key, array) -> array`.
+    """
     _check_rate(rate)
     return lambda key, array: jnp.where(uniform(key, array.shape) < rate, 0, array)
 
 
 def dropout(rate: Scalar) -> Noise:
-    """Masks, and scales up what is left so that each entry keeps its mean."""
+    """Makes a corruption that zeroes entries at random and divides the rest by `1 - rate`, so each keeps its mean.
+
+    Args:
+        rate: The probability that an entry is zeroed, at least 0 and below 1.
+
+    Returns:
+        A function `noise(key, array) -> array`.
+    """
     mask = masking(rate)
     return lambda key, array: mask(key, array) / (1 - jnp.asarray(rate))
 
 
 def salt_and_pepper(rate: Scalar, *, low: float = 0.0, high: float = 1.0) -> Noise:
-    """Replaces each entry, with probability `rate`, by `low` or `high` on the toss of a coin."""
+    """Makes a corruption that replaces entries at random by `low` or `high`, each as likely as the other.
+
+    Args:
+        rate: The probability that an entry is replaced, at least 0 and below 1.
+        low: The "pepper" value, usually the least that the data take.
+        high: The "salt" value, usually the greatest.
+
+    Returns:
+        A function `noise(key, array) -> array`.
+    """
     _check_rate(rate)
 
     def corrupt(key: Key, array: Array) -> Array:

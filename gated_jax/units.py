@@ -1,8 +1,8 @@
-"""Unit types: how a layer turns the drive that it receives into an activity.
+"""Unit types: how a layer turns its pre-activation, called its "drive", into an activity.
 
-Every type follows one rule. A layer in state `s` under drive `a` has energy `self_energy(s) - a.s`. Stochastic units
-are distributed as `exp(-energy)`, and `potential(a)` is the log of the normaliser. Deterministic units take the state
-of least energy, and `potential(a)` is minus that energy. Either way, `mean` is the gradient of `potential`.
+Every type follows one rule. A layer in state `s` with pre-activation `a` has energy `self_energy(s) - a.s`. Stochastic
+units are distributed as `exp(-energy)`, and `potential(a)` is the log of the normaliser. Deterministic units take the
+state of least energy, and `potential(a)` is minus that energy. Either way, `mean` is the gradient of `potential`.
 
 Features are the last axis. `loss`, `potential` and `self_energy` sum over it.
 """
@@ -48,35 +48,51 @@ __all__ = [
 
 
 class Units(Node):
-    """What every unit type offers. A type is a pytree, so one with parameters is trained with its model."""
+    """The base class of unit types, each of which gives a layer its activation function, loss and distribution.
+
+    A layer in state `s` with pre-activation `a` (the argument `drive`) has energy `self_energy(s) - a.s`. Stochastic
+    units follow `p(s | a) = exp(a.s - self_energy(s) - potential(a))`, and deterministic ones take the state of least
+    energy. Arrays are `(..., units)`. A type is a pytree, so one with parameters is trained with its model.
+    """
 
     def mean(self, drive: Array) -> Array:
-        """The activation function."""
+        """The activation function: the mean state given the pre-activation `drive`, and the gradient of `potential`."""
         raise NotImplementedError
 
     def potential(self, drive: Array) -> Array:
-        """The log-partition function, or for deterministic units the antiderivative of `mean`."""
+        """The log-partition function, or for deterministic units the antiderivative of `mean`, summed over units."""
         raise NotImplementedError
 
     def self_energy(self, state: Array) -> Array:
-        """The part of the layer's energy that does not depend on its drive."""
+        """The part of the layer's energy that does not depend on its pre-activation, summed over units."""
         return jnp.zeros(state.shape[:-1], float_type(state))
 
     def loss(self, drive: Array, target: Array) -> Array:
-        """The cost of reconstructing `target`: its negative log-probability, unless a type says otherwise."""
+        """Computes the cost of reconstructing `target`: its negative log-probability, unless a type says otherwise.
+
+        Args:
+            drive: The pre-activations, `(..., units)`.
+            target: The states to reconstruct, `(..., units)`.
+
+        Returns:
+            The cost of each example, `(...)`, summed over units. A log-probability is in nats.
+        """
         return self.potential(drive) + self.self_energy(target) - (drive * target).sum(-1)
 
     def drive_for(self, mean: Array) -> Array:
-        """A drive that gives this mean. Stochastic units have it, so that biases can start from the data's rates."""
+        """Inverts `mean`: a pre-activation that gives this mean, so that biases can start from the data's rates.
+
+        Deterministic units raise `TypeError`.
+        """
         raise TypeError(f"{type(self).__name__} units are deterministic, and have no base rates")
 
     def sample(self, key: Key, drive: Array) -> Array:
-        """A random state."""
+        """Draws a state given the pre-activation `drive`, in its shape. Deterministic units raise `TypeError`."""
         raise TypeError(f"{type(self).__name__} units are deterministic: use `mean`")
 
 
 class Bernoulli(Units):
-    """States 0 and 1, with mean `sigmoid(a)` and the cross-entropy as loss."""
+    """Binary units with states 0 and 1, mean `sigmoid(a)` for pre-activation `a`, and the cross-entropy as loss."""
 
     def mean(self, drive: Array) -> Array:
         return jax.nn.sigmoid(drive)
@@ -93,7 +109,7 @@ class Bernoulli(Units):
 
 
 class Spin(Units):
-    """States -1 and 1, with mean `tanh(a)` and the cross-entropy as loss."""
+    """Binary units with states -1 and 1, mean `tanh(a)` for pre-activation `a`, and the cross-entropy as loss."""
 
     def mean(self, drive: Array) -> Array:
         return jnp.tanh(drive)
@@ -109,7 +125,10 @@ class Spin(Units):
 
 
 class Softmax(Units):
-    """One-hot states, with mean `softmax(a)` (the survey's soft one-hot, eq. 14) and the cross-entropy as loss."""
+    """A layer with one-hot states, mean `softmax(a)` for pre-activation `a`, and the cross-entropy as loss.
+
+    It is the "soft one-hot" layer of Sigaud et al. (2016), eq. 14.
+    """
 
     def mean(self, drive: Array) -> Array:
         return jax.nn.softmax(drive)
@@ -125,7 +144,13 @@ class Softmax(Units):
 
 
 class Categorical(Units):
-    """Sites side by side, each in one of `states` and coded one-hot: Potts units, as for the letters of a sequence."""
+    """Potts units: sites side by side, each a one-hot categorical variable, as for the letters of a sequence.
+
+    The layer is `(..., sites * states)`. Its mean is a softmax within each site, and its loss the summed cross-entropy.
+
+    Attributes:
+        states: The number of categories at each site.
+    """
 
     states: int = struct.field(pytree_node=False)
 
@@ -133,7 +158,7 @@ class Categorical(Units):
         check_counts(states=self.states)
 
     def by_site(self, array: Array) -> Array:
-        """`(..., sites, states)`."""
+        """Reshapes `(..., sites * states)` to `(..., sites, states)`."""
         if array.shape[-1] % self.states:
             raise ValueError(f"{array.shape[-1]} units are no whole number of sites with {self.states} states")
         return array.reshape(*array.shape[:-1], array.shape[-1] // self.states, self.states)
@@ -156,7 +181,13 @@ class Categorical(Units):
 
 
 class AtMostOne(Units):
-    """Binary units in groups of `size`, of which at most one is on: probabilistic max-pooling (Lee et al. 2009)."""
+    """Binary units in groups, of which at most one is on: the probabilistic max-pooling of Lee et al. (2009).
+
+    For pre-activations `a`, `p(unit i is on) = exp(a_i) / (1 + sum_j exp(a_j))`, with the sum over its group.
+
+    Attributes:
+        size: The number of adjacent units in a group. It must divide the layer's size.
+    """
 
     size: int = struct.field(pytree_node=False)
 
@@ -181,9 +212,13 @@ class AtMostOne(Units):
 
 
 class Gaussian(Units):
-    """Real states of fixed variance `v`, with mean `v a`. At `v = 1` these are plain linear units.
+    """Real-valued units of fixed variance `v`, with mean `v a` for pre-activation `a`. At `v = 1` they are linear.
 
-    The loss is the negative log-density less its constant `log(2 pi) / 2`: at `v = 1`, half the squared error.
+    `self_energy(s) = s^2 / (2 v)`. The loss is `((target - v a)^2 / v + log v) / 2` for each unit, the negative
+    log-density less its constant `log(2 pi) / 2`: at `v = 1`, half the squared error.
+
+    Attributes:
+        variance: `v`, one positive number for all units. It is not trained.
     """
 
     variance: float = struct.field(pytree_node=False, default=1.0)
@@ -216,14 +251,21 @@ class Gaussian(Units):
 
 
 class LearnedGaussian(Gaussian):
-    """Gaussian units that each learn a variance, `variance + exp(log_excess)`. The fixed part is its floor."""
+    """Gaussian units that each learn a variance, `v = variance + exp(log_excess)`. Build them with `create`.
+
+    A unit's mean is `v a` for pre-activation `a`.
+
+    Attributes:
+        variance: The fixed floor under every unit's variance.
+        log_excess: The log of each unit's variance above the floor, `(units,)`.
+    """
 
     log_excess: Leaf = struct.field(kw_only=True)
 
     @classmethod
     @builder
     def create(cls, size: int, *, floor: float = 0.01, dtype: DType = None) -> "LearnedGaussian":
-        """Units that start at variance 1."""
+        """Builds `size` units that start at variance 1, and never fall below `floor`, which is between 0 and 1."""
         if not 0 < floor < 1:
             raise ValueError(f"`floor` must lie between 0 and the starting variance of 1, not {floor}")
         return cls(variance=floor, log_excess=jnp.full(size, math.log(1 - floor), float))
@@ -233,12 +275,19 @@ class LearnedGaussian(Gaussian):
 
 
 class DReLU(Units):
-    """Double rectified linear units (Tubiana, Cocco and Monasson 2019): real states, with a parabola each side of 0.
+    """Double rectified linear units: real states, whose energy is a parabola on each side of 0.
 
-    `self_energy(h) = gamma_plus max(h, 0)^2 / 2 + gamma_minus min(h, 0)^2 / 2 + theta |h|`, so that given its drive a
-    unit is a mixture of two truncated Gaussians. The paper's two thresholds are `theta` less and plus the layer's bias.
-    A positive `theta` makes a unit sparse, and a negative one gives it two modes. Each unit learns its three
-    parameters, and any real values of them are valid. Its scale trades against its weights: see `rbm.normalise_hidden`.
+    `self_energy(h) = gamma_plus max(h, 0)^2 / 2 + gamma_minus min(h, 0)^2 / 2 + theta |h|`, so that given its
+    pre-activation a unit is a mixture of two truncated Gaussians. From Tubiana et al. (2019), whose two thresholds are
+    `theta` less and plus the layer's bias.
+
+    Build them with `create`. Each unit learns its three parameters, and any real values of them are valid. Its scale
+    trades against its weights: see `rbm.normalise_hidden`.
+
+    Attributes:
+        log_gamma_plus: The log of the curvature on the positive side, `(units,)`.
+        log_gamma_minus: The log of the curvature on the negative side, `(units,)`.
+        theta: `(units,)`. A positive value makes a unit sparse, and a negative one gives it two modes.
     """
 
     log_gamma_plus: Leaf
@@ -248,7 +297,7 @@ class DReLU(Units):
     @classmethod
     @builder
     def create(cls, size: int, *, dtype: DType = None) -> "DReLU":
-        """Units that start as Gaussians of variance 1."""
+        """Builds `size` units that start as Gaussians of variance 1."""
         return cls(jnp.zeros(size), jnp.zeros(size), jnp.zeros(size))
 
     def mean(self, drive: Array) -> Array:
@@ -256,7 +305,7 @@ class DReLU(Units):
         return plus * above - minus * below
 
     def variance(self, drive: Array) -> Array:
-        """Of each unit, given its drive."""
+        """The variance of each unit, given its pre-activation."""
         (plus, minus), (above, below) = self._chances(drive), self._side_means(drive)
         upper, lower = (scale**2 * _truncated.variance(cut) for scale, cut in self._sides(drive))
         return plus * upper + minus * lower + plus * minus * (above + below) ** 2
@@ -281,7 +330,7 @@ class DReLU(Units):
         return (jnp.where(positive, up, -down) * size).astype(drive.dtype)
 
     def rescaled(self, factor: Array) -> "DReLU":
-        """The units whose states are these over `factor`, under a drive that is `factor` times as large."""
+        """The units whose states are these over `factor`, under a pre-activation that is `factor` times as large."""
         change = 2 * jnp.log(factor)
         return DReLU(self.log_gamma_plus + change, self.log_gamma_minus + change, self.theta * factor)
 
@@ -304,13 +353,21 @@ class DReLU(Units):
 
 
 class Mixed(Units):
-    """Groups of units of different types side by side, such as pixels and a label, or several softmaxes."""
+    """A layer of groups of units of different types side by side, such as pixels and a label, or several softmaxes.
+
+    `Mixed((Bernoulli(), Softmax()), (784, 10))` is one. Means and samples are concatenated over the groups, and losses
+    and energies are summed.
+
+    Attributes:
+        parts: Each group's unit type, in order.
+        sizes: The number of units in each group.
+    """
 
     parts: tuple[Units, ...]
     sizes: tuple[int, ...] = struct.field(pytree_node=False)
 
     def split(self, array: Array) -> list[Array]:
-        """The features of each group."""
+        """Splits the last axis into an array for each group."""
         check_width("a mixed layer", array, sum(self.sizes))
         return jnp.split(array, list(itertools.accumulate(self.sizes))[:-1], -1)
 
@@ -339,18 +396,28 @@ class Mixed(Units):
 
 
 class Categoricals(Mixed):
-    """`Categorical` groups of different numbers of states, padded to one, so that they compile as a single group."""
+    """A `Mixed` layer of `Categorical` groups with different numbers of states, which compiles as a single group.
+
+    Inside, every site is padded to the largest number of states. The layer's own arrays have no padding.
+
+    Attributes:
+        parts: A `Categorical` for each group, in order.
+        sizes: The number of units in each group: its sites times its states.
+    """
 
     self_energy, loss, drive_for = Units.self_energy, Units.loss, Categorical.drive_for
 
     @property
     def states(self) -> np.ndarray:
-        """Of each site."""
+        """The number of states of each site."""
         each = np.array([part.states for part in self.parts])  # type: ignore[attr-defined]
         return each.repeat(self.sizes // each)
 
     def by_site(self, drive: Array) -> Array:
-        """`(..., sites, most states)`. The impossible states come first, where no rounding can choose one."""
+        """Pads pre-activations with `-inf` to `(..., sites, most states)`.
+
+        The impossible states come first, where no rounding can choose one.
+        """
         check_width("a mixed layer", drive, sum(self.sizes))
         places = (self._possible.cumsum() - 1).clip(0).reshape(self._possible.shape)
         return jnp.where(self._possible, drive[..., places], -jnp.inf)
@@ -377,7 +444,7 @@ class _Rectifier(Units):
 
 
 class ReLU(_Rectifier):
-    """`max(a, 0)`."""
+    """Deterministic rectified linear units, `max(a, 0)` for pre-activation `a`, with half the squared error as loss."""
 
     def mean(self, drive: Array) -> Array:
         return jax.nn.relu(drive)
@@ -390,7 +457,7 @@ class ReLU(_Rectifier):
 
 
 class Softplus(_Rectifier):
-    """`log(1 + exp(a))`."""
+    """Deterministic softplus units, `log(1 + exp(a))` for pre-activation `a`, with half the squared error as loss."""
 
     def mean(self, drive: Array) -> Array:
         return jax.nn.softplus(drive)
@@ -429,14 +496,28 @@ _softplus_integral.defjvps(lambda tangent, _, a: tangent * jax.nn.softplus(a))
 
 
 def one_hot(label: Shaped[ArrayLike, "..."], classes: int) -> Float[Array, "... classes"]:
-    """Integer labels as one-hot rows. One out of range raises `InputError`, or under `jit` gives a row of NaN."""
+    """Encodes integer labels as one-hot rows, and checks their range.
+
+    Args:
+        label: Integers from 0 to `classes - 1`. One out of range raises `InputError`, or under `jit` gives a row of
+            NaN.
+        classes: The length of a row.
+
+    Returns:
+        Floats that are 1 at each label and 0 elsewhere.
+    """
     return as_one_hot("labels", label, classes)
 
 
 def label_loss(logits: Array, label: Shaped[ArrayLike, "..."]) -> tuple[Array, Metrics]:
-    """The mean cross-entropy of integer labels, and the percentage that the logits get wrong.
+    """Computes the mean softmax cross-entropy of integer labels, and the classification error.
 
-    A label out of range raises `InputError`, or under `jit` gives NaN.
+    Args:
+        logits: Unnormalised log-probabilities, `(..., classes)`.
+        label: An integer for each example, `(...)`. One out of range raises `InputError`, or under `jit` gives NaN.
+
+    Returns:
+        The mean of `-log softmax(logits)[label]` in nats, and the metrics `{"error": percentage misclassified}`.
     """
     chex.assert_shape(label, logits.shape[:-1], custom_message="there must be one label for each example")
     cost = Softmax().loss(logits, one_hot(label, logits.shape[-1])).mean()
@@ -444,10 +525,10 @@ def label_loss(logits: Array, label: Shaped[ArrayLike, "..."]) -> tuple[Array, M
 
 
 def threshold(activity: Shaped[ArrayLike, "*shape"], *, level: float = 0.5) -> Float[Array, "*shape"]:
-    """Reads activities out as 1 above `level` and 0 elsewhere. It has no gradient."""
+    """Binarises activities: 1.0 strictly above `level`, and 0.0 elsewhere. It has no gradient."""
     return (jnp.asarray(activity) > level).astype(float)
 
 
 def winner_takes_all(activity: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
-    """Reads activities out as a one-hot of the most active unit, the first on a tie. It has no gradient."""
+    """Marks the most active unit along the last axis as a one-hot row, the first on a tie. It has no gradient."""
     return jax.nn.one_hot(jnp.argmax(activity, -1), jnp.shape(activity)[-1])
