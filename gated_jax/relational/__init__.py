@@ -1,4 +1,4 @@
-"""The models of the survey's inventory, each built on a gate."""
+"""The models of "Gated networks: an inventory" by Sigaud et al. (2016), each built on a gate."""
 
 from gated_jax.relational import (
     clustering,

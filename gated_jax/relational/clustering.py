@@ -1,12 +1,12 @@
-"""Gated clustering, of one modality or several (after Droniou, Ivaldi and Sigaud 2015, as the survey's 5.2 has it).
+"""Gated clustering, of one modality or several, after Droniou et al. (2015) as Sigaud et al. (2016) describe it.
 
 An autoencoder with a softmax layer picks a cluster, `c = softmax(W x)`. The cluster gates a second autoencoder, whose
 few units `h = softplus(Wh ((Wx'x) * (Wc'c)))` say where x lies within it. Modalities have a gate each, and share c and
-h.
+h. That much is in section 5.2 of Sigaud et al.
 
-The rest is ours, since the paper's details were not available. x is rebuilt as its cluster's centre plus the gate's
-output. Training starts from given centres, such as those of k-means, and moves each example towards the cluster that
-rebuilds it best. Back-propagating through c instead did worse than k-means.
+The rest is ours, since the paper's details were not available. x is reconstructed as its cluster's centre plus the
+gate's output. Training starts from given centres, such as those of k-means, and moves each example towards the cluster
+that reconstructs it best. Back-propagating through c instead did worse than k-means.
 """
 
 from collections.abc import Sequence
@@ -33,7 +33,13 @@ Inputs = Sequence[ArrayLike | None]
 
 
 class Clustering(Node):
-    """For each modality: the layer that drives c, the `(clusters, features)` centres, and a gate over x, c and h."""
+    """The parameters of gated clustering, after Droniou et al. (2015). Build them with `clustering.init`.
+
+    Attributes:
+        sorters: For each modality, the affine layer that gives the logits of the clusters c.
+        centres: For each modality, the clusters' centres, `(clusters, features)`.
+        gates: For each modality, a gate over x less its centre, c, and the coordinates h within the cluster.
+    """
 
     sorters: tuple[Linear, ...]
     centres: tuple[Leaf, ...]
@@ -44,7 +50,20 @@ class Clustering(Node):
 def init(
     key: Key, centres: Sequence[ArrayLike], *, hidden: int = 4, factors: int = 100, dtype: DType = None
 ) -> Clustering:
-    """A model with `hidden` units in h, from each standardised modality's `(clusters, features)` first centres."""
+    """Builds a gated clustering model that at first assigns each example to the nearest of the given centres.
+
+    After Droniou et al. (2015).
+
+    Args:
+        key: For the initial weights.
+        centres: For each standardised modality, its initial `(clusters, features)` centres, such as those of k-means.
+        hidden: The number of units in h, which say where an example lies within its cluster.
+        factors: The number of factors in each modality's gate.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        The model, for `clustering.loss`, `memberships` and `reconstruct`.
+    """
     firsts, sorters, gates = tuple(jnp.asarray(each, float) for each in centres), [], []
     for each, first in zip(jax.random.split(key, len(firsts)), firsts, strict=True):
         clusters, width = first.shape
@@ -57,12 +76,31 @@ def init(
 
 
 def memberships(model: Clustering, *inputs: ArrayLike | None) -> Float[Array, "... clusters"]:
-    """The probability of each cluster, from an array for each modality or `None` for a missing one."""
+    """Computes the probability of each cluster: `c = softmax(W x + b)`, with the logits averaged over modalities.
+
+    Args:
+        model: From `clustering.init`.
+        *inputs: For each modality in order, `(..., features)`, or `None` if it is missing. At least one must be given.
+
+    Returns:
+        Probabilities that sum to 1 over the last axis.
+    """
     return jax.nn.softmax(_logits(model, *_given(model, inputs)))
 
 
 def reconstruct(model: Clustering, *inputs: ArrayLike | None) -> tuple[Array, ...]:
-    """Every modality, the missing ones too, from the most probable cluster and the place within it."""
+    """Reconstructs every modality, the missing ones too, from the most probable cluster and the position within it.
+
+    `x = centre_c + Wx ((Wc'c) * (Wh'h)) + b_x`, where the cluster c is one-hot and h is inferred from the modalities
+    given.
+
+    Args:
+        model: From `clustering.init`.
+        *inputs: For each modality in order, `(..., features)`, or `None` if it is missing. At least one must be given.
+
+    Returns:
+        A `(..., features)` array for each modality.
+    """
     given = _given(model, inputs)
     logits = _logits(model, *given)
     return _rebuilt(model, jax.nn.one_hot(logits.argmax(-1), logits.shape[-1], dtype=logits.dtype), *given)
@@ -77,12 +115,29 @@ def loss(
     rivals: int = 3,
     compactness: float = 0.0,
 ) -> tuple[Array, Metrics]:
-    """On a tuple of modalities: half the squared errors of both autoencoders, and the cross-entropy of c.
+    """Computes the loss of gated clustering: half the squared errors of both autoencoders, plus the cross-entropy of c.
 
-    The `rivals` most probable clusters each reconstruct an example, and share it by how well they do.
-    `compactness` adds that share of the error of their centres alone: where h can rebuild most of x, every cluster does
-    equally well, and they dissolve. With several modalities, each is hidden from a quarter of the rows, though never
-    all of them. Modalities that differ in their leading axes raise `ValueError`.
+    The most probable clusters each reconstruct an example, and share it by how well they do. With `e_k` for half the
+    squared error of cluster k's reconstruction, and `d_k` for that of its centre alone, the responsibilities are
+    `r = softmax(-e - compactness d)`, and the loss is `sum_k r_k (e_k + d_k - log c_k)`. No gradient passes through
+    `r`.
+
+    With several modalities, each is hidden from about a quarter of the rows, though never all of them from one row.
+
+    Args:
+        key: For the noise, and for hiding modalities.
+        model: From `clustering.init`.
+        batch: A `(rows, features)` array for each modality.
+        noise: Corrupts each modality's input. The targets stay clean.
+        rivals: How many of the most probable clusters compete for an example.
+        compactness: The weight of the centres' own error in the responsibilities. Without it, where h can reconstruct
+            most of x, every cluster does equally well, and they dissolve.
+
+    Returns:
+        The mean loss, and the metrics `{"reconstruction": mean of sum_k r_k e_k}`.
+
+    Raises:
+        ValueError: If the modalities differ in their leading axes.
     """
     (targets, _), (hide_key, *keys) = _given(model, batch), jax.random.split(key, len(batch) + 1)
     check_batch({f"batch[{index}]": x for index, x in enumerate(targets)})

@@ -1,6 +1,6 @@
 """The class-conditional gated autoencoder (Rudy and Taylor 2014): a label y gates a denoising autoencoder of x.
 
-Corrupting and rebuilding in turn is a Markov chain that settles on the data of that class.
+Corrupting and reconstructing in turn is a Markov chain that settles on the data of that class.
 """
 
 from collections.abc import Sequence
@@ -27,14 +27,43 @@ _NOISE = salt_and_pepper(0.5)
 def init(
     key: Key, sizes: tuple[int, int, int], *, factors: int, visible: Units = Bernoulli(), dtype: DType = None
 ) -> Gate:
-    """A model with `sizes` inputs, classes and rectified hidden units."""
+    """Builds the class-conditional gated autoencoder of Rudy and Taylor (2014), in which a label gates the input.
+
+    For a one-hot label y, it encodes `h = relu(Wh ((Wx'x) * (Wy'y)) + b_h)`, and decodes x from the pre-activation
+    `Wx ((Wy'y) * (Wh'h)) + b_x`.
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of inputs, of classes and of rectified hidden units.
+        factors: The number of filters of each layer.
+        visible: The unit type of x. It must be stochastic, since training and sampling draw from it.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A tied, factored gate over x, the label and h, in which all labels start alike.
+    """
     return gating.with_label_layer(gating.factored(key, sizes, factors=factors, units=(visible, Softmax(), ReLU())), Y)
 
 
 def walkback_loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, sweeps: int = 5, noise: Noise = _NOISE) -> Array:
-    """On `(x, label)`, the mean cost of the clean x after each of `sweeps` along the chain that starts from it.
+    """Computes the walkback loss: the cost of reconstructing the clean x along a Markov chain that starts from it.
 
-    It raises `ValueError` unless there is one label for each row, and `InputError` for a label out of range.
+    Each sweep corrupts the chain's state, reconstructs it given the label, and samples the next state. No gradient
+    passes from one sweep to the next. From Rudy and Taylor (2014).
+
+    Args:
+        key: For the noise and the chain's samples.
+        gate: From `conditional.init`.
+        batch: `(x, label)`, with an integer label for each row.
+        sweeps: The length of the chain.
+        noise: The corruption, by default salt-and-pepper noise on half the entries.
+
+    Returns:
+        The mean cost over sweeps and rows. For Bernoulli units it is the cross-entropy in nats, summed over x.
+
+    Raises:
+        ValueError: Unless there is one label for each row.
+        InputError: For a label out of range.
     """
     check_counts(sweeps=sweeps)
     check_batch({"x": batch[0], "label": batch[1]}, (1, 0))
@@ -49,9 +78,19 @@ def walkback_loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, sweeps: i
 def sample(
     key: Key, gate: Gate, label: Integer[ArrayLike, "..."], *, sweeps: int = 50, noise: Noise = _NOISE
 ) -> Float[Array, "... x"]:
-    """For each label, the means of x after `sweeps` of a chain that starts from zeros. Use the noise of training.
+    """Generates an example of each given class, by corrupting and reconstructing in turn from a start of zeros.
 
-    A label out of range raises `InputError`, or under `jit` gives NaN.
+    From Rudy and Taylor (2014).
+
+    Args:
+        key: For the noise and the chain's samples.
+        gate: A trained model from `conditional.init`.
+        label: The classes to generate. One out of range raises `InputError`, or under `jit` gives NaN.
+        sweeps: The length of the chain.
+        noise: The corruption, by default salt-and-pepper noise on half the entries. Use the noise of training.
+
+    Returns:
+        For each label, the means of x in the last sweep.
     """
     check_counts(sweeps=sweeps)
     labels = one_hot(label, gate.sizes[Y])

@@ -1,6 +1,7 @@
-"""The gated autoencoder: any gate, trained to reconstruct one input from the other and their relation (section 3).
+"""The gated autoencoder: any gate, trained to reconstruct one input from the other and their relation.
 
-The losses have the form that `training.gradient` takes. Bind their options with `functools.partial`.
+See section 3 of Sigaud et al. (2016). The losses have the form that `training.gradient` takes. Bind their options with
+`functools.partial`.
 """
 
 from collections.abc import Sequence
@@ -33,9 +34,11 @@ def loss(
     y_noise: Noise = clean,
     factor_noise: Noise = clean,
 ) -> Float[Array, ""]:
-    """The mean cost of `x = p(y, o(x, y))` (eq. 15), of `y = q(x, o(x, y))` (eq. 16), or their sum (eq. 19).
+    """Computes the gated autoencoder's loss: the cost of reconstructing each input from the other and their relation.
 
-    Each layer's unit type sets its cost: half the squared error for Gaussian units, the cross-entropy for binary ones.
+    With the mapping units `h = o(x, y)`, it is the cost of `x = p(y, h)`, of `y = q(x, h)`, or their sum: eqs. 15, 16
+    and 19 of Sigaud et al. (2016). `o`, `p` and `q` are in `gating`. Each layer's unit type sets its cost: half the
+    squared error for Gaussian units, the cross-entropy for binary ones.
 
     Args:
         key: For the noise.
@@ -44,11 +47,24 @@ def loss(
         reconstruct: Which inputs to reconstruct.
         x_noise: Corrupts x. The encoder and the decoder see the same corrupted copy, and the target stays clean.
         y_noise: Corrupts y, independently.
-        factor_noise: Corrupts the factors of each layer, as `noise.dropout(rate)` does. A dense core's factors are
-            its layers themselves.
+        factor_noise: Corrupts the factors of each layer, as `noise.dropout(rate)` does. A dense core's factors are its
+            layers themselves.
+
+    Returns:
+        The cost, summed over features and averaged over rows.
 
     Raises:
         ValueError: If x and y differ in their leading axes. A batch's parts never broadcast.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gated_jax import gating
+        >>> from gated_jax.relational import gae
+        >>> key, batch = jax.random.key(0), (jnp.ones((2, 5)), jnp.ones((2, 4)))
+        >>> gate = gating.factored(key, (5, 4, 3), factors=6, scale=0.01)
+        >>> round(float(gae.loss(key, gate, batch)), 2)  # untrained, it predicts nearly 0 for all nine features
+        4.5
     """
     if reconstruct not in _RECONSTRUCTED:
         raise ValueError(f"`reconstruct` must be 'x', 'y' or 'both', not {reconstruct!r}")
@@ -73,9 +89,23 @@ def supervised_loss(
     noise: Noise = clean,
     factor_noise: Noise = clean,
 ) -> Float[Array, ""]:
-    """The mean cost of inferring the layer `target` from all the others. `batch` holds every layer: `(x, y, h)`.
+    """Computes the cost of predicting one layer of a gate from all the others, where the data give every layer.
 
-    Layers that differ in their leading axes raise `ValueError`.
+    The target's unit type sets the cost: half the squared error for Gaussian units, the cross-entropy for binary ones.
+
+    Args:
+        key: For the noise.
+        gate: Any gate.
+        batch: Every layer's state in order, such as `(x, y, h)`, one example a row. Labels must be one-hot.
+        target: The index of the layer to predict.
+        noise: Corrupts each of the other layers, independently.
+        factor_noise: Corrupts their factors, as `noise.dropout(rate)` does.
+
+    Returns:
+        The cost, summed over the target's features and averaged over rows.
+
+    Raises:
+        ValueError: If the layers differ in their leading axes.
     """
     if len(batch) != len(gate.sizes) or target not in range(len(batch)):
         raise ValueError(f"`batch` must hold all {len(gate.sizes)} layers, and `target` must be the index of one")
@@ -89,23 +119,53 @@ def supervised_loss(
 
 
 def reconstruct(gate: Gate, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y"]) -> Float[Array, "... y"]:
-    """`q(x, o(x, y))` (eq. 16)."""
+    """Reconstructs y from x and the relation that the gate infers between them: `q(x, o(x, y))`.
+
+    It is eq. 16 of Sigaud et al. (2016).
+
+    Args:
+        gate: Any gate of three layers.
+        x: The input to transform.
+        y: The input to reconstruct.
+
+    Returns:
+        The mean of y.
+    """
     return analogy(gate, x, y, x)
 
 
 def analogy(
     gate: Gate, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y"], new_x: Shaped[ArrayLike, "... x"]
 ) -> Float[Array, "... y"]:
-    """What is to `new_x` as y is to x: `q(new_x, o(x, y))`."""
+    """Applies to `new_x` the transformation that takes x to y: `q(new_x, o(x, y))`.
+
+    Args:
+        gate: Any gate of three layers.
+        x: An example, before the transformation.
+        y: That example, after it.
+        new_x: The input to transform. Leading axes broadcast, so one pair can serve many inputs.
+
+    Returns:
+        What is to `new_x` as y is to x, as a mean of the layer y.
+    """
     return gating.q(gate, new_x, gating.o(gate, x, y))
 
 
 @precise
 def score(gate: Gate, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y"]) -> Float[Array, "..."]:
-    """How well y goes with x, as an unnormalised log-probability (Im and Taylor 2014). The gate must be tied.
+    """Scores how well y goes with x, as an unnormalised log-probability, after Im and Taylor (2014).
 
-    `S(y | x) = potential_h(drive on h) + b_y.y - self_energy(y)`. With sigmoid mappings and linear outputs that is
-    `sum_k softplus(drive_k) + b_y.y - y.y / 2`, and its gradient in y is `reconstruct(gate, x, y) - y`.
+    `S(y | x) = potential_h(a) + b_y.y - self_energy(y)`, where `a` is the pre-activation of h. With sigmoid mappings
+    and linear outputs that is `sum_k softplus(a_k) + b_y.y - y.y / 2`, and its gradient in y is
+    `reconstruct(gate, x, y) - y`.
+
+    Args:
+        gate: A tied gate of three layers. An untied one raises `ValueError`.
+        x: The input to condition on.
+        y: The input to score.
+
+    Returns:
+        The score of each pair, higher for a better match. The normaliser that it lacks depends on x.
     """
     if not gate.core.tied:
         raise ValueError("an untied gate has no score: build it with tied=True")
@@ -114,9 +174,15 @@ def score(gate: Gate, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y
 
 
 def normalise_filters(gate: Gate) -> Gate:
-    """Centres each filter of x and y, and scales it to the mean deviation of its bank, as Memisevic's code does.
+    """Centres each filter of x and y, and scales it to its bank's mean standard deviation, as Memisevic's code does.
 
-    Pass it to `training.gradient` as `project`.
+    Pass it to `training.gradient` as `project`, to apply it after every update.
+
+    Args:
+        gate: A gate whose core has filters. A dense one raises `ValueError`.
+
+    Returns:
+        The gate with those filters normalised, in both the encoder and the decoder. Those of h are unchanged.
     """
     if not isinstance(gate.core, Filtered):
         raise ValueError(f"a {type(gate.core).__name__} core has no filters to normalise")

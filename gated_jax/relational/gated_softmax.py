@@ -1,6 +1,7 @@
 """The gated softmax classifier (Memisevic, Zach, Hinton and Pollefeys 2010): a gate over x, a label y and binary h.
 
-`p(y | x)` is proportional to `exp(b_y) prod_k (1 + exp(drive_k(x, y)))`, so all settings of h are summed out exactly.
+`p(y | x)` is proportional to `exp(b_y) prod_k (1 + exp(a_k(x, y)))`, where `a` is the pre-activation of h, so all
+settings of h are summed out exactly.
 """
 
 from collections.abc import Sequence
@@ -26,7 +27,19 @@ _UNITS = Gaussian(), Softmax(), Bernoulli()
 
 @builder
 def init(key: Key, sizes: tuple[int, int, int], *, factors: int | None = None, dtype: DType = None) -> Gate:
-    """A classifier with `sizes` inputs, classes and hidden units. Without `factors`, it has the full tensor."""
+    """Builds the gated softmax classifier of Memisevic et al. (2010), a mixture of log-linear models for each class.
+
+    `p(y | x)` is proportional to `exp(b_y) prod_k (1 + exp(sum_i W_iyk x_i + b_k))`, with k over binary hidden units.
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of inputs, of classes and of hidden units.
+        factors: The number of factors of `W`. Without it, the model has the full tensor.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A tied gate over x, the one-hot label and h.
+    """
     if factors is None:
         return gating.dense(key, sizes, units=_UNITS)
     return gating.with_label_layer(gating.factored(key, sizes, factors=factors, units=_UNITS), Y)
@@ -34,12 +47,33 @@ def init(key: Key, sizes: tuple[int, int, int], *, factors: int | None = None, d
 
 @jax.jit
 def logits(gate: Gate, x: Shaped[ArrayLike, "... x"]) -> Float[Array, "... classes"]:
-    """`log p(y | x)` for each label, up to a constant."""
+    """Computes the gated softmax classifier's `log p(y | x)` for each label, up to a constant.
+
+    `logit_y = b_y + sum_k softplus(sum_i W_iyk x_i + b_k)`, which sums out the hidden units exactly. From Memisevic et
+    al. (2010).
+
+    Args:
+        gate: From `gated_softmax.init`.
+        x: The inputs to classify.
+
+    Returns:
+        The logits, whose softmax gives the classes' probabilities.
+    """
     return gae.score(gate, gate.checked(X, x)[..., None, :], jnp.eye(gate.sizes[Y], dtype=float_type(gate)))
 
 
 def loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, noise: Noise = clean) -> tuple[Array, Metrics]:
-    """The mean cross-entropy on `(x, label)`, with integer labels. `noise` acts on x."""
+    """Computes the gated softmax classifier's mean cross-entropy, `-log p(label | x)`.
+
+    Args:
+        key: For the noise.
+        gate: From `gated_softmax.init`.
+        batch: `(x, label)`, with an integer label for each row.
+        noise: Corrupts x.
+
+    Returns:
+        The loss in nats, and the metrics `{"error": percentage misclassified}`.
+    """
     x, label = batch
     check_batch({"x": x, "label": label}, (1, 0))
     return label_loss(logits(gate, noise(key, gate.checked(X, x))), label)

@@ -21,7 +21,13 @@ __all__ = ["GatedRBM", "PooledRBM", "gated_rbm", "pooled_features", "pooled_rbm"
 
 
 class GateView(Bipartite):
-    """Two layers of a gate, given the factors of all the others. No weight matrix is formed for any example."""
+    """The RBM that two layers of a gate form, given all the others. No weight matrix is formed for any example.
+
+    Attributes:
+        core: The gate's core.
+        context: The factors of each given layer, keyed by its index.
+        layers: The indices of the visible and of the hidden layer.
+    """
 
     core: Core
     context: dict[int, Array]
@@ -40,7 +46,19 @@ class GateView(Bipartite):
 
 @precise
 def view(gate: Gate, given: Mapping[int, ArrayLike], *, visible: int = Y, hidden: int = H) -> GateView:
-    """The RBM that two layers of a tied gate form, once the states of the others are `given`, by their numbers."""
+    """Conditions a tied gate on all its layers but two, which then form an RBM.
+
+    Given x, the RBM's weights are `W_jk(x) = sum_i W_ijk x_i`, though that matrix is never formed.
+
+    Args:
+        gate: A tied gate with any number of layers. An untied one raises `ValueError`.
+        given: The `(..., units)` state of every other layer, keyed by its index: `{gating.X: x}`.
+        visible: The index of the RBM's visible layer.
+        hidden: The index of its hidden layer.
+
+    Returns:
+        A `Bipartite` model for sampling and free energies, whose weights differ for each row of the given states.
+    """
     if not gate.core.tied:
         raise ValueError("an untied gate has no energy: build it with tied=True")
     if sorted([*given, visible, hidden]) != list(range(len(gate.sizes))):
@@ -53,27 +71,46 @@ def view(gate: Gate, given: Mapping[int, ArrayLike], *, visible: int = Y, hidden
 
 
 class GatedRBM(Gate):
-    """A gate as a model of `p(y, h | x)`."""
+    """A gated RBM: a tied gate as a model of `p(y, h | x)`. Build one with `gated_rbm`.
+
+    From Memisevic and Hinton (2007, 2010).
+    """
 
     def given(self, x: ArrayLike) -> Bipartite:
+        """The RBM over y and h, for each row of x."""
         return view(self, {X: x})
 
 
 def gated_rbm(gate: Gate) -> GatedRBM:
-    """The gated RBM with the weights of a tied gate, which may have any core."""
+    """Makes a gated RBM, a model of `p(y, h | x)`, with the weights of a gate.
+
+    For binary units, `-E(y, h | x) = sum_ijk W_ijk x_i y_j h_k + b_y.y + b_h.h`. From Memisevic and Hinton (2007,
+    2010).
+
+    Args:
+        gate: A tied gate of three layers, with any core.
+
+    Returns:
+        A model to train on batches `(x, y)` with `contrastive.learner` and `contrastive.cd`. `model.given(x)` is an RBM
+        over y and h, and `gating.o` and `gating.q` give its conditional means.
+    """
     return GatedRBM(gate.core, gate.biases, gate.units)
 
 
 class PooledRBM(Gate):
-    """A convolutional gated RBM (Taylor et al. 2010), with probabilistic max-pooling (Lee et al. 2009).
+    """The convolutional gated RBM of Taylor et al. (2010), with the probabilistic max-pooling of Lee et al. (2009).
 
-    In each `pool` x `pool` block of a hidden map, at most one unit is on. x is a batch of images of any size, and y has
-    one flattened image a row. The local tensor is factored.
+    x is a batch of images of any size, `(..., height, width, channels)`, and y has one flattened image a row. The local
+    tensor is factored. Build one with `pooled_rbm`.
+
+    Attributes:
+        pool: In each `pool` x `pool` block of a hidden map, at most one unit is on.
     """
 
     pool: int = struct.field(pytree_node=False)
 
     def given(self, x: ArrayLike) -> Bipartite:
+        """The RBM over the flattened image y and the flattened hidden maps, for each image of x."""
         images, (height, width) = view(self, {X: x}), jnp.shape(x)[-3:-1]
         blocks = (height // self.pool) * (width // self.pool)
         visible_bias = jnp.tile(self.biases[Y], height * width)
@@ -84,14 +121,35 @@ class PooledRBM(Gate):
 
 
 def pooled_rbm(gate: Gate, *, pool: int = 2) -> PooledRBM:
-    """The pooled RBM with the weights of a tied gate from `gating.convolutional`."""
+    """Makes a convolutional gated RBM with probabilistic max-pooling, with the weights of a convolutional gate.
+
+    From Taylor et al. (2010), with the pooling of Lee et al. (2009).
+
+    Args:
+        gate: A tied gate from `gating.convolutional`.
+        pool: The side of a block of a hidden map, in which at most one unit is on.
+
+    Returns:
+        A model of `p(y, h | x)`, where x is `(..., height, width, channels)` and y has one flattened image a row.
+    """
     if not isinstance(gate.core, Convolutional) or pool < 1:
         raise ValueError("max-pooling needs a convolutional gate, and a `pool` of at least 1")
     return PooledRBM(gate.core, gate.biases, gate.units, pool)
 
 
 def pooled_features(model: PooledRBM, x: ArrayLike, y: ArrayLike) -> Array:
-    """For two images, the chance that each block has a unit on: `(..., height // pool, width // pool, maps)`."""
+    """Computes the max-pooled features of a pair of images: the probability that each block has a hidden unit on.
+
+    `p = 1 - 1 / (1 + sum_i exp(a_i))`, over the pre-activations `a` in the block.
+
+    Args:
+        model: From `pooled_rbm`.
+        x: The first images, `(..., height, width, channels)`.
+        y: The second images, `(..., height, width, channels)`: here they are not flattened.
+
+    Returns:
+        `(..., height // pool, width // pool, maps)`. Rows and columns that fill no block are left out.
+    """
     given, (*batch, height, width, _) = model.given(x), jnp.shape(y)
     means = features(given, jnp.reshape(y, (*batch, -1)))
     return means.reshape(*batch, height // model.pool, width // model.pool, model.sizes[H], -1).sum(-1)

@@ -21,7 +21,12 @@ __all__ = ["Hybrid", "init", "logits", "loss"]
 
 
 class Hybrid(Node):
-    """A gate, and a softmax classifier on its mapping units."""
+    """A gated autoencoder with a softmax classifier on its mapping units, from Dehghan et al. (2014).
+
+    Attributes:
+        gate: Encodes the relation between x and y in the mapping units h.
+        classifier: The affine layer from h to the classes' logits.
+    """
 
     gate: Gate
     classifier: Linear
@@ -29,12 +34,32 @@ class Hybrid(Node):
 
 @builder
 def init(key: Key, gate: Gate, *, classes: int = 2, dtype: DType = None) -> Hybrid:
-    """Adds a fresh classifier to any gate."""
+    """Adds to a gate an untrained softmax classifier of the relation between x and y, as in Dehghan et al. (2014).
+
+    Args:
+        key: For the classifier's initial weights.
+        gate: Any gate of three layers, trained or not.
+        classes: The number of kinds of relation.
+        dtype: The type of all the parameters. By default the gate keeps its own, and the classifier has JAX's default
+            float.
+
+    Returns:
+        The model, for `hybrid.loss` and `hybrid.logits`.
+    """
     return Hybrid(gate, linear(key, gate.sizes[H], classes))
 
 
 def logits(model: Hybrid, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y"]) -> Float[Array, "... classes"]:
-    """The drive on the classes."""
+    """Classifies the relation between x and y from the mapping units: `classifier(o(x, y))`.
+
+    Args:
+        model: From `hybrid.init`.
+        x: The first of each pair.
+        y: The second of each pair.
+
+    Returns:
+        The logits, whose softmax gives the classes' probabilities.
+    """
     return model.classifier(gating.o(model.gate, x, y))
 
 
@@ -47,9 +72,21 @@ def loss(
     discriminative: Scalar = 1.0,
     noise: Noise = clean,
 ) -> tuple[Array, Metrics]:
-    """On `(x, y, label)`, a weighted sum of `gae.loss` and the label's cross-entropy. `noise` acts in both.
+    """Computes a weighted sum of a gated autoencoder's reconstruction loss and its classifier's cross-entropy.
 
-    The paper has the absolute error of the softmax in place of the cross-entropy.
+    `generative * gae.loss(x, y) + discriminative * cross_entropy(label)`. Dehghan et al. (2014) have the absolute error
+    of the softmax in place of the cross-entropy.
+
+    Args:
+        key: For the noise.
+        model: From `hybrid.init`.
+        batch: `(x, y, label)`, with an integer label for each pair.
+        generative: The weight of reconstructing both x and y.
+        discriminative: The weight of classifying.
+        noise: Corrupts x and y in both terms, with independent draws.
+
+    Returns:
+        The mean loss, and the metrics `"reconstruction"` (unweighted) and `"error"` (the percentage misclassified).
     """
     (x, y, label), (key, x_key, y_key) = batch, jax.random.split(key, 3)
     check_batch({"x": x, "y": y, "label": label}, (1, 1, 0))

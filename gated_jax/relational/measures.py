@@ -1,4 +1,4 @@
-"""Figures of merit for gated models. They run on the host."""
+"""Evaluation metrics for gated models. They run on the host."""
 
 import warnings
 
@@ -11,7 +11,20 @@ __all__ = ["cluster_accuracy", "probe_accuracy", "relative_error"]
 
 
 def relative_error(predicted: ArrayLike, target: ArrayLike) -> float:
-    """The squared error over the variance of the target's rows: 1 for predicting their mean, and 0 at best."""
+    """Computes the mean squared error relative to the target's variance: `1 - R^2`, pooled over features.
+
+    `mean((predicted - target)^2) / mean(var(target, axis=0))`. It runs on the host.
+
+    Args:
+        predicted: The predictions, `(rows, ...)`.
+        target: The true values, in the same shape.
+
+    Returns:
+        0 at best, and 1 for predicting the mean of the target's rows.
+
+    Raises:
+        InputError: If the target's rows are all the same, so that they have no variance.
+    """
     predicted, target = np.asarray(predicted, float), np.asarray(target, float)
     if predicted.shape != target.shape:
         raise ValueError(f"`predicted` has shape {predicted.shape}, but `target` has shape {target.shape}")
@@ -24,7 +37,17 @@ def relative_error(predicted: ArrayLike, target: ArrayLike) -> float:
 
 
 def probe_accuracy(features: ArrayLike, labels: ArrayLike) -> float:
-    """How often a logistic regression, fitted to the even rows, finds the label of an odd one."""
+    """Computes the accuracy of a linear probe: a logistic regression fitted to the even rows and tested on the odd.
+
+    The features are first standardised over all rows. It runs on the host, with scikit-learn.
+
+    Args:
+        features: The representation to test, `(rows, features)`.
+        labels: The class of each row.
+
+    Returns:
+        The fraction of odd rows classified correctly, from 0 to 1.
+    """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import scale
@@ -36,7 +59,18 @@ def probe_accuracy(features: ArrayLike, labels: ArrayLike) -> float:
 
 
 def cluster_accuracy(clusters: ArrayLike, labels: ArrayLike) -> float:
-    """How often an example has the commonest label of its cluster. It rises with the number of clusters."""
+    """Computes the purity of a clustering: how often an example has the commonest label of its cluster.
+
+    Several clusters may take one label, so it rises with the number of clusters. It runs on the host, with
+    scikit-learn.
+
+    Args:
+        clusters: The cluster of each example, `(rows,)`.
+        labels: The true class of each example, `(rows,)`.
+
+    Returns:
+        A fraction from 0 to 1.
+    """
     from sklearn.metrics.cluster import contingency_matrix
 
     counts = contingency_matrix(labels, clusters)

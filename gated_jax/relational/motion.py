@@ -30,7 +30,15 @@ Past = Shaped[ArrayLike, "... order features"]
 
 
 class CRBM(Node):
-    """An RBM whose biases each gain a linear function of the past (Taylor, Hinton and Roweis 2007)."""
+    """The conditional RBM of Taylor et al. (2007): an RBM whose biases each gain a linear function of past frames.
+
+    Build one with `crbm`.
+
+    Attributes:
+        machine: The RBM over a frame and the hidden units.
+        to_visible: From the concatenated past frames to the frame's bias: the autoregressive weights.
+        to_hidden: From the concatenated past frames to the hidden units' bias.
+    """
 
     machine: rbm.RBM
     to_visible: Linear
@@ -38,18 +46,21 @@ class CRBM(Node):
 
     @precise
     def given(self, past: Past) -> bipartite.Bipartite:
+        """The RBM over the frame that follows each `past`, whose oldest frame comes first."""
         stacked = _stacked(past, len(self.to_visible.weights))
         return _shifted(self.machine, self.to_visible(stacked), self.to_hidden(stacked))
 
 
 class FCRBM(Node):
-    """The factored conditional RBM (Taylor and Hinton 2009), in which features of the style gate all three connections.
+    """The factored conditional RBM of Taylor and Hinton (2009), in which style features gate all three connections.
+
+    Build one with `fcrbm`.
 
     Attributes:
-        style_features: R, `(styles, features)`.
+        style_features: The paper's R, `(styles, features)`, which embeds a style.
         gate: Joins the style's features, the frame and the hidden units.
         to_visible: From the past to the frame's bias. Its factors are gated by the style's factors in `gate`.
-        to_hidden: The same, to the hidden units' bias.
+        to_hidden: From the past to the hidden units' bias, gated by those same factors.
     """
 
     style_features: Leaf
@@ -59,6 +70,7 @@ class FCRBM(Node):
 
     @precise
     def given(self, past: Past, style: Shaped[ArrayLike, "... styles"]) -> bipartite.Bipartite:
+        """The RBM over the frame that follows each `past`, in a `style` that is one-hot or a blend of styles."""
         stacked = _stacked(past, len(self.to_visible.filters(X)))
         machine = view(self.gate, {X: as_floats("style", style, len(self.style_features)) @ self.style_features})
         biases = (
@@ -69,7 +81,20 @@ class FCRBM(Node):
 
 @builder
 def crbm(key: Key, sizes: tuple[int, int], *, order: int, dtype: DType = None) -> CRBM:
-    """A fresh model of standardised frames, with `sizes` features and hidden units, that sees `order` past frames."""
+    """Builds a conditional RBM of standardised, real-valued frames, from Taylor et al. (2007).
+
+    With p for the concatenated past frames, the next frame has a Gaussian-Bernoulli RBM with visible bias `a + A p` and
+    hidden bias `b + B p`. `A` and `B` start at zero.
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of features in a frame, and of hidden units.
+        order: The number of past frames that the model sees.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A model to train with `motion.learner` on batches `(past, frame)`.
+    """
     check_counts(order=order)
     layers = (Linear(jnp.zeros((order * sizes[0], size)), None) for size in sizes)
     return CRBM(rbm.init(key, sizes, visible=Gaussian()), *layers)
@@ -86,7 +111,24 @@ def fcrbm(
     style_features: int = 20,
     dtype: DType = None,
 ) -> FCRBM:
-    """The same, for `styles` styles. All of them start alike."""
+    """Builds a factored conditional RBM of standardised frames in several styles, from Taylor and Hinton (2009).
+
+    With p for the concatenated past frames, z for the style's features and `s = Wz'z`, the next frame v has an RBM with
+    couplings `sum_f (Wv'v)_f (Wh'h)_f s_f`, visible bias `a + Av ((Ap'p) * s)` and hidden bias `b + Bh ((Bp'p) * s)`.
+    All styles start alike, with `s` near 1.
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of features in a frame, and of hidden units.
+        order: The number of past frames that the model sees.
+        styles: The number of styles.
+        factors: The number of factors in each of the three connections.
+        style_features: The length of z, a style's learned embedding.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A model to train with `motion.learner` on batches `(past, style, frame)`.
+    """
     check_counts(order=order, styles=styles)
     style_key, gate_key, *keys = jax.random.split(key, 4)
     gate = gating.with_label_layer(gating.factored(gate_key, (style_features, *sizes), factors=factors), X)
@@ -99,9 +141,19 @@ def fcrbm(
 
 
 def learner(optimizer: optax.GradientTransformation, *, sweeps: int = 1, past_noise: Scalar = 0.5) -> Learner:
-    """Contrastive divergence with mean-field frames. Noise of this deviation on the past keeps long samples stable.
+    """Makes a learner that trains a `CRBM` or an `FCRBM` by contrastive divergence, with mean-field frames.
 
-    A step raises `ValueError` unless its batch has one frame, and any style, for each past.
+    A batch is `(past, frame)`, or `(past, style, frame)` for an `FCRBM`. `past` is `(rows, order, features)`, the
+    oldest frame first, as `data.histories` gives it, and a style is a one-hot vector or a blend of them.
+
+    Args:
+        optimizer: Any Optax optimizer.
+        sweeps: The number of Gibbs sweeps: the k of CD-k.
+        past_noise: The standard deviation of Gaussian noise on the past, which keeps long samples stable.
+
+    Returns:
+        A `Learner` for `training.fit`. A step raises `ValueError` unless its batch has one frame, and any style, for
+        each past.
     """
     inner = contrastive.learner(optimizer, contrastive.cd(sweeps, mean_field=True))
 
@@ -118,7 +170,29 @@ def learner(optimizer: optax.GradientTransformation, *, sweeps: int = 1, past_no
 def predict(
     model: CRBM | FCRBM, past: Past, steps: int = 1, *, style: ArrayLike | None = None, sweeps: int = 10
 ) -> Float[Array, "... {steps} features"]:
-    """The next frames, each by mean-field sweeps from the one before. `style` may have an axis of frames, or not."""
+    """Predicts the next frames with a conditional RBM, each by mean-field sweeps that start from the frame before.
+
+    Each predicted frame joins the past of the next. Nothing is sampled: for that, see `generate`.
+
+    Args:
+        model: From `crbm` or `fcrbm`.
+        past: The last `order` frames, the oldest first.
+        steps: The number of frames to predict.
+        style: For an `FCRBM` only, one-hot vectors or blends of them: `(..., styles)`, or with as many axes as `past`,
+            `(..., steps, styles)`, a style for each frame.
+        sweeps: The number of mean-field updates for each frame.
+
+    Returns:
+        The predicted frames, without the past.
+
+    Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gated_jax.relational import motion
+        >>> model = motion.crbm(jax.random.key(0), (4, 6), order=3)
+        >>> motion.predict(model, jnp.ones((2, 3, 4)), 5).shape
+        (2, 5, 4)
+    """
     return _continued(None, model, past, steps, style, sweeps)
 
 
@@ -126,7 +200,23 @@ def predict(
 def generate(
     key: Key, model: CRBM | FCRBM, past: Past, steps: int, *, style: ArrayLike | None = None, sweeps: int = 30
 ) -> Float[Array, "... {steps} features"]:
-    """As `predict`, but the hidden units are sampled in all sweeps but the last."""
+    """Samples the next frames from a conditional RBM, each by Gibbs sweeps that start from the frame before.
+
+    The hidden units are sampled in all sweeps but the last, and the frame is always its mean given them. Each generated
+    frame joins the past of the next.
+
+    Args:
+        key: For the hidden units' samples.
+        model: From `crbm` or `fcrbm`.
+        past: The last `order` frames, the oldest first.
+        steps: The number of frames to generate.
+        style: For an `FCRBM` only, one-hot vectors or blends of them: `(..., styles)`, or with as many axes as `past`,
+            `(..., steps, styles)`, a style for each frame.
+        sweeps: The number of sweeps for each frame. With only one, nothing is sampled.
+
+    Returns:
+        The generated frames, without the past.
+    """
     return _continued(key, model, past, steps, style, sweeps)
 
 

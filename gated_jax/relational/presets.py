@@ -1,4 +1,4 @@
-"""The six rows of the survey's table 1, by name.
+"""The six models in table 1 of Sigaud et al. (2016), by name.
 
     preset = PRESETS["droniou-2013"]
     model, learner = preset.init(key, (169, 169, 50), factors=200), preset.learner(optax.adam(1e-3))
@@ -28,7 +28,13 @@ _MASKED: dict[str, Any] = {"x_noise": noise.dropout(0.3), "y_noise": noise.dropo
 
 
 class Preset(NamedTuple):
-    """`init(key, sizes, factors=..., dtype=...)`, `learner(optimizer)`, and in words the learner's `batch`."""
+    """A published gated model and its training rule. `PRESETS` holds those in table 1 of Sigaud et al. (2016).
+
+    Attributes:
+        init: `init(key, sizes, factors=..., dtype=...)` builds the model, with `sizes` units in x, y and h.
+        learner: `learner(optimizer)` gives its `Learner`, from any Optax optimizer.
+        batch: What the learner's batches hold, in words.
+    """
 
     init: Callable[..., Tree]
     learner: Callable[[optax.GradientTransformation], Learner]

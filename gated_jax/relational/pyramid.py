@@ -32,7 +32,20 @@ Frames = Shaped[ArrayLike, "... time features"]
 
 @builder
 def init(key: Key, sizes: Sequence[int], *, factors: int | Sequence[int], dtype: DType = None) -> Pyramid:
-    """A pyramid with `sizes` units in a frame and then in each layer's mappings. `factors` is for all, or for each."""
+    """Builds the predictive gating pyramid of Michalski et al. (2014): a stack of gated autoencoders over time.
+
+    The first layer's mapping units relate consecutive frames, `m_t = o(x_{t-1}, x_t)`, and each higher layer relates
+    consecutive mappings of the layer below.
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of features in a frame, and then of mapping units in each layer.
+        factors: The number of factors: one count for all layers, or one for each.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A tuple of factored gates, the lowest first, each with untied mapping weights.
+    """
     check_counts(layers=len(sizes) - 1)
     counts = [factors] * (len(sizes) - 1) if isinstance(factors, int) else factors
     return tuple(
@@ -44,7 +57,17 @@ def init(key: Key, sizes: Sequence[int], *, factors: int | Sequence[int], dtype:
 
 
 def levels(pyramid: Pyramid, frames: Frames) -> list[Array]:
-    """The frames, then each layer's mappings, which are one step fewer than the level below."""
+    """Encodes a sequence with a gating pyramid: the mappings between frames, between those mappings, and so on.
+
+    `m_t = o(x_{t-1}, x_t)`, where x is the level below. Mappings lie from 0 to 1, and enter the next gate as `4 m - 2`.
+
+    Args:
+        pyramid: L gates, from `pyramid.init`.
+        frames: At least L + 1 frames.
+
+    Returns:
+        L + 1 arrays: the frames, then each layer's mappings, which are one step fewer than the level below.
+    """
     found = [pyramid[0].checked(X, frames) if pyramid else jnp.asarray(frames)]
     if found[0].ndim < 2 or found[0].shape[-2] <= len(pyramid):
         raise ValueError(
@@ -58,7 +81,19 @@ def levels(pyramid: Pyramid, frames: Frames) -> list[Array]:
 
 @functools.partial(jax.jit, static_argnames="steps")
 def rollout(pyramid: Pyramid, frames: Frames, steps: int) -> Float[Array, "... {steps} features"]:
-    """The frames that follow these. Each predicted frame is encoded in turn, as a real one would be."""
+    """Predicts the frames that follow a sequence, on the assumption that the pyramid's top mapping stays constant.
+
+    From the top down, each layer applies the mapping above it: `x_{t+1} = q(x_t, m_{t+1})`. Each predicted frame is
+    encoded in turn, as a real one would be. From Michalski et al. (2014).
+
+    Args:
+        pyramid: L gates, from `pyramid.init`.
+        frames: At least L + 1 frames, of which only the last L + 1 are used.
+        steps: The number of frames to predict.
+
+    Returns:
+        The predicted frames, without those given.
+    """
     return pyramid[0].units[Y].mean(_rollout_drives(pyramid, frames, steps))
 
 
@@ -83,7 +118,19 @@ def _rollout_drives(pyramid: Pyramid, frames: Frames, steps: int) -> Array:
 
 
 def reconstruction_loss(key: Key, pyramid: Pyramid, frames: Frames, *, noise: Noise = _NOISE) -> Array:
-    """The sum over layers of a denoising `gae.loss` on the first L + 1 frames. No gradient passes down a layer."""
+    """Computes a pyramid's layer-wise pretraining loss: the sum over layers of a denoising `gae.loss`.
+
+    Each layer reconstructs consecutive pairs of the level below it. No gradient passes down a layer.
+
+    Args:
+        key: For the noise.
+        pyramid: L gates, from `pyramid.init`.
+        frames: At least L + 1 frames, of which only the first L + 1 are used.
+        noise: Corrupts both inputs of each layer, independently. By default, dropout at a rate of 0.1.
+
+    Returns:
+        A scalar, in which each layer's cost is averaged over its pairs.
+    """
     first = jnp.asarray(frames)[..., : len(pyramid) + 1, :]
     costs = []
     for depth, level in enumerate(levels(jax.lax.stop_gradient(pyramid), first)[:-1]):
@@ -94,9 +141,19 @@ def reconstruction_loss(key: Key, pyramid: Pyramid, frames: Frames, *, noise: No
 
 
 def prediction_loss(key: Key, pyramid: Pyramid, frames: Frames, *, steps: int | None = None) -> Array:
-    """The mean loss of a frame, in a `rollout` from the first L + 1: for `steps`, or to the sequence's end.
+    """Computes a pyramid's multi-step prediction loss, in a `rollout` from the first frames of each sequence.
 
-    The lowest gate's units set it. For those of `init`, it is half the squared error.
+    It is the predictive training of Michalski et al. (2014). The lowest gate's units set a frame's cost. For those of
+    `init`, it is half the squared error.
+
+    Args:
+        key: Unused, but every loss takes one.
+        pyramid: L gates, from `pyramid.init`.
+        frames: L + 1 frames to start from, then at least one to predict.
+        steps: The most frames to predict. By default, all to the sequence's end.
+
+    Returns:
+        The mean cost of a predicted frame, summed over its features.
     """
     seeds, future = jnp.split(jnp.asarray(frames), [len(pyramid) + 1], -2)
     future = future[..., :steps, :]

@@ -16,16 +16,21 @@ def filtered_ranks(
     known: Integer[ArrayLike, "others 3"],
     sizes: tuple[int, int],
 ) -> Float[np.ndarray, "2 rows"]:
-    """The rank of each triple's tail, and of its head, among all entities (Bordes et al. 2013). It runs on the host.
+    """Computes the filtered rank of each triple's tail and head among all entities, as in Bordes et al. (2013).
 
     The other true answers are left out, and a tie counts as half, so a model that scores all alike gets chance. A NaN
-    counts against the true answer.
+    counts against the true answer. It runs on the host.
 
     Args:
-        scores: `(heads, relations) -> (rows, entities)`, with inverses for heads: `partial(tail_logits, gate)`.
-        triples: Those to rank. One with a -1, for a name that the model lacks, gets the middle rank.
-        known: The other true triples, as of training and validation.
+        scores: `(heads, relations) -> (rows, entities)`, higher for a likelier tail: `partial(tail_logits, gate)`.
+            Heads are ranked through the inverse relations.
+        triples: The `(head, relation, tail)` rows to rank. One with a -1, for a name that the model lacks, gets the
+            middle rank.
+        known: The other true triples, as of training and validation. Leave out any with a -1.
         sizes: The number of entities, and of relations without their inverses.
+
+    Returns:
+        The tails' ranks, then the heads', where 1 is best. The mean reciprocal rank is `(1 / ranks).mean()`.
     """
     (entities, relations), triples = sizes, np.asarray(triples)
     is_whole = (triples >= 0).all(1)
@@ -44,14 +49,14 @@ def filtered_ranks(
 
 
 class Answers:
-    """Finds the third numbers that go with pairs of first and second ones, in `(count, 3)` triples."""
+    """An index of `(count, 3)` integer triples, which finds the third numbers that go with a first and a second."""
 
     def __init__(self, triples: np.ndarray) -> None:
         order = np.argsort(keys := self._keys(triples[:, 0], triples[:, 1]))
         self.keys, self.thirds = keys[order], triples[order, 2]
 
     def of(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each answer, the place of its pair, and the answer."""
+        """Every match of the pairs `(first[i], second[i])`, as two arrays: its `i`, and its third number."""
         starts, ends = (np.searchsorted(self.keys, self._keys(first, second), side) for side in ("left", "right"))
         rows = np.repeat(np.arange(len(first)), counts := ends - starts)
         return rows, self.thirds[np.arange(len(rows)) + (ends - counts.cumsum())[rows]]

@@ -35,14 +35,36 @@ class Unpooled(Factored):
 
 @builder
 def init(key: Key, sizes: tuple[int, int, int], *, dtype: DType = None) -> Gate:
-    """A model with `sizes` units in x, y and h."""
+    """Builds the synchrony autoencoder of Konda and Memisevic (2015), whose mapping units are its factors, unpooled.
+
+    It encodes `h = sigmoid((Wx'x) * (Wy'y) + b_h)`, and decodes `x = Wx (h * (Wy'y)) + b_x`, and y likewise.
+
+    Args:
+        key: For the initial weights.
+        sizes: The number of units in x, y and h. The last is also the number of filters.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A tied gate with an `Unpooled` core, Gaussian x and y, and Bernoulli h.
+    """
     gate = gating.factored(key, sizes, factors=sizes[H])
     assert isinstance(gate.core, Factored)
     return gate.replace(core=Unpooled((*gate.core.inward[:H], None), gate.core.outward))
 
 
 def contraction(gate: Gate, x: ArrayLike, y: ArrayLike) -> Array:
-    """The squared Frobenius norm of the Jacobian of h by x and y. Any other core or type of h raises `ValueError`."""
+    """Computes the contractive penalty: the squared Frobenius norm of the Jacobian of h with respect to x and y.
+
+    In closed form, `sum_k (h_k (1 - h_k))^2 ((Wy'y)_k^2 |Wx_k|^2 + (Wx'x)_k^2 |Wy_k|^2)`, where `Wx_k` is filter k.
+
+    Args:
+        gate: From `synchrony.init`. Any other core or type of h raises `ValueError`.
+        x: The first input, `(..., features)`.
+        y: The second input, `(..., features)`.
+
+    Returns:
+        The penalty of each pair, `(...)`.
+    """
     if not isinstance(gate.core, Unpooled) or not isinstance(gate.units[H], Bernoulli):
         raise ValueError("this closed form is for a gate from `synchrony.init`, with Bernoulli units in h")
     factors = {X: gate.factors(X, x), Y: gate.factors(Y, y)}
@@ -52,5 +74,17 @@ def contraction(gate: Gate, x: ArrayLike, y: ArrayLike) -> Array:
 
 
 def loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, contractive: Scalar = 0.5) -> Array:
-    """`gae.loss` on `(x, y)`, plus this weight of the mean `contraction`."""
+    """Computes the synchrony autoencoder's loss: `gae.loss + contractive * mean(contraction)`.
+
+    The first term is half the squared error of reconstructing both x and y. After Konda and Memisevic (2015).
+
+    Args:
+        key: It has no effect, since nothing is corrupted, but every loss takes one.
+        gate: From `synchrony.init`.
+        batch: `(x, y)`, one pair a row.
+        contractive: The weight of the contractive penalty.
+
+    Returns:
+        The mean loss of a pair.
+    """
     return gae.loss(key, gate, batch) + contractive * contraction(gate, *batch).mean()
