@@ -18,7 +18,14 @@ _RUNNING = -1
 
 
 class Stop(enum.IntEnum):
-    """Why conjugate gradient stopped."""
+    """The reason why `conjugate_gradient` stopped.
+
+    Attributes:
+        LIMIT: It took all its `iterations`.
+        PROGRESS: The quadratic objective fell too slowly, by the rule of Martens (2010).
+        RESIDUAL: The residual's norm came within the `tolerance`.
+        CURVATURE: A search direction d had `d'Ad <= 0`, so A is not positive definite.
+    """
 
     LIMIT = 0
     PROGRESS = 1
@@ -27,12 +34,13 @@ class Stop(enum.IntEnum):
 
 
 class Solution(NamedTuple):
-    """What `conjugate_gradient` returns.
+    """The result of `conjugate_gradient`: its last iterate, why it stopped, and earlier iterates for backtracking.
 
     Attributes:
-        x: The last iterate.
-        iterations: How many were taken.
-        stop: A `Stop`: the limit, too little progress, a small residual, or a direction of no positive curvature.
+        x: The last iterate, with the structure of `b`.
+        iterations: The number of iterations taken.
+        stop: The integer of a `Stop`: the limit, too little progress, a small residual, or a direction of no positive
+            curvature.
         iterates: Stacked along a first axis: those of iterations 1, 2, 3, 4, 5, 7, ..., 1.3 times apart, then `x`.
         kept: How many of `iterates` are filled in.
     """
@@ -68,18 +76,31 @@ def conjugate_gradient(
     progress: float = 5e-4,
     tolerance: float = 1e-6,
 ) -> Solution:
-    """Solves `A x = b` by minimising `q(x) = x'Ax / 2 - b'x`. It has no gradient.
+    """Solves `A x = b` by preconditioned conjugate gradient, from products with A alone. It has no gradient.
+
+    It minimises `q(x) = x'Ax / 2 - b'x`, with the stopping rule and the saved iterates of Martens (2010).
 
     Args:
-        product: `x -> A x`, for a symmetric A.
-        b: Any pytree of floats.
-        start: The first iterate, by default zero.
-        diagonal: A positive preconditioner, which stands in for A's diagonal.
-        precondition: In its place, `r -> M^-1 r` for any positive definite M that stands in for A.
-        iterations: The most to take.
-        progress: Stops at iteration i once q is negative and has fallen by less than this share for each of the last
-            `max(10, i / 10)`. For an exact solve, give 0.
-        tolerance: Stops once the residual's norm is this share of b's.
+        product: `x -> A x`, for a symmetric A. The solve stops at a direction of no positive curvature.
+        b: The right-hand side, as any pytree of floats.
+        start: The first iterate, with the structure of `b`. By default zero.
+        diagonal: A positive diagonal preconditioner with the structure of `b`, which approximates A's diagonal.
+        precondition: In place of `diagonal`, `r -> M^-1 r` for any positive definite M that approximates A.
+        iterations: The most iterations to take.
+        progress: Stops at iteration `i > k` once `q_i < 0` and `(q_i - q_{i-k}) / q_i < k progress`, where
+            `k = max(10, ceil(i / 10))`. For an exact solve, give 0.
+        tolerance: Stops once `|b - A x| <= tolerance |b|`.
+
+    Returns:
+        A `Solution`, whose `x` is the last iterate and whose `stop` says why it is the last.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from gated_jax import optim
+        >>> a = jnp.array([[4.0, 1.0], [1.0, 3.0]])
+        >>> solution = optim.conjugate_gradient(lambda x: a @ x, jnp.array([6.0, 7.0]))
+        >>> [round(x, 3) for x in solution.x.tolist()], optim.Stop(int(solution.stop)).name
+        ([1.0, 2.0], 'RESIDUAL')
     """
     check_counts(iterations=iterations)
     target, unravel = ravel_pytree(b)

@@ -16,14 +16,34 @@ Product = Callable[[Tree], Tree]
 
 @jax.default_matmul_precision("highest")
 def hessian(loss: Callable[[Tree], Array], params: Tree) -> Product:
-    """`v -> H v`, for the Hessian of `loss` at `params`."""
+    """Builds the Hessian-vector product `v -> H v` of a loss, without forming H.
+
+    The loss runs once, and every product reuses that pass: build it and call it inside one `jit`.
+
+    Args:
+        loss: `params -> scalar`.
+        params: The point at which H is taken, as any pytree of floats.
+
+    Returns:
+        A linear function between pytrees with the structure of `params`.
+    """
     return jax.linearize(jax.grad(loss), params)[1]
 
 
 def gauss_newton(forward: Callable[[Tree], Tree], loss: Callable[[Tree], Array], params: Tree) -> Product:
-    """`v -> J' H J v`, with J the Jacobian of `forward` and H the Hessian of `loss` (Schraudolph 2002).
+    """Builds the Gauss-Newton product `v -> J' H J v`, without forming a matrix (Schraudolph 2002).
 
-    It is positive semi-definite if `loss` is convex in the outputs, so let those be logits and not probabilities.
+    J is the Jacobian of `forward`, and H the Hessian of `loss` in the outputs. The model runs once, and every product
+    reuses that pass: build it and call it inside one `jit`.
+
+    Args:
+        forward: `params -> outputs`.
+        loss: `outputs -> scalar`. The matrix is positive semi-definite if this is convex, so let the outputs be logits
+            and not probabilities.
+        params: The point at which the matrix is taken, as any pytree of floats.
+
+    Returns:
+        A linear function between pytrees with the structure of `params`.
     """
     outputs, push, pull = linearised(forward, params)
     weigh = hessian(loss, outputs)
@@ -39,6 +59,16 @@ def linearised(forward: Callable[[Tree], Tree], params: Tree) -> tuple[Tree, Pro
 
 
 def squared_distance(new: Tree, old: Tree) -> Array:
-    """Half the squared distance between hidden states: summed over units, and averaged over examples and steps."""
+    """Computes half the mean squared distance between hidden states, `mean |new - old|^2 / 2`.
+
+    It is the default `distance` for structural damping in `hessian_free`.
+
+    Args:
+        new: A pytree of `(..., units)` hidden states.
+        old: The states to compare them with, in the same structure.
+
+    Returns:
+        A scalar: summed over units and over the pytree's leaves, and averaged over examples and time steps.
+    """
     gaps = jax.tree.leaves(jax.tree.map(jnp.subtract, new, old))
     return jnp.stack([jnp.square(gap).sum(-1).mean() for gap in gaps]).sum() / 2

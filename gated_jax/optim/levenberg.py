@@ -48,31 +48,46 @@ def least_squares(
     iterations: int = 100,
     coupled: bool = False,
 ) -> Learner:
-    """A learner that minimises `L(w) = mean over rows of |r(w)|^2 / 2`, by Levenberg and Marquardt's method.
+    """Builds a Levenberg-Marquardt learner for nonlinear least squares: `L(w) = mean over rows of |r(w)|^2 / 2`.
 
     With J the Jacobian of the residuals, a step is `v = -(J'J + lambda I)^-1 J'r`, plus half the geodesic acceleration
-    `a = -(J'J + lambda I)^-1 J' r_vv` (Transtrum and Sethna 2012). Within a step, lambda rises until the loss falls.
-    It trains any pytree of floats, or the `nnx.Param`s of a Flax NNX model, in their own type of at least 32 bits.
+    `a = -(J'J + lambda I)^-1 J' r_vv` (Transtrum and Sethna 2012). Here `r_vv` is the second derivative of r along v,
+    and r and J are divided by the square root of the number of rows. Within a step, the damping lambda rises until the
+    loss falls. It trains any pytree of floats, or the `nnx.Param`s of a Flax NNX model, in their own type of at least
+    32 bits.
 
     Args:
-        residual: `(key, params, rows) ->` an array with a leading entry for each row. Or a dict of such functions,
-            which takes a dict of batches with the same names and any numbers of rows. Their losses add.
+        residual: `(key, params, batch) -> r`, a real array of shape `(rows, ...)`. Or a dict of such functions, which
+            takes a dict of batches with the same names and any numbers of rows. Their losses add.
         damping: The first lambda. By default it is nearly 0, so that a linear problem takes one step.
         solver: `weights` factors `J'J + lambda I`, and `rows` factors `JJ' + lambda I`. `cg` forms neither, and uses
             conjugate gradient with a Nystrom preconditioner. By default, the smaller factor if it fits in about 2 GB.
         geodesic: Whether to add the acceleration, which needs forward-mode derivatives.
-        momentum: For minibatches, try 0.9. Damping then pulls towards this share of the last move, and not towards 0
+        momentum: For minibatches, try 0.9. Damping then pulls towards this fraction of the last move, not towards 0
             (Goldshlager, Abrahamsen and Lin 2024).
-        tolerance: A step is idle if it could change the loss, or every weight, by no more than this share. Five idle
+        tolerance: A step is idle if it could change the loss, or every weight, by no more than this fraction. Five idle
             steps in a row end the run. By default, the type's rounding error.
-        iterations: The most that conjugate gradient takes in a solve.
+        iterations: The most iterations that conjugate gradient takes in a solve.
         coupled: Whether a row's residual depends on other rows, as through the batch's mean. The Jacobian is then
             that of the whole batch, which is much slower. Without it, each row may be a call with a key of its own.
 
     Returns:
         A `Learner`, for `fit` or for a loop of your own. A step reports the `loss` before it, its `damping`,
-        `reduction_ratio` and `tries`, a flag `solver_...`, and the flags `stopped_by_small_gain`,
-        `stopped_by_small_step` and `stopped_by_not_finite`.
+        `reduction_ratio` (the actual over the predicted change of the loss) and `tries` (the moves that it tried), a
+        flag `solver_...`, and the flags `stopped_by_small_gain`, `stopped_by_small_step` and `stopped_by_not_finite`.
+
+    Example:
+        >>> import jax, jax.numpy as jnp
+        >>> from gated_jax import optim
+        >>> t = jnp.linspace(0, 1, 20)
+        >>> def residual(key, w, batch):
+        ...     return w[0] * jnp.exp(w[1] * batch[0]) - batch[1]
+        >>> learner = optim.least_squares(residual)
+        >>> state, step = learner.init(jnp.array([1.0, 0.0])), jax.jit(learner.step)
+        >>> for _ in range(20):
+        ...     state, metrics = step(jax.random.key(0), state, (t, 2 * jnp.exp(-1.5 * t)))
+        >>> [round(w, 2) for w in state.params.tolist()]
+        [2.0, -1.5]
     """
     trust.check_damping(damping, tolerance)
     check_counts(iterations=iterations)

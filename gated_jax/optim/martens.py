@@ -53,32 +53,56 @@ def hessian_free(
     precondition: bool | Literal["kronecker"] | None = None,
     tolerance: float | None = None,
 ) -> Learner:
-    """A learner for any pytree of float parameters. A step is long, so give `fit` a small `log_every`.
+    """Builds a Hessian-free learner (Martens 2010), with optional structural damping (Martens and Sutskever 2011).
 
-    Of a Flax NNX model it trains the `nnx.Param`s. One whose other variables change as it runs is refused, since a step
-    runs it many times: put batch normalisation and dropout in evaluation mode first.
+    A step minimises `q(p) = g'p + p'(G + lambda I + lambda mu S)p / 2` by conjugate gradient. Here g is the gradient,
+    G the Gauss-Newton matrix of the loss, and S that of the hidden states' `distance`. It then backtracks through the
+    iterates while the loss improves, adapts the damping lambda, and shortens the step until the loss falls. A step is
+    slow, so give `fit` a small `log_every`.
+
+    It trains any pytree of floats, or the `nnx.Param`s of a Flax NNX model. One whose other variables change as it runs
+    is refused, since a step runs it many times: put batch normalisation and dropout in evaluation mode first.
 
     Args:
         forward: `(key, params, batch) -> outputs` or, with `structural`, `(outputs, hiddens)`. One key serves a whole
             step, so any noise stays fixed in it.
         loss: `(outputs, batch) ->` the mean over the batch's rows. It should be convex in the outputs.
-        damping: The first lambda. It is multiplied by 3/2 after a reduction ratio under 1/4, and by 2/3 over 3/4.
+        damping: The first lambda. It is multiplied by 3/2 after a reduction ratio (the actual over the predicted
+            change of the loss) under 1/4, and by 2/3 after one over 3/4.
         structural: mu, the weight of structural damping.
         distance: `(hiddens, old hiddens) ->` how far they moved; convex, and least where they are equal.
         weight_decay: Adds `weight_decay |params|^2 / 2` to the loss.
-        curvature: The exact Hessian may not be positive, in which case conjugate gradient stops early.
+        curvature: The matrix G. The exact Hessian may not be positive, in which case conjugate gradient stops early.
         curvature_rows: The curvature comes from this many of the batch's first rows, and all else from the whole batch.
         chunk_rows: The most rows that pass through the model at once. If the curvature's rows fit in one chunk, the
             model is linearised once in a step; if not, once in each product.
-        iterations: The most that conjugate gradient takes in a step.
+        iterations: The most iterations that conjugate gradient takes in a step.
         precondition: `kronecker` approximates each array's curvature by a Kronecker product, from single examples'
             gradients. `True` is Martens's diagonal, `(mean squared gradient + lambda + weight_decay)^0.75`. Neither
             helps a recurrent network, so the default is `kronecker` or, with `structural`, none.
-        tolerance: As for `least_squares`, whose way of stopping it shares.
+        tolerance: A step is idle if it could change the loss, or every weight, by no more than this fraction. Five idle
+            steps in a row end the run. By default, the type's rounding error.
 
-    A step reports the `loss` before it, `damping`, `reduction_ratio`, `step_size` (0 if it was rejected),
-    `cg_iterations`, and flags, which `fit` averages into shares of steps: `cg_stop_...` for each `Stop`, and
-    `stopped_by_...`.
+    Returns:
+        A `Learner`, for `fit` or for a loop of your own. A step reports the `loss` before it, `damping`,
+        `reduction_ratio`, `step_size` (0 if it was rejected), `cg_iterations`, and flags, which `fit` averages into
+        fractions of steps: `cg_stop_...` for each `Stop`, `stopped_by_small_gain`, `stopped_by_small_step` and
+        `stopped_by_not_finite`.
+
+    Example:
+        >>> import jax, jax.numpy as jnp
+        >>> from gated_jax import optim
+        >>> x = jax.random.normal(jax.random.key(0), (32, 2))
+        >>> learner = optim.hessian_free(
+        ...     lambda key, w, batch: batch[0] @ w,
+        ...     lambda outputs, batch: jnp.mean((outputs - batch[1]) ** 2) / 2,
+        ...     precondition=False,
+        ... )
+        >>> state, step = learner.init(jnp.zeros(2)), jax.jit(learner.step)
+        >>> for _ in range(10):
+        ...     state, metrics = step(jax.random.key(1), state, (x, x @ jnp.array([2.0, -1.0])))
+        >>> [round(w, 2) for w in state.params.tolist()]
+        [2.0, -1.0]
     """
     if curvature not in ("gauss-newton", "hessian"):
         raise ValueError(f"`curvature` must be 'gauss-newton' or 'hessian', not {curvature!r}")

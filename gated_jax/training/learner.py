@@ -21,7 +21,13 @@ _POWER = 8.0
 
 
 class State(NamedTuple):
-    """All that training needs in order to go on."""
+    """The state of training: all that a `Learner` needs to take its next step.
+
+    Attributes:
+        params: The model's parameters.
+        optimizer: The learner's own state, such as Adam's moments or a damping factor.
+        carry: Whatever else passes from step to step, such as persistent Markov chains or a recurrent state.
+    """
 
     params: Tree
     optimizer: Tree = None
@@ -29,7 +35,13 @@ class State(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """Two pure functions. `step` keeps the state's shapes and dtypes, and returns scalar metrics with a `loss`."""
+    """A training algorithm as a pair of pure functions, for `fit` or for a loop of your own.
+
+    Attributes:
+        init: `params -> state`, the first `State`.
+        step: `(key, state, batch) -> (state, metrics)`, one update. It keeps the state's shapes and dtypes, and its
+            metrics are a dict of scalars that includes `loss`.
+    """
 
     init: Callable[[Tree], State]
     step: Callable[[Key, State, Tree], tuple[State, Metrics]]
@@ -37,16 +49,27 @@ class Learner(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    """A learner whose hyperparameters differ between the members of a population. See `sweep`."""
+    """A learner whose hyperparameters differ between the members of a population. Build one with `sweep`.
+
+    Attributes:
+        make: `(**hyperparameters) -> Learner`.
+        values: For each hyperparameter's name, an array with one entry for each member.
+    """
 
     make: Callable[..., Learner]
     values: Mapping[str, Array]
 
 
 def sweep(make: Callable[..., Learner], **values: ArrayLike | list) -> Sweep:
-    """Gives member `i` of a population the learner `make(name=values[name][i], ...)`.
+    """Builds a hyperparameter sweep: member `i` of a population gets the learner `make(name=values[name][i], ...)`.
 
-    The values reach `make` traced, so they can set rates and weights but not shapes.
+    Args:
+        make: `(**hyperparameters) -> Learner`. The values reach it traced, so they can set learning rates and the
+            weights of losses, but not shapes.
+        **values: For each keyword of `make`, one value for each member. They are paired up, not crossed into a grid.
+
+    Returns:
+        A `Sweep`, to give to `fit` as its learner, with a vector of keys and parameters stacked by member.
     """
     return Sweep(make, {name: jnp.asarray(value) for name, value in values.items()})
 
@@ -59,7 +82,7 @@ def gradient(
     project: Callable[[Tree], Tree] | None = None,
     frozen: Callable[[Tree], Tree] | None = None,
 ) -> Learner:
-    """Descends a loss with any Optax optimizer.
+    """Builds a learner that minimises a loss by gradient descent, with any Optax optimizer.
 
     Of a Flax NNX model it trains the `nnx.Param`s, and carries the other variables, such as batch statistics and random
     streams, from step to step as the loss leaves them.
@@ -70,9 +93,24 @@ def gradient(
         optimizer: An Optax optimizer. One that asks for the loss or its gradient, as a line search or SAM does, gets
             them. Under a schedule-free one, the parameters that you see are those to evaluate.
         init_carry: From the parameters, the first value of whatever the loss passes from step to step.
-        project: Applied to the parameters after each update.
+        project: `params -> params`, applied after each update, as to enforce a constraint.
         frozen: Picks the parts of the parameters that must not change: `lambda gate: gate.core.inward[:2]`.
             Neither weight decay nor `project` moves them.
+
+    Returns:
+        A `Learner`, for `fit` or for a loop of your own. A step reports the `loss` before its update, and any metrics
+        that the loss returns.
+
+    Example:
+        >>> import jax, jax.numpy as jnp, optax
+        >>> from gated_jax import training
+        >>> def loss(key, w, batch):
+        ...     return jnp.sum((w - batch) ** 2) / 2
+        >>> learner = training.gradient(loss, optax.sgd(0.5))
+        >>> state = learner.init(jnp.zeros(2))
+        >>> state, metrics = learner.step(jax.random.key(0), state, jnp.array([2.0, 4.0]))
+        >>> state.params.tolist(), float(metrics["loss"])
+        ([1.0, 2.0], 10.0)
     """
     optimizer = optax.with_extra_args_support(optimizer)
 
@@ -111,10 +149,18 @@ def newest_share(count: Array, power: float = _POWER) -> Array:
 
 
 def averaged(learner: Learner, *, power: float = _POWER) -> Learner:
-    """The same learner, whose parameters are a running average of its own (Shamir and Zhang 2013).
+    """Wraps a learner so that its parameters are a polynomial-decay average of its iterates (Shamir and Zhang 2013).
 
-    Step t weighs about as `t^power`, so the average spans the last `1 / power` or so of a run of any length. It removes
-    noise as a decaying learning rate would, but needs no last step: so a run can be extended.
+    After step t, with iterate `w_t`, `average += (power + 1) / (t + power) * (w_t - average)`. Averaging removes noise
+    as a decaying learning rate would, but needs no last step: so a run can be extended.
+
+    Args:
+        learner: The learner to wrap. It goes on from its own iterates, and never sees the average.
+        power: Step t weighs about as `t^power`, so the average spans the last `1 / power` or so of a run of any length.
+            0 gives the plain mean.
+
+    Returns:
+        A `Learner` whose `state.params` is the average. Its metrics are those of the iterates.
     """
 
     def widened(leaf: Array) -> Array | None:
@@ -152,7 +198,14 @@ def cast_like(old: Tree, new: Tree) -> Tree:
 
 
 def matrices(params: Tree) -> Tree:
-    """Which leaves have two axes or more. As Optax's `mask`, it spares biases from weight decay."""
+    """Marks the leaves that have two axes or more. As Optax's `mask`, it spares biases from weight decay.
+
+    Args:
+        params: Any pytree of arrays.
+
+    Returns:
+        A pytree of booleans with the same structure, as `optax.adamw(1e-3, mask=matrices)` needs.
+    """
     return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
 
 

@@ -8,9 +8,15 @@ from gated_jax.training.history import Record
 
 
 def tensorboard(writer: Any) -> Callable[[Record, Tree], None]:
-    """A callback for `fit` that logs to a `SummaryWriter`, of tensorboardX or of PyTorch.
+    """Builds a callback for `fit` that logs the scalar metrics to TensorBoard.
 
-    A population's member `i` logs `loss/i`. Figures that are not finite are left out.
+    A population's member `i` logs `loss/i`. Values that are not finite are left out.
+
+    Args:
+        writer: A `SummaryWriter`, of tensorboardX or of PyTorch. The callback neither flushes nor closes it.
+
+    Returns:
+        A function `(record, params) -> None`, for `fit`'s `callbacks`.
     """
 
     def log(record: Record, params: Tree) -> None:

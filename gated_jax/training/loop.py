@@ -31,12 +31,15 @@ Callback = Callable[[Record, Tree], object]
 
 
 class Result(NamedTuple):
-    """What `fit` returns. For a population, the arrays in `params` and `state` have a leading axis of members.
+    """The outcome of `fit`: the trained parameters, the learner's state, and the history of the metrics.
+
+    For a population, the arrays in `params` and `state` have a leading axis of members.
 
     Attributes:
         params: The trained parameters: the last ones or, with `keep_best`, the kept ones.
         state: The learner's whole state, as it was at the end.
-        history: A record for each chunk of steps, from step 0 even in a resumed run.
+        history: A dict `{"step": ..., "loss": ..., ...}` for each chunk of steps, from step 0 even in a resumed run. In
+            a population each metric is a list over the members. A value that is not finite is `None`.
         step: The number of steps taken.
         diverged: For each member of a population, whether its loss or parameters stopped being finite.
         table: A row for each member, for `pandas.DataFrame`: its number, seed and swept values, the `step` of its
@@ -74,30 +77,35 @@ def fit(
     mixed_precision: bool = False,
     progress: bool = True,
 ) -> Result:
-    """Trains one model or a population. The batch and the noise of step `i` come from `fold_in(key, i)`.
+    """Trains a model, or a population of models at once, with a learner on batches of data.
+
+    The steps run in compiled chunks. Logging, evaluation, callbacks, checkpoints and the check for divergence come
+    between chunks. The batch and the noise of step `i` come from `fold_in(key, i)`.
 
     Args:
         key: One key, or a vector of keys to train a population of that size.
-        learner: From `gradient`, or from `sweep` to vary hyperparameters over a population.
-        params: Any pytree. For a population each array has a leading axis of members, as `jax.vmap(init)` gives.
+        learner: The update rule: any `Learner`, as from `gradient` or `optim.least_squares`. Or the result of `sweep`,
+            to vary hyperparameters over a population.
+        params: The initial parameters, as any pytree. For a population each array has a leading axis of members, as
+            `jax.vmap(init)` gives.
         data: With `batch_size`, a pytree of arrays with one example a row; memory-mapped ones stay on disk. Or a
             function `key -> batch`, which is compiled into the step. Or any iterable of batches, which is passed over
             again when it ends. A resumed run skips the batches that it has seen, so give it the iterable from its
             start.
-        steps: The total, counting those that `directory` already holds. The run ends sooner, with its chunk, once the
-            learner reports a metric `stopped_by_...` for every member, as the second-order optimizers do.
+        steps: The total number of updates, counting those that `directory` already holds. The run ends sooner, with its
+            chunk, once the learner reports a metric `stopped_by_...` for every member, as second-order optimizers do.
         batch_size: Rows drawn at each step, with replacement. Data with no more rows than this is used whole.
             The rows of an iterable other than a list are regrouped to this number, so no short batch is compiled for.
         same_batches: Whether a population's members all get the first one's batches. That is faster where a batch is
             large beside the model, and compares settings more fairly.
-        log_every: Steps in a chunk. Each chunk adds a record of its mean metrics.
+        log_every: Steps in a chunk. Each chunk adds a record, a dict of its mean metrics, to the history.
         evaluate: `params -> {name: number}`, run outside the compiled step, on one member at a time.
             Its names must differ from those of the training metrics.
         evaluate_every: Steps between evaluations, by default `log_every`. There is always one at the end.
         keep_best: The name of a metric, such as a validation loss from `evaluate`. Each member's weights at its lowest
             value are kept, and are the result.
         patience: With `keep_best`, a member stops after this many evaluations without a new lowest value.
-        callbacks: Each is called with every record and the parameters. To end the run, raise `StopIteration`.
+        callbacks: Each is called as `callback(record, params)` after a chunk. To end the run, raise `StopIteration`.
         directory: Where to keep `history.jsonl` and checkpoints. A run that is there is resumed, unless it can be
             seen to differ: in its key, initial weights, data, learner, sweep or way of keeping the best.
         spec: JSON to keep with the checkpoints, such as what the learner was made from. It must not differ either.
@@ -108,12 +116,31 @@ def fit(
         mixed_precision: Whether matrix products round their operands to bfloat16. Sums and parameters stay float32.
         progress: Whether to show a bar, in a terminal or a notebook.
 
+    Returns:
+        A `Result`, with the trained `params`, the learner's `state` and the `history` of the metrics.
+
     Raises:
         DivergedError: The loss or the parameters stopped being finite. In a population such a member stops alone, as
             it was before that chunk, and only the loss of all members is an error. The message names a fault in
             the data, such as NaN or a label out of range, where there is one. With `keep_best`, the kept weights
             are saved, and are the error's `params`.
         RunError: `directory` holds another run or other files, is in use, is not local, or cannot be written.
+
+    Example:
+        >>> import jax, jax.numpy as jnp, optax
+        >>> from gated_jax import training
+        >>> x = jax.random.normal(jax.random.key(0), (64, 2))
+        >>> y = x @ jnp.array([2.0, -1.0])
+        >>> def loss(key, w, batch):
+        ...     return jnp.mean((batch[0] @ w - batch[1]) ** 2)
+        >>> learner = training.gradient(loss, optax.sgd(0.1))
+        >>> result = training.fit(
+        ...     jax.random.key(1), learner, jnp.zeros(2), (x, y), steps=200, batch_size=16, progress=False
+        ... )
+        >>> [round(w, 2) for w in result.params.tolist()]
+        [2.0, -1.0]
+        >>> [record["step"] for record in result.history]
+        [100, 200]
     """
     evaluate_every = log_every if evaluate_every is None else evaluate_every
     if steps < 0 or min(log_every, evaluate_every) < 1:
