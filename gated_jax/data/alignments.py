@@ -30,14 +30,20 @@ _NO_INSERTIONS = str.maketrans("", "", string.ascii_lowercase + ".")
 
 
 class Alignment(NamedTuple):
-    """Named sequences, as `(sequences, sites)` uint8 `symbols` that index the string `alphabet`, gap first."""
+    """A multiple sequence alignment of proteins or nucleotides. Build one with `read_alignment` or `Alignment.of`.
+
+    Attributes:
+        names: Each sequence's name.
+        symbols: `(sequences, sites)` uint8 indices into `alphabet`.
+        alphabet: A string with the letter of each state, the gap first.
+    """
 
     names: list[str]
     symbols: np.ndarray
     alphabet: str
 
     def one_hot(self) -> np.ndarray:
-        """`(sequences, sites * states)` in float32, with each site's states side by side."""
+        """The one-hot code `(sequences, sites * states)` in float32, with each site's states side by side."""
         states = len(self.alphabet)
         check_fits(f"coding {len(self.symbols):,} sequences one-hot", 4 * states * self.symbols.size)
         coded = np.eye(states, dtype=np.float32)[self.symbols]
@@ -45,14 +51,19 @@ class Alignment(NamedTuple):
 
     @classmethod
     def of(cls, sequences: Sequence[str], *, alphabet: str | None = None) -> "Alignment":
-        """Aligned strings, whose letters are read as a file's are. They are named by their numbers, from 1."""
+        """Builds an alignment from aligned strings, which are named by their numbers, from 1.
+
+        Args:
+            sequences: Strings of one length. As in `read_alignment`, ambiguous and rare letters become gaps.
+            alphabet: "-ACDEFGHIKLMNPQRSTVWY", "-ACGT" or "-ACGU". By default it is found from the letters.
+        """
         names, source = [str(number + 1) for number in range(len(sequences))], "the input"
         if not names or not all(isinstance(each, str) and each for each in sequences):
             raise InputError("give one or more aligned sequences, as strings")
         return _coded(source, names, _matrix(source, names, list(sequences), "sites"), alphabet)
 
     def sequences(self) -> list[str]:
-        """Each as a string."""
+        """Each sequence as a string of letters and gaps."""
         return [row.tobytes().decode() for row in _codes(self.alphabet)[self.symbols]]
 
     def fasta(self) -> str:
@@ -61,13 +72,23 @@ class Alignment(NamedTuple):
 
 
 def read_alignment(path: str | os.PathLike[str], *, alphabet: str | None = None) -> Alignment:
-    """The protein or nucleotide sequences of an aligned FASTA, A2M, A3M or Stockholm file, gzipped or not.
+    """Reads protein or nucleotide sequences from an aligned FASTA, A2M, A3M or Stockholm file, gzipped or not.
 
-    The alphabet is "-ACDEFGHIKLMNPQRSTVWY", "-ACGT" or "-ACGU". It is found from the letters unless given, and T and
-    U are one nucleotide. Ambiguous and rare letters become gaps, with a warning. Insertions are left out: those that
-    A2M, A3M and Stockholm write as lower case and dots, and the columns that an RF line marks. A FASTA file that is
-    all in lower case, or is soft-masked, keeps its letters. Only where the content allows both readings does a name
-    that ends in .a2m or .a3m decide. A sequence's name is its whole title line.
+    Ambiguous and rare letters become gaps, with a warning. Insertions are left out: those that A2M, A3M and Stockholm
+    write as lower case and dots, and the columns that an RF line marks. A FASTA file that is all in lower case, or is
+    soft-masked, keeps its letters.
+
+    Args:
+        path: The file. Only where its content allows both readings of lower case does a name that ends in .a2m or .a3m
+            decide.
+        alphabet: "-ACDEFGHIKLMNPQRSTVWY", "-ACGT" or "-ACGU". By default it is found from the letters. T and U are one
+            nucleotide.
+
+    Returns:
+        An `Alignment`. A sequence's name is its whole title line.
+
+    Raises:
+        InputError: The file cannot be read, or its sequences are not aligned.
     """
     if alphabet not in (None, PROTEIN, DNA, RNA):
         raise InputError(f"`alphabet` must be {PROTEIN!r}, {DNA!r} or {RNA!r}, not {alphabet!r}")
@@ -86,7 +107,14 @@ def read_alignment(path: str | os.PathLike[str], *, alphabet: str | None = None)
 
 
 def is_alignment(path: str | os.PathLike[str]) -> bool:
-    """Whether a file starts as FASTA, A2M, A3M or Stockholm does. It is false for a pipe, which it leaves unread."""
+    """Tells whether a file starts as a FASTA, A2M, A3M or Stockholm alignment does.
+
+    Args:
+        path: The file, gzipped or not.
+
+    Returns:
+        Whether it does. It is false for a file that cannot be read, and for a pipe, which it leaves unread.
+    """
     try:
         with opened(path := Path(path), _EXPECTED):
             if not path.is_file():

@@ -13,9 +13,18 @@ _MOST_REPEATED_VALUES = 20_000_000
 
 
 def read_matrix(path: str | os.PathLike[str], *, missing: bool = False) -> np.ndarray:
-    """The examples in an `.npy`, `.npz`, `.mat`, IDX or table file, gzipped or not, or in a folder of images.
+    """Reads one array of examples from a file or from a folder of images.
 
-    Of several arrays, it takes the one named `x`. With `missing`, NaN, NA and empty cells come back as NaN.
+    Args:
+        path: An `.npy`, `.npz`, `.mat`, IDX or table (CSV, TSV, Excel, Parquet) file, gzipped or not, or a folder of
+            images. Of several arrays, the one named `x` is read.
+        missing: Whether NaN, NA and empty cells are allowed. They come back as NaN.
+
+    Returns:
+        Real numbers with one example a row: `(rows, features)`, or `(rows, height, width, ...)` for images.
+
+    Raises:
+        InputError: The file cannot be read, or holds no such array of finite numbers.
     """
     return checked(read_array(Path(path), missing=missing), str(path), missing=missing)
 
@@ -45,10 +54,20 @@ def weighted(x: np.ndarray, weight: np.ndarray | None, name: str) -> dict[str, n
 def read_arrays(
     path: str | os.PathLike[str], names: Collection[str], *, at_least: int | None = None, labels: Collection[str] = ()
 ) -> dict[str, np.ndarray]:
-    """The named arrays of an `.npz` or `.mat` file or of a folder of images, which have the same number of rows.
+    """Reads named arrays with the same number of rows from a file or a folder of images, and checks them.
 
-    Names match in any case. All of them must be there, or `at_least` so many. `labels` names arrays with a
-    class, a number or text, for each row; those that are not among `names` are optional. Other arrays are ignored.
+    Args:
+        path: An `.npz` or `.mat` file, or a folder of images. A folder gives `x`, with `label` if each class has a
+            subfolder, or `x` and `y` from subfolders of those names.
+        names: The arrays to read, in lower case. The file's names match in any case, and its other arrays are ignored.
+        at_least: How many of `names` must be there. By default, all.
+        labels: The arrays that hold a class, a number or text, for each row. Those not among `names` are optional.
+
+    Returns:
+        The arrays that were found, by name. All but the labels are finite real numbers with two axes or more.
+
+    Raises:
+        InputError: The file cannot be read, lacks an array, or fails those checks.
     """
     with contents(Path(path)) as found:
         matches = _matching(path, found, (*names, *labels))
@@ -61,7 +80,15 @@ def read_arrays(
 
 
 def read_named(path: str | os.PathLike[str], others: Collection[str]) -> dict[str, np.ndarray]:
-    """Those of `x` and the `others` that a file has, unchecked; or, where it has none, its only array as `x`."""
+    """Reads `x` and other named arrays from a file, without checking their shapes or values.
+
+    Args:
+        path: An `.npy`, `.npz`, `.mat`, IDX or table file, gzipped or not, or a folder of images.
+        others: The names to look for besides `x`, in lower case. The file's names match in any case.
+
+    Returns:
+        Those of the arrays that the file has, by name; or, where it has none of them, its only array as `x`.
+    """
     with contents(Path(path)) as found:
         return {name: read() for name, read in _chosen(path, found, others).items()}
 

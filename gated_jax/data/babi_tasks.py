@@ -32,15 +32,18 @@ def babi(
     tasks: Collection[int] | None = None,
     path: str | os.PathLike[str] | None = None,
 ) -> dict[int, list[Question]]:
-    """The questions of each task, by its number.
+    """Loads the bAbI question-answering tasks, version 1.2 (Weston et al. 2015).
 
     Args:
         split: Which files to read. Where a task has a validation file, that follows its training file.
         size: The set with 1,000 training questions a task, or with 10,000. Their test files are the same. `None` takes
             the task files that lie directly in the folder `path` or, if there are none, the 1k set. Of several
             languages, English is read: for another, give its own folder.
-        tasks: Those to read. Each must be there. By default, all that are.
-        path: A folder or a tar archive. By default, the public archive.
+        tasks: The numbers of the tasks to read, from 1. Each must be there. By default, all that are.
+        path: A folder or a tar archive. By default, the public archive: from `$GATED_JAX_DATA`, or downloaded once.
+
+    Returns:
+        For each task's number, its list of `Question`s.
     """
     path = locate("babi/tasks_1-20_v1-2.tar.gz") if path is None else Path(path)
     parts: dict[int, dict[str, list[Question]]] = {}

@@ -23,7 +23,16 @@ _UPRIGHT = {  # for each axis that may point up, the turn that takes it to y
 
 
 class Motion(NamedTuple):
-    """A skeleton, with each joint after its parent (-1 for the root), and its `(frames, channels)` values."""
+    """A motion-capture clip: a skeleton, and its channels' values in each frame. Build one with `read_bvh`.
+
+    Attributes:
+        names: Each joint's name. A joint comes after its parent.
+        parents: The index of each joint's parent, or -1 for the root.
+        offsets: `(joints, 3)`, each joint's offset from its parent, in the file's unit of length.
+        channels: For each joint, the names of its channels, such as `xposition` or `zrotation`.
+        values: `(frames, channels)`, with all joints' channels in order. Rotations are in degrees.
+        frame_seconds: The time between frames, in seconds.
+    """
 
     names: list[str]
     parents: list[int]
@@ -33,11 +42,11 @@ class Motion(NamedTuple):
     frame_seconds: float
 
     def positions(self) -> np.ndarray:
-        """`(frames, joints, 3)`, in the world."""
+        """The joints' `(frames, joints, 3)` positions in world coordinates, by forward kinematics."""
         return self._placed()[0]
 
     def up(self) -> str:
-        """The axis that points up, such as `y` or `-z`, which the format does not record.
+        """Guesses the axis that points up, such as `y` or `-z`, which the BVH format does not record.
 
         It is the one along which the body is tallest, allowing for a floor at 0, for travel, and for the custom of y.
         """
@@ -50,7 +59,14 @@ class Motion(NamedTuple):
         return list(_UPRIGHT)[odds.argmax()]
 
     def poses(self, *, up: str | None = None) -> np.ndarray:
-        """`positions` with y `up`, the root over the origin, and the body turned so that it faces one way."""
+        """Computes the joints' positions with y up, the root over the origin, and the body turned to face one way.
+
+        Args:
+            up: The file's axis that points up: `x`, `y`, `z`, `-x`, `-y` or `-z`. By default, the guess of `up()`.
+
+        Returns:
+            `(frames, joints, 3)` in float32, in the file's unit of length.
+        """
         if (up := up or self.up()) not in _UPRIGHT:
             raise ValueError(f"`up` must be one of {', '.join(_UPRIGHT)}, not {up!r}")
         (places, turns), upright = self._placed(), np.transpose(_UPRIGHT[up])
@@ -79,9 +95,16 @@ class Motion(NamedTuple):
 
 
 def read_bvh(path: str | os.PathLike[str]) -> Motion:
-    """A BVH file. The ends of limbs count as joints, with no channels.
+    """Reads a motion-capture clip from a BVH file.
 
-    Where a fixed root only marks the floor, the hips take its place. The frames that are there count, not `Frames:`.
+    The ends of limbs count as joints, with no channels. Where a fixed root only marks the floor, the hips take its
+    place. All the frames that are there are read, with a warning if the line `Frames:` gives another number.
+
+    Args:
+        path: The file, in UTF-8.
+
+    Returns:
+        A `Motion`, whose `positions()` and `poses()` give the joints' coordinates.
     """
     text = "".join(text_pieces(Path(path)))
     with opened(Path(path), "BVH"):

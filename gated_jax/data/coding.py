@@ -22,7 +22,11 @@ _KNEE, _FARTHEST = 3, 30  # in spreads: where a heavy tail turns logarithmic, an
 
 @dataclasses.dataclass(frozen=True)
 class Coding(Scaling):
-    """A `Scaling` whose columns each have a kind. The layer is the columns from 0 to 1, and then the real ones.
+    """An invertible encoding of data columns of mixed kinds as a model's visible layer.
+
+    It is a `Scaling` whose columns each have a kind. Fit one with `for_density`, `for_features` or `bounded`, encode
+    with `apply`, and decode with `invert`. The layer has the columns that lie from 0 to 1 first, then the one-hot
+    codes, and then the real columns.
 
     | Kind | In the layer |
     | --- | --- |
@@ -33,8 +37,14 @@ class Coding(Scaling):
     | categorical | one-hot, over its number of `states` |
     | constant | left out, and restored on the way back |
 
-    Without `kinds`, as from `Coding.fit`, every column is real. A gap stays NaN, unless there is a `typical` value for
-    each unit.
+    Attributes:
+        mean: What is subtracted from each column, in the shape of one example.
+        spread: What each column is then divided by: its standard deviation if it is real, or its range.
+        kinds: Each column's kind. If empty, as from `Coding.fit`, every column is real.
+        levels: The low and the high value of binary data.
+        states: Each column's number of categories, or 0. It is empty if no column is categorical.
+        tails: The indices of the heavy-tailed real columns.
+        typical: For each unit of the layer, the value that replaces a missing one. If empty, those stay NaN.
     """
 
     kinds: tuple[Kind, ...] = ()
@@ -45,15 +55,18 @@ class Coding(Scaling):
 
     @classmethod
     def bounded(cls, data: np.ndarray) -> Self:
-        """Maps each column's range to that of a Bernoulli unit's mean."""
+        """Fits a coding that maps each column's range in `(rows, ...)` data to 0 to 1, as a Bernoulli unit's mean."""
         low, high = np.array([data.min(0), data.max(0)], float)
         return cls(low, high - low, ("bounded",) * low.size)
 
     @classmethod
     def for_density(cls, data: np.ndarray, visible: str = "auto", columns: Sequence[Column] = ()) -> Self:
-        """Finds the binary columns, unless `visible` makes all `binary` or `gaussian`, and leaves out constant ones.
+        """Fits a coding for a density model: binary columns become bits, constant ones are left out, the rest are real.
 
-        A table's `columns` know which they are.
+        Args:
+            data: `(rows, ...)` training examples, with NaN for missing values.
+            visible: `auto` finds the binary columns. `binary` or `gaussian` gives all columns that type of unit.
+            columns: The descriptions of a table's columns, which know which of them are binary.
         """
         rows = without_gaps(data.reshape(len(data), -1))
         if (rows == rows[0]).all():
@@ -73,10 +86,14 @@ class Coding(Scaling):
 
     @classmethod
     def for_features(cls, data: np.ndarray, visible: str = "auto", *, images: bool = True) -> Self:
-        """Bounds images and two-valued columns, and makes the rest real, unless `visible` is `binary` or `gaussian`.
+        """Fits a coding for feature learning: images and two-valued columns are bounded, and the rest are real.
 
-        A Bernoulli mean suits ink, which is mostly absent or full. A measurement would drown in its noise. Without
-        `images`, the rows are known to be none.
+        A Bernoulli mean suits ink, which is mostly absent or full. A measurement would drown in its noise.
+
+        Args:
+            data: `(rows, ...)` training examples.
+            visible: `auto` chooses for each column. `binary` bounds them all, and `gaussian` makes them real.
+            images: Whether the rows may be images. If false, they are known not to be.
         """
         rows = data.reshape(len(data), -1)
         low, high = np.array([rows.min(0), rows.max(0)], float)
@@ -99,7 +116,7 @@ class Coding(Scaling):
         return cls(mean.reshape(data.shape[1:]), spread.reshape(data.shape[1:]), tuple(kinds))
 
     def with_categories(self, columns: Sequence[Column]) -> Self:
-        """With one-hot codes for those of a table's columns that have more than two levels."""
+        """A copy with one-hot codes for those of a table's `columns` that have more than two levels."""
         states = np.array([len(each.levels) * (each.kind == "categorical") for each in columns])
         if not (chosen := states > 1).any():
             return self
@@ -112,7 +129,7 @@ class Coding(Scaling):
         )
 
     def tamed(self, data: np.ndarray) -> Self:
-        """Scales each real column of a matrix by its bulk, where outliers or a heavy tail would flatten that."""
+        """A copy that scales each real column of `data` by its bulk, where outliers or heavy tails would flatten it."""
         mean, spread = self.mean.astype(float), self.spread.astype(float)
         real = [place for place in self.columns("real").tolist() if data.ndim == 2 and spread[place]]
         scales = {place: found for place in real if (found := inner_scale(data[:, place], float(spread[place])))}
@@ -121,12 +138,12 @@ class Coding(Scaling):
         return dataclasses.replace(self, mean=mean, spread=spread, tails=tuple(scales)) if scales else self
 
     def filling(self, data: np.ndarray) -> Self:
-        """Gives each gap its units' means over this data."""
+        """A copy that replaces each missing value with its units' means over `data`."""
         means = np.ma.masked_invalid(self.apply(data, "x")).mean(0, float).filled(0)
         return dataclasses.replace(self, typical=tuple(means.tolist()))
 
     def columns(self, *kinds: Kind) -> np.ndarray:
-        """The indices of the columns of these kinds, or by default that of each unit of the layer."""
+        """The indices of the columns of these kinds or, by default, the column behind each unit of the layer."""
         if not kinds:
             # Codes of one length lie together, and so share a group of units.
             coded = np.argsort(self.states, kind="stable").repeat(np.sort(np.array(self.states, int)))
@@ -134,14 +151,30 @@ class Coding(Scaling):
         return np.flatnonzero(np.isin(self.kinds or ["real"] * self.mean.size, kinds))
 
     def log_jacobians(self, layer: np.ndarray) -> np.ndarray:
-        """What turns each row's log-density in the layer into one in the data's own units. A NaN adds nothing."""
+        """Computes the log-determinant of the encoding's Jacobian over the real columns. A NaN adds nothing.
+
+        Args:
+            layer: `(rows, units)`, from `apply`.
+
+        Returns:
+            `(rows,)` in nats. Add it to a log-density in the layer to get one in the data's own units.
+        """
         real = self.columns("real")
         values = layer[:, layer.shape[1] - len(real) :]
         beyond = np.fmax(np.abs(values[:, np.isin(real, self.tails)]) - _KNEE, 0)
         return -(~np.isnan(values) @ np.log(self.spread.ravel()[real])) - beyond.sum(1)
 
     def apply(self, data: np.ndarray, name: str, column_names: Sequence[str] = ()) -> np.ndarray:
-        """`(rows, units)` of the layer, in float32. Errors use any `column_names`."""
+        """Encodes data as the visible layer.
+
+        Args:
+            data: `(rows, ...)` examples, flat or in the shape of the training examples.
+            name: What error messages call the data.
+            column_names: What they call its columns. By default, numbers from 1.
+
+        Returns:
+            `(rows, units)` in float32.
+        """
         given = as_rows(data, self.mean.shape, name)
         blocks = np.array_split(given, min(given.size // _VALUES_AT_ONCE + 1, max(len(given), 1)))
         rows = np.concatenate([Scaling.apply(self, block, name) for block in blocks])
@@ -158,7 +191,7 @@ class Coding(Scaling):
         return rows
 
     def invert(self, rows: ArrayLike) -> np.ndarray:
-        """Rows of the layer, or its means, in the data's own units and shape. A one-hot code gives its mode."""
+        """Decodes `(rows, units)` states or means to the data's own units and shape. A one-hot code gives its mode."""
         placed, bits, (low, high) = self.in_columns(rows), self.columns("binary"), self.levels
         for column, units in self._codes():
             placed[:, column] = np.reshape(np.asarray(rows), (len(placed), -1))[:, units].argmax(1)

@@ -15,7 +15,14 @@ from gated_jax.errors import InputError
 
 
 def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """Every column of a CSV, TSV, Excel or Parquet file, as the command reads it. With no header, they are 1, 2, ..."""
+    """Reads every column of a table, as the `gated-jax` command does.
+
+    Args:
+        path: A CSV, TSV, Excel or Parquet file. Of a workbook, only the first sheet is read.
+
+    Returns:
+        A pandas data frame. With no header, its columns are named 1, 2, ...
+    """
     with contents(Path(path)) as found:
         if not isinstance(table := found.get(UNNAMED), Table):
             raise InputError(f"{path} holds arrays, not a table")

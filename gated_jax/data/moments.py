@@ -16,11 +16,21 @@ _ROWS_AT_ONCE = 2048
 def moment_correlations(
     data: ArrayLike, samples: ArrayLike, *, states: int = 1, weights: ArrayLike | None = None
 ) -> tuple[float, float]:
-    """Pearson's r between samples and data, of their columns' means and of the covariances between their sites.
+    """Computes how well samples match data in their first and second moments, as two Pearson correlations.
 
-    Both are `(rows, sites * states)`: one-hot, whose means are frequencies, or with `states=1` any numbers. `weights`
-    are those of the data's rows. Pairs within a site are left out, and beyond 3,162 columns a fixed random choice of
-    about five million pairs stands for all. An r is NaN where there is nothing that varies to correlate.
+    Pairs of columns within a site are left out, and beyond 3,162 columns a fixed random choice of about five million
+    pairs stands for all.
+
+    Args:
+        data: `(rows, sites * states)` real examples: one-hot, whose means are frequencies, or with `states=1` any
+            numbers.
+        samples: `(samples, sites * states)` generated examples, coded as the data is.
+        states: The number of one-hot columns for each site.
+        weights: `(rows,)` weights of the data's rows, as from `sequence_weights`. By default equal.
+
+    Returns:
+        Pearson's r between samples and data of the columns' means, and that of the covariances between sites. An r is
+        NaN where there is nothing that varies to correlate.
     """
     means, covariances = paired_moments(data, samples, states=states, weights=weights)
     return pearson(means), pearson(covariances)

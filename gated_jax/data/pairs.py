@@ -7,12 +7,12 @@ from scipy import ndimage
 
 
 class Pairs(NamedTuple):
-    """Images and their transformed copies, each `(pairs, size, size)`.
+    """Pairs of images related by a known transformation, as from `shifted` or `rotated`.
 
     Attributes:
-        x: The images before.
-        y: The images after.
-        label: The index of each pair's transformation among those that were offered.
+        x: `(pairs, height, width)`, the images before the transformation.
+        y: `(pairs, height, width)`, the images after it.
+        label: `(pairs,)`, the index of each pair's transformation among those that were offered.
     """
 
     x: np.ndarray
@@ -25,20 +25,45 @@ class Pairs(NamedTuple):
 
 
 def random_dots(rng: np.random.Generator, count: int, *, size: int = 13, density: float = 0.1) -> np.ndarray:
-    """`(count, size, size)` images whose pixels are each 1 with probability `density`."""
+    """Generates binary images of independent random dots, as in Memisevic and Hinton (2010).
+
+    Args:
+        rng: The source of randomness.
+        count: The number of images.
+        size: An image's side, in pixels.
+        density: The probability that a pixel is 1.
+
+    Returns:
+        `(count, size, size)` zeros and ones, in float32.
+    """
     return (rng.random((count, size, size), np.float32) < density).astype(np.float32)
 
 
 def shift_grid(reach: int) -> np.ndarray:
-    """Every `(down, right)` shift of at most `reach` pixels along each axis."""
+    """Lists every whole-pixel shift within a square, for `shifted`.
+
+    Args:
+        reach: The largest shift along each axis, in either direction, in pixels.
+
+    Returns:
+        `((2 reach + 1)^2, 2)` integer `(down, right)` shifts, with `(0, 0)` among them.
+    """
     return np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
 
 
 def shifted(rng: np.random.Generator, images: np.ndarray, shifts: np.ndarray, *, size: int | None = None) -> Pairs:
-    """Moves each image by one of `shifts`, `(down, right)` in whole pixels, drawn at random.
+    """Pairs each image with a copy that is translated by a random one of `shifts`. Images wrap around.
 
-    Images wrap around. With `size`, both are then cut to their central square, so that new content moves in from the
-    margin; nothing wraps into view if that margin is as wide as the largest shift.
+    Args:
+        rng: The source of randomness.
+        images: `(count, height, width)`.
+        shifts: `(choices, 2)`, each `(down, right)` in whole pixels, as from `shift_grid`.
+        size: If given, both images are then cropped to their central square of this side, so that new content moves in
+            from the margin. Nothing wraps into view if that margin is as wide as the largest shift. The height and the
+            width must each exceed `size` by an even number, or equal it.
+
+    Returns:
+        `Pairs`, whose `label` indexes `shifts`.
     """
     label = rng.integers(len(shifts), size=len(images))
     moved = np.empty_like(images)
@@ -48,10 +73,20 @@ def shifted(rng: np.random.Generator, images: np.ndarray, shifts: np.ndarray, *,
 
 
 def rotated(rng: np.random.Generator, images: np.ndarray, angles: np.ndarray, *, size: int | None = None) -> Pairs:
-    """Turns each image about its centre by one of `angles`, in degrees anticlockwise, drawn at random.
+    """Pairs each image with a copy that is rotated about its centre by a random one of `angles`.
 
-    Interpolation is bilinear, and uncovered corners are zero. With `size`, both images are then cut to their central
-    square, whose corners stay filled if the images are at least `sqrt(2)` times as wide.
+    Interpolation is bilinear, and uncovered corners are zero.
+
+    Args:
+        rng: The source of randomness.
+        images: `(count, height, width)`.
+        angles: `(choices,)`, in degrees anticlockwise.
+        size: If given, both images are then cropped to their central square of this side, whose corners stay filled if
+            the images are at least `sqrt(2)` times as wide. The height and the width must each exceed `size` by an even
+            number, or equal it.
+
+    Returns:
+        `Pairs`, whose `label` indexes `angles`.
     """
     label = rng.integers(len(angles), size=len(images))
     turned = np.empty(images.shape, np.float32)
@@ -62,7 +97,14 @@ def rotated(rng: np.random.Generator, images: np.ndarray, angles: np.ndarray, *,
 
 
 def analogy_partners(label: np.ndarray) -> np.ndarray:
-    """For each pair, the index of another with the same transformation (itself, if there is no other)."""
+    """Finds, for each pair of images, another pair with the same transformation, to test analogies with.
+
+    Args:
+        label: `(pairs,)`, each pair's transformation, as in `Pairs.label`.
+
+    Returns:
+        `(pairs,)` indices. A pair that is alone with its transformation gets its own.
+    """
     partners = np.empty(len(label), int)
     for value in np.unique(label):
         group = np.flatnonzero(label == value)

@@ -47,7 +47,14 @@ def locate(name: str) -> Path:
 
 
 def mnist(split: Literal["train", "test"]) -> tuple[np.ndarray, np.ndarray]:
-    """LeCun, Cortes and Burges's digits: `(count, 28, 28)` images in [0, 1], and their labels."""
+    """Loads LeCun, Cortes and Burges's MNIST digits, from `$GATED_JAX_DATA` or by a download that is cached.
+
+    Args:
+        split: The 60,000 training images, or the 10,000 test images.
+
+    Returns:
+        `(count, 28, 28)` float32 images in [0, 1], and their `(count,)` int32 labels.
+    """
     if split not in ("train", "test"):
         raise ValueError(f"`split` must be 'train' or 'test', not {split!r}")
     prefix = "mnist/train" if split == "train" else "mnist/t10k"
@@ -56,9 +63,16 @@ def mnist(split: Literal["train", "test"]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def penn_treebank(split: Literal["train", "valid", "test"]) -> Text:
-    """Mikolov's version of the Penn Treebank (Marcus et al.) as characters, a sentence a line.
+    """Loads Mikolov's version of the Penn Treebank (Marcus et al.) as characters, a sentence a line.
 
-    The files have a space at each end of a line. Those are dropped, as they would flatter a figure in bits.
+    It comes from `$GATED_JAX_DATA`, or by a download that is cached. The files have a space at each end of a line.
+    Those are dropped, as they would flatter a score in bits per character.
+
+    Args:
+        split: The part to load.
+
+    Returns:
+        A `Text` with an alphabet of its own. `in_alphabet(train.alphabet)` gives it the training text's symbols.
     """
     if split not in ("train", "valid", "test"):
         raise ValueError(f"`split` must be 'train', 'valid' or 'test', not {split!r}")
@@ -67,9 +81,13 @@ def penn_treebank(split: Literal["train", "valid", "test"]) -> Text:
 
 
 def stereo_pair() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Middlebury 2014's motorcycle (Scharstein et al.): left and right RGB images in [0, 1], and the disparity.
+    """Loads Middlebury 2014's motorcycle stereo pair (Scharstein et al.), with its true disparity.
 
-    The left image's pixel `(row, column)` appears at `column - disparity` in the right one. Unknown ones are NaN.
+    It comes from `$GATED_JAX_DATA`, or by a download that is cached.
+
+    Returns:
+        The left and the right `(height, width, 3)` RGB images in [0, 1], and the `(height, width)` disparity in pixels,
+        which is NaN where unknown. The left image's pixel `(row, column)` is at `column - disparity` in the right one.
     """
     from matplotlib.image import imread
 
@@ -80,7 +98,11 @@ def stereo_pair() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def small_digits() -> tuple[np.ndarray, np.ndarray]:
-    """Alpaydin and Kaynak's 1,797 digits, from scikit-learn: `(count, 8, 8)` images in [0, 1], and their labels."""
+    """Loads Alpaydin and Kaynak's 1,797 handwritten digits, which come with scikit-learn.
+
+    Returns:
+        `(1797, 8, 8)` float32 images in [0, 1], and their `(1797,)` int32 labels.
+    """
     from sklearn.datasets import load_digits
 
     digits = load_digits()

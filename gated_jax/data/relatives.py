@@ -14,10 +14,17 @@ _PAIRS_AT_ONCE = 2**16  # so that they stay in a core's cache
 
 
 def sequence_weights(symbols: ArrayLike, *, identity: float = 0.8) -> np.ndarray:
-    """1 over the number of sequences, itself included, that share at least `identity` of each one's sites.
+    """Computes weights for aligned sequences that count close relatives once: `w_i = 1 / n_i`.
 
-    `symbols` is `(sequences, sites)` integers, and a gap matches a gap. The weights sum to the effective number of
-    sequences. Every pair of distinct sequences is compared, so the time grows with their square; the memory does not.
+    `n_i` is the number of sequences, itself included, that match sequence i in at least `identity` of the sites. Every
+    pair of distinct sequences is compared, so the time grows with the square of their number; the memory does not.
+
+    Args:
+        symbols: `(sequences, sites)` integers from 0, as in `Alignment.symbols`. A gap matches a gap.
+        identity: The fraction of matching sites that makes two sequences relatives: above 0, and at most 1.
+
+    Returns:
+        `(sequences,)` weights, whose sum is the effective number of sequences.
     """
     relatives = _Relatives(symbols, identity)
     return 1 / relatives.survey()[0][relatives.of_row]
@@ -26,12 +33,22 @@ def sequence_weights(symbols: ArrayLike, *, identity: float = 0.8) -> np.ndarray
 def hold_out_families(
     symbols: ArrayLike, *, share: float = 0.1, identity: float = 0.8
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows to train on and rows to hold out, such that no pair across the two shares `identity` of its sites.
+    """Splits aligned sequences into training and held-out rows, such that no pair across the two are close relatives.
 
-    `symbols` is `(sequences, sites)` integers. Whole families, which chains of relatives join, are held out in a fixed
-    random order until they have about `share` of the effective number of sequences. Where most of that number is in
-    families too large for this, those are cut, and the sequences along the cut are in neither part. It raises
-    `InputError` if it finds no split that holds out half of `share` and trains on half of the rest.
+    Whole families, which chains of relatives join, are held out in a fixed random order. Where most of the effective
+    number of sequences (the sum of `sequence_weights`) is in families too large for this, those are cut, and the
+    sequences along the cut are in neither part.
+
+    Args:
+        symbols: `(sequences, sites)` integers from 0, as in `Alignment.symbols`.
+        share: About what fraction of the effective number of sequences to hold out.
+        identity: Two sequences are relatives if they match in at least this fraction of the sites.
+
+    Returns:
+        The indices of the rows to train on, and those of the rows to hold out.
+
+    Raises:
+        InputError: No split was found that holds out half of `share` and trains on half of the rest.
     """
     if not 0 < share < 1:
         raise InputError(f"`share` must be between 0 and 1, not {share}")

@@ -16,9 +16,12 @@ _FARTHEST = 1e15  # in spreads; the product of two larger values could overflow 
 
 @dataclasses.dataclass(frozen=True)
 class Scaling:
-    """A mean and a spread for each feature, in the shape of one example. Fit it once, on training data.
+    """A standardisation of each feature, `(x - mean) / spread`. Build it once with `Scaling.fit`, on training data.
 
-    A feature that never varied has spread 0: it is ignored on the way in, and restored exactly on the way out.
+    Attributes:
+        mean: Each feature's mean, in the shape of one example.
+        spread: Each feature's scale, usually its standard deviation, in that shape. A feature that never varied has
+            spread 0: it is ignored on the way in, and restored exactly on the way out.
     """
 
     mean: np.ndarray
@@ -26,10 +29,14 @@ class Scaling:
 
     @classmethod
     def fit(cls, data: np.ndarray) -> Self:
-        """Gives each feature mean 0 and deviation 1, except that those which mostly hold one value share a spread.
+        """Fits a scaling that gives each feature mean 0 and standard deviation 1, but for sparse features.
 
-        Scaling such a feature by its own small deviation would blow up its rare values, as at the border of a digit.
-        The shared spread is a fraction of each one's range, so they may be in different units.
+        Those, which mostly hold one value, share a spread: scaling one by its own small deviation would blow up its
+        rare values, as at the border of a digit. The shared spread is a fraction of each one's range, so they may be in
+        different units.
+
+        Args:
+            data: `(rows, ...)` finite training examples.
         """
         low, high = np.array([data.min(0), data.max(0)], float)
         size = np.maximum(-low, high) + np.finfo(float).tiny
@@ -48,15 +55,23 @@ class Scaling:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        """The inverse of `to_json`."""
+        """Builds a scaling from the `mean` and `spread` that `to_json` gave."""
         return cls(np.array(saved["mean"]), np.array(saved["spread"]))
 
     def to_json(self) -> dict[str, Any]:
-        """Nested lists, which keep the shape and every digit."""
+        """The `mean` and `spread` as nested lists, which keep the shape and every digit."""
         return {"mean": self.mean.tolist(), "spread": self.spread.tolist()}
 
     def apply(self, data: np.ndarray, name: str) -> np.ndarray:
-        """Standardised `(rows, features)` in float32. Examples may come flat, or in the shape that `fit` saw."""
+        """Standardises data.
+
+        Args:
+            data: `(rows, ...)` examples, flat or in the shape that `fit` saw.
+            name: What error messages call the data.
+
+        Returns:
+            `(rows, features)` in float32.
+        """
         centred = as_rows(data, self.mean.shape, name) - self.mean.ravel()
         rows = centred / np.where(self.spread > 0, self.spread, np.inf).ravel()
         if np.abs(rows).max(initial=0) > _FARTHEST:
@@ -64,7 +79,7 @@ class Scaling:
         return rows.astype(np.float32)
 
     def invert(self, rows: ArrayLike) -> np.ndarray:
-        """Standardised rows back in the data's own units and shape."""
+        """Maps standardised `(rows, features)` back to the data's own units and shape."""
         return np.reshape(np.asarray(rows), (-1, *self.mean.shape)) * self.spread + self.mean
 
 

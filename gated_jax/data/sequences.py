@@ -9,7 +9,17 @@ from scipy import ndimage
 
 
 def histories(clips: Iterable[np.ndarray], order: int, *, ahead: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From `(time, features)` clips: every `order` frames in a row, the `ahead` after them, and their clip's index."""
+    """Cuts clips into every window of past frames and the frames that follow it, for an autoregressive model.
+
+    Args:
+        clips: `(time, features)` arrays of any lengths. Those with fewer than `order + ahead` frames are skipped.
+        order: The number of past frames in a window.
+        ahead: The number of frames to predict.
+
+    Returns:
+        The past `(windows, order, features)`, oldest first; the future `(windows, ahead, features)`; and the
+        `(windows,)` index of each one's clip.
+    """
     runs = {
         i: sliding_window_view(clip, order + ahead, axis=0)
         for i, clip in enumerate(clips)
@@ -22,9 +32,14 @@ def histories(clips: Iterable[np.ndarray], order: int, *, ahead: int = 1) -> tup
 
 
 def padded(sequences: Sequence[ArrayLike], *, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """`(time, ...)` sequences as one array with zeros after each, and the `(count, length)` mask of the real steps.
+    """Stacks sequences of unequal lengths into one array, with zeros after each.
 
-    Batches of one `length`, by default the longest sequence's, compile once.
+    Args:
+        sequences: `(time, ...)` arrays, none longer than `length`.
+        length: The number of steps to pad to, by default the longest sequence's. Batches of one length compile once.
+
+    Returns:
+        The `(count, length, ...)` array, and the `(count, length)` boolean mask of the real steps.
     """
     arrays = [np.asarray(each) for each in sequences]
     lengths = np.array([len(array) for array in arrays])
@@ -40,10 +55,20 @@ def padded(sequences: Sequence[ArrayLike], *, length: int | None = None) -> tupl
 def filmed(
     images: np.ndarray, *, size: int, shifts: np.ndarray, angles: np.ndarray, zooms: np.ndarray | None = None
 ) -> np.ndarray:
-    """Clips of the central `size` square of each image, as it moves. Interpolation is bilinear.
+    """Makes a video clip from each image, by shifting, rotating and zooming it behind a central square window.
 
-    For each image and frame: `shifts` is `(down, right)` in pixels, `angles` is anticlockwise in radians, and `zooms`
-    is a factor. All are measured from the image as it is.
+    Each frame's motion is measured from the image as it is, not from the frame before. Interpolation is bilinear, and
+    the image is reflected beyond its edges.
+
+    Args:
+        images: `(count, height, width)`.
+        size: The window's side, in pixels.
+        shifts: `(count, frames, 2)`, each `(down, right)` in pixels.
+        angles: `(count, frames)`, in radians anticlockwise.
+        zooms: `(count, frames)` factors of magnification. By default 1.
+
+    Returns:
+        `(count, frames, size, size)` in float32.
     """
     rows, columns = (np.indices((size, size), np.float32) - (size - 1) / 2)[:, None, None] - shifts.T.swapaxes(1, 2)[
         ..., None, None
@@ -60,7 +85,20 @@ def filmed(
 
 
 def chirps(rng: np.random.Generator, count: int, *, frames: int = 16, samples: int = 10) -> np.ndarray:
-    """Sine waves of variance 1, cut into frames. The frequency moves evenly between two from 0.02 to 0.15 cycles."""
+    """Generates linear chirps cut into frames, a prediction task of Michalski et al. (2014).
+
+    Each is a sine wave of variance 1 and random phase. Its frequency moves evenly between two that are drawn from 0.02
+    to 0.15 cycles per sample.
+
+    Args:
+        rng: The source of randomness.
+        count: The number of chirps.
+        frames: The number of frames in a chirp.
+        samples: The number of consecutive samples in a frame.
+
+    Returns:
+        `(count, frames, samples)` in float32.
+    """
     first, last = rng.uniform(0.02, 0.15, (2, count, 1))
     cycles = np.cumsum(first + (last - first) * np.linspace(0, 1, frames * samples), 1) + rng.random((count, 1))
     return (2**0.5 * np.sin(2 * np.pi * cycles)).reshape(count, frames, samples).astype(np.float32)
@@ -69,7 +107,18 @@ def chirps(rng: np.random.Generator, count: int, *, frames: int = 16, samples: i
 def bouncing_balls(
     rng: np.random.Generator, count: int, *, frames: int = 10, size: int = 16, balls: int = 2
 ) -> np.ndarray:
-    """Soft discs that move a pixel a frame and bounce off the walls. They pass through each other."""
+    """Generates videos of soft discs that move a pixel a frame and bounce off the walls. They pass through each other.
+
+    Args:
+        rng: The source of randomness.
+        count: The number of videos.
+        frames: The number of frames in a video.
+        size: A frame's side, in pixels. A disc's radius is an eighth of it.
+        balls: The number of discs in a video.
+
+    Returns:
+        `(count, frames, size, size)` float32 values in [0, 1].
+    """
     radius, heading = size / 8, rng.uniform(0, 2 * np.pi, (count, 1, balls))
     span, velocity = size - 1 - 2 * radius, np.stack([np.cos(heading), np.sin(heading)])
     travelled = rng.uniform(0, span, velocity.shape) + velocity * np.arange(frames)[:, None]

@@ -6,7 +6,17 @@ _SIZE = 28
 
 
 def rectangles(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Outlines of rectangles whose sides differ by at least 3 pixels, and 1 for each that is taller than wide."""
+    """Generates the rectangles task of Larochelle et al. (2007), from its description: is an outline tall or wide?
+
+    A rectangle's height and width differ by at least 3 pixels.
+
+    Args:
+        rng: The source of randomness.
+        count: The number of images.
+
+    Returns:
+        `(count, 28, 28)` binary float32 images, and `(count,)` int32 labels: 1 for each that is taller than wide.
+    """
     sides = np.array([(h, w) for h in range(1, _SIZE + 1) for w in range(1, _SIZE + 1) if abs(h - w) >= 3])
     size = sides[rng.integers(len(sides), size=count)][..., None]
     offsets = np.arange(_SIZE) - rng.integers(_SIZE - size + 1)
@@ -16,10 +26,17 @@ def rectangles(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.nda
 
 
 def convex_sets(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Filled shapes, and 1 for each that is convex.
+    """Generates the convex sets task of Larochelle et al. (2007), from its description: is a filled shape convex?
 
     A convex one is an intersection of random half-planes, of at least 19 pixels. Another is a union of 2 to 4 such
     sets, in which some pair of pixels has its midpoint well outside.
+
+    Args:
+        rng: The source of randomness.
+        count: The number of images.
+
+    Returns:
+        `(count, 28, 28)` binary float32 images, and `(count,)` int32 labels: 1 for each that is convex.
     """
     labels = rng.integers(2, size=count, dtype=np.int32)
     return np.array([_convex(rng) if label else _not_convex(rng) for label in labels], np.float32), labels

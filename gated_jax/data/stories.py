@@ -31,7 +31,7 @@ _PLAIN_MARKS = str.maketrans({"\ufeff": "", "\N{RIGHT SINGLE QUOTATION MARK}": "
 
 
 class Question(NamedTuple):
-    """One question, with all that was told before it. Words are in lower case.
+    """One question about a story, with all the statements before it. A sentence is a tuple of lower-case words.
 
     Attributes:
         facts: The story's statements so far, oldest first.
@@ -49,12 +49,40 @@ class Question(NamedTuple):
 
 
 def read_stories(path: str | os.PathLike[str]) -> list[Question]:
-    """The questions in a file."""
+    """Reads the questions from a file of stories in the format of bAbI (Weston et al. 2015).
+
+    Args:
+        path: A UTF-8 file with numbered statements, `1 Mary went to the garden.`, and questions,
+            `2 Where is Mary?<tab>garden<tab>1`. `parse_stories` describes the looser forms that are read too.
+
+    Returns:
+        A `Question` for each question in the file, in order.
+
+    Raises:
+        InputError: The file cannot be read, has a malformed line, or holds no question.
+    """
     return parse_stories("".join(text_pieces(Path(path))), source=str(path))
 
 
 def parse_stories(text: str, *, source: str = "the text") -> list[Question]:
-    """The questions in a text."""
+    """Parses the questions in a text of stories in the format of bAbI (Weston et al. 2015).
+
+        1 Mary went to the garden.
+        2 Where is Mary?<tab>garden<tab>1
+
+    Line 1 starts a story. After a question come its answer and, optionally, the lines that support it. Spaces will do
+    for tabs, and the numbers may be left out: then an empty line starts a story.
+
+    Args:
+        text: The stories.
+        source: What error messages call the text.
+
+    Returns:
+        A `Question` for each question in the text, in order.
+
+    Raises:
+        InputError: A line is malformed, or there is no question.
+    """
     lines = unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS).lower().splitlines()
     if _is_dialog(lines):
         raise InputError(

@@ -18,9 +18,13 @@ _PIECE = 2**20
 
 
 class Text(NamedTuple):
-    """`symbols` index `alphabet`, a string whose first character stands for any that is not among the others.
+    """A text as an array of integer symbols, one for each character. `str(text)` gives the string back.
 
-    Its methods raise `InputError` for a symbol that is not in the alphabet.
+    Build one with `as_text` or `read_text`. Its methods raise `InputError` for a symbol that is not in the alphabet.
+
+    Attributes:
+        symbols: `(characters,)` indices into `alphabet`.
+        alphabet: A string whose first character stands for any that is not among the others.
     """
 
     symbols: np.ndarray
@@ -30,13 +34,13 @@ class Text(NamedTuple):
         return "".join(self.alphabet[symbol] for piece in self._pieces() for symbol in piece)
 
     def in_alphabet(self, alphabet: str) -> "Text":
-        """The same text in other symbols, with 0 for each character that they lack."""
+        """This text coded in another `alphabet`, with symbol 0 for each character that it lacks."""
         numbers = {character: number for number, character in enumerate(alphabet)}
         table = np.array([numbers.get(each, 0) for each in self.alphabet], np.min_scalar_type(len(alphabet) - 1))
         return Text(np.concatenate([table[piece] for piece in self._pieces()]), alphabet)
 
     def own_alphabet(self) -> str:
-        """The characters that occur, in order, after the one for all others."""
+        """The alphabet of the characters that occur, sorted, after the one that stands for all others."""
         counts = np.sum([np.bincount(piece, minlength=len(self.alphabet)) for piece in self._pieces()], 0)
         return self.alphabet[0] + "".join(sorted(self.alphabet[symbol] for symbol in np.flatnonzero(counts) if symbol))
 
@@ -47,7 +51,17 @@ class Text(NamedTuple):
 
 
 def as_text(pieces: str | Iterable[str]) -> Text:
-    """A string, or the lines of one, as symbols. An accented letter is one character however it was typed (NFC)."""
+    """Encodes a string as integer symbols, one for each character.
+
+    An accented letter is one character however it was typed (Unicode NFC).
+
+    Args:
+        pieces: A string, or its consecutive parts, such as lines with their line ends.
+
+    Returns:
+        A `Text` whose alphabet is the null character and then those that occur. A symbol takes one byte for an alphabet
+        of up to 256.
+    """
     alphabet, numbers, parts = "\0", np.zeros(CODE_POINTS, np.int32), [np.zeros(0, np.uint8)]
     for piece in [pieces] if isinstance(pieces, str) else pieces:
         points = np.frombuffer(unicodedata.normalize("NFC", piece).encode("utf-32-le", "surrogatepass"), "<u4")
@@ -59,15 +73,42 @@ def as_text(pieces: str | Iterable[str]) -> Text:
 
 
 def read_text(path: str | os.PathLike[str]) -> Text:
-    """A UTF-8 file in any language, read a piece at a time."""
+    """Reads a text file as integer symbols, one for each character, a piece at a time.
+
+    Args:
+        path: A UTF-8 file in any language. Each line ending becomes one newline, and accents are composed (NFC).
+
+    Returns:
+        A `Text` whose alphabet is the null character and then those that occur.
+    """
     return as_text(text_pieces(Path(path), copies=4))
 
 
 def streams(symbols: np.ndarray, count: int) -> np.ndarray:
-    """A text cut into `count` rows of one length, for truncated back-propagation. A short remainder is left out."""
+    """Cuts a text into consecutive rows of one length, for truncated back-propagation through time.
+
+    Args:
+        symbols: `(characters,)`, as in `Text.symbols`.
+        count: The number of rows.
+
+    Returns:
+        `(count, characters // count)` symbols. A short remainder is left out.
+    """
     return symbols[: len(symbols) // count * count].reshape(count, -1)
 
 
 def windows(symbols: np.ndarray, length: int, *, burn_in: int = 0) -> np.ndarray:
-    """Rows of `length + 1` symbols, which overlap so that what follows each one's `burn_in` covers the text."""
+    """Cuts a text into overlapping windows, for training on next-symbol prediction.
+
+    The windows start `length - burn_in` apart, so that the steps after each one's burn-in cover the text. An end that
+    is too short for a window is left out.
+
+    Args:
+        symbols: `(characters,)`, as in `Text.symbols`.
+        length: The number of predictions in a window.
+        burn_in: How many of those only warm the state up, and are not scored. It must be less than `length`.
+
+    Returns:
+        A read-only `(windows, length + 1)` view. The inputs are `[:, :-1]`, and the targets `[:, 1:]`.
+    """
     return np.lib.stride_tricks.sliding_window_view(symbols, length + 1)[:: length - burn_in]

@@ -26,7 +26,15 @@ class Encoded(NamedTuple):
 
 
 def vocabulary_of(questions: Sequence[Question]) -> list[str]:
-    """The empty word that stands for padding, then the answers and the items of those that are lists, then the rest."""
+    """Builds the vocabulary of some questions, in which a word's index is its number for `encode`.
+
+    Args:
+        questions: As from `babi` or `read_stories`.
+
+    Returns:
+        The empty word that stands for padding; then the answers and the items of those that are lists, sorted; then
+        the other words, sorted.
+    """
     answers = {word for each in questions if each.answer for word in (each.answer, *each.answer.split(",")) if word}
     return ["", *sorted(answers), *sorted(set().union(*sentences_of(questions)) - answers)]
 
@@ -37,12 +45,31 @@ def sentences_of(questions: Sequence[Question]) -> set[Sentence]:
 
 
 def unknown_words(questions: Sequence[Question], vocabulary: Sequence[str]) -> list[str]:
-    """The words of facts and questions that `encode` would leave blank."""
+    """Finds the words of facts and questions that a vocabulary lacks, and that `encode` would turn into padding.
+
+    Args:
+        questions: As from `babi` or `read_stories`. Their answers are not looked at.
+        vocabulary: The known words, as from `vocabulary_of`.
+
+    Returns:
+        The distinct unknown words, sorted.
+    """
     return sorted(set().union(*sentences_of(questions)).difference(vocabulary))
 
 
 def encode(questions: Sequence[Question], vocabulary: Sequence[str], *, slots: int, words: int = 0) -> Encoded:
-    """Keeps each story's last `slots` facts. Sentences are padded to the longest, or to `words` if that is more."""
+    """Encodes questions and their stories as padded arrays of word numbers, for a memory network.
+
+    Args:
+        questions: As from `babi` or `read_stories`.
+        vocabulary: The words by number, as from `vocabulary_of`. An unknown word becomes 0, as padding is.
+        slots: The size of the memory. Each story's last `slots` facts are kept.
+        words: Sentences are padded to the longest, or to this many words if that is more.
+
+    Returns:
+        A named tuple of `memory` `(questions, slots, words)`, with the most recent fact first; `question`
+        `(questions, words)`; and `answer` `(questions,)`, which is 0 where it is not given or not in the vocabulary.
+    """
     numbers = {word: number for number, word in enumerate(vocabulary)}
     distinct = [(), *sentences_of(questions)]
     rows = {sentence: row for row, sentence in enumerate(distinct)}
@@ -66,11 +93,23 @@ def supervised(
     words: int = 0,
     answer_words: int = 1,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """What a strongly supervised network learns from: `encode`'s memory and question, and two kinds of label.
+    """Encodes questions with their supporting facts, for a strongly supervised memory network (Weston et al. 2015).
 
-    One is `(questions, answer_words)`: the answer whole or, with room for more than one word, its items and then 0.
-    The other is `(questions, hops)`: the slots of the supporting facts and then -1. Those that fell out are left out.
-    It raises `InputError` if no question has support, or one's is not among its facts.
+    Args:
+        questions: As from `babi` or `read_stories`.
+        vocabulary: The words by number, as from `vocabulary_of`. An unknown word becomes 0, as padding is.
+        slots: The size of the memory. Each story's last `slots` facts are kept.
+        hops: The most supporting facts to keep for a question.
+        words: Sentences are padded to the longest, or to this many words if that is more.
+        answer_words: At 1, an answer is one word even if it is a list. Above 1, it is up to so many of its items.
+
+    Returns:
+        Four integer arrays. The memory is `(questions, slots, words)`, with the most recent fact first, and the
+        question `(questions, words)`. The answer is `(questions, answer_words)`, padded with 0. The slots of the
+        supporting facts are `(questions, hops)`, padded with -1; facts too old for the memory are left out.
+
+    Raises:
+        InputError: No question has support, or one's is not among its facts.
     """
     if not any(question.support for question in questions):
         raise InputError("no question names its supporting lines, and this network learns from those")
@@ -86,7 +125,16 @@ def supervised(
 
 
 def with_ngrams(questions: Sequence[Question], longest: int = 3) -> list[Question]:
-    """The questions, with every run of up to `longest` words in a sentence as a word of its own."""
+    """Rewrites each sentence as its n-grams, for the n-gram memory network of Weston et al. (2015, appendix A).
+
+    Args:
+        questions: As from `babi` or `read_stories`.
+        longest: The most words in an n-gram.
+
+    Returns:
+        The questions, in whose facts and words every run of 1 to `longest` words is a word of its own, joined by
+        spaces. Build their vocabulary after this.
+    """
 
     @functools.cache
     def runs(words: Sentence) -> Sentence:
