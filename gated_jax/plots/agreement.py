@@ -13,9 +13,17 @@ _CELLS = 250  # across a panel, so that a point covers a few
 
 
 def principal_components(data: ArrayLike, samples: ArrayLike, *, weights: ArrayLike | None = None) -> Figure:
-    """`(rows, features)` data and samples side by side on the data's first two principal components, with histograms.
+    """Plots data and samples side by side on the data's first two principal components, with histograms.
 
-    `weights` are those of the data's rows, and set the areas of their points. At most 5,000 rows of each are used.
+    At most 5,000 rows of each are used.
+
+    Args:
+        data: `(rows, features)` real examples.
+        samples: `(samples, features)` generated examples.
+        weights: `(rows,)` weights of the data's rows, which also set the areas of their points. By default equal.
+
+    Returns:
+        A Matplotlib figure.
     """
     from sklearn.utils.extmath import randomized_svd
 
@@ -53,10 +61,18 @@ def principal_components(data: ArrayLike, samples: ArrayLike, *, weights: ArrayL
 
 
 def moments(data: ArrayLike, samples: ArrayLike, *, states: int = 1, weights: ArrayLike | None = None) -> Figure:
-    """The one-site frequencies and two-site covariances of samples against those of data, with Pearson's r.
+    """Plots the one-site frequencies and two-site covariances of samples against those of data, with Pearson's r.
 
-    Both are `(rows, sites * states)`: one-hot, or with `states=1` any numbers. `weights` are those of the data's rows.
     Pairs within a site are left out. Points that others would hide are not drawn, but r counts them.
+
+    Args:
+        data: `(rows, sites * states)` real examples: one-hot, or with `states=1` any numbers.
+        samples: `(samples, sites * states)` generated examples, coded as the data is.
+        states: The number of one-hot columns for each site. At 1, the plots are of the columns' means and covariances.
+        weights: `(rows,)` weights of the data's rows, as from `data.sequence_weights`. By default equal.
+
+    Returns:
+        A Matplotlib figure with two scatter plots.
     """
     pairs = paired_moments(data, samples, states=states, weights=weights)
     titles = ("one-site frequencies", "two-site covariances") if states > 1 else ("means", "covariances")

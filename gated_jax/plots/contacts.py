@@ -10,9 +10,15 @@ from gated_jax.plots.style import COLOURS, Figure, new_figure, tidy
 
 
 def contact_map(scores: ArrayLike, *, count: int | None = None, separation: int = 5) -> Figure:
-    """A symmetric `(sites, sites)` matrix of scores, with the `count` strongest pairs marked below its diagonal.
+    """Plots a contact map: coupling scores above the diagonal, and the strongest pairs of sites marked below it.
 
-    Only pairs at least `separation` apart are marked, by default as many as there are sites. Sites are numbered from 1.
+    Args:
+        scores: A symmetric `(sites, sites)` matrix, higher for more strongly coupled pairs.
+        count: The number of pairs to mark. By default, as many as there are sites.
+        separation: Only pairs at least this many sites apart are marked.
+
+    Returns:
+        A Matplotlib figure, in which sites are numbered from 1.
     """
     matrix = np.asarray(scores, float)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:

@@ -12,7 +12,17 @@ from gated_jax.plots.style import COLOURS, WIDTH, Figure, new_figure, tidy
 
 
 def learning_curves(history: Sequence[Mapping[str, Any]], *, names: Sequence[str] | None = None) -> Figure:
-    """A panel for each metric in a history from `fit`, with a line for each member of a population."""
+    """Plots each metric of a training history against the step, with a line for each member of a population.
+
+    A positive metric that spans more than a factor of 30 gets a logarithmic axis.
+
+    Args:
+        history: The `history` of `training.fit`'s result: dicts of `step` and metrics.
+        names: The metrics to plot. By default, all.
+
+    Returns:
+        A Matplotlib figure with a panel for each metric.
+    """
     if not history:
         raise ValueError("`history` is empty")
     names = names or [name for name in dict.fromkeys(key for record in history for key in record) if name != "step"]
@@ -35,7 +45,17 @@ def learning_curves(history: Sequence[Mapping[str, Any]], *, names: Sequence[str
 
 
 def comparison(lines: Mapping[str, tuple[ArrayLike, ArrayLike]], *, x: str, y: str, log_x: bool = False) -> Figure:
-    """One chart with a named line for each `(x values, y values)`."""
+    """Plots several named lines in one chart.
+
+    Args:
+        lines: For each name in the legend, `(x values, y values)`.
+        x: The label of the horizontal axis.
+        y: The label of the vertical axis.
+        log_x: Whether the horizontal axis is logarithmic.
+
+    Returns:
+        A Matplotlib figure.
+    """
     figure = new_figure(3.0, width=4.8)
     axes = figure.add_subplot(xscale="log" if log_x else "linear")
     for (name, points), colour, marker in zip(lines.items(), cycle(COLOURS), cycle("os^vD")):
@@ -46,7 +66,15 @@ def comparison(lines: Mapping[str, tuple[ArrayLike, ArrayLike]], *, x: str, y: s
 
 
 def traces(frames: ArrayLike, *, count: int = 6) -> Figure:
-    """The `count` features of `(time, features)` frames that vary most, against time."""
+    """Plots the features of a sequence that vary most, against time.
+
+    Args:
+        frames: `(time, features)` values.
+        count: The number of features to draw.
+
+    Returns:
+        A Matplotlib figure with a line for each feature.
+    """
     values, figure = np.asarray(frames), new_figure(2.2)
     axes = figure.add_subplot()
     for feature, colour in zip(np.argsort(-values.std(0))[:count], cycle(COLOURS)):
@@ -56,10 +84,17 @@ def traces(frames: ArrayLike, *, count: int = 6) -> Figure:
 
 
 def forecasts(frames: ArrayLike, predicted: ArrayLike, *, count: int = 3) -> Figure:
-    """The `count` features of `(time, ...)` frames that vary most, with their forecasts, against time.
+    """Plots the features of a sequence that vary most, with their forecasts, against time.
 
-    `predicted` is `(time, horizon, ...)`: entry t continues the frames before t. All first steps are drawn, and whole
-    forecasts end to end.
+    Every one-step forecast is drawn as a point, and whole forecasts as lines, end to end.
+
+    Args:
+        frames: The true `(time, ...)` sequence.
+        predicted: `(time, horizon, ...)` forecasts. Entry t continues the frames before t.
+        count: The number of features to draw.
+
+    Returns:
+        A Matplotlib figure with a panel for each feature.
     """
     true, ahead = np.reshape(frames, (len(np.asarray(frames)), -1)), np.asarray(predicted)
     (length, horizon), features = ahead.shape[:2], np.argsort(-true.std(0))[:count]

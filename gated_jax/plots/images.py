@@ -10,7 +10,15 @@ from gated_jax.plots.style import WIDTH, Figure, grey_range, mosaic, new_figure,
 
 
 def image_grid(images: ArrayLike, *, columns: int | None = None) -> Figure:
-    """`(count, height, width)` images on one grey scale, by default in a grid about twice as wide as it is high."""
+    """Plots images in a grid, all on one grey scale.
+
+    Args:
+        images: `(count, height, width)` values.
+        columns: The number of images in a row. By default, the grid is about twice as wide as it is high.
+
+    Returns:
+        A Matplotlib figure.
+    """
     stack = np.asarray(images, float)
     count, height, width = stack.shape
     grid = mosaic(stack, columns=columns or min(count, math.ceil(math.sqrt(2 * count * (height + 1) / (width + 1)))))
@@ -21,14 +29,34 @@ def image_grid(images: ArrayLike, *, columns: int | None = None) -> Figure:
 
 
 def filters(weights: ArrayLike, shape: tuple[int, int], *, count: int = 98) -> Figure:
-    """Columns of `(pixels, units)` weights, picked evenly from strongest to weakest, each scaled to its own range."""
+    """Plots units' incoming weights as a grid of images, each scaled to its own range.
+
+    The units are sorted by their weights' norm, and picked from the strongest down at a stride of `units // count`
+    (at least 1).
+
+    Args:
+        weights: `(pixels, units)`, with a filter in each column.
+        shape: An image's `(height, width)`.
+        count: The most filters to show.
+
+    Returns:
+        A Matplotlib figure.
+    """
     columns = np.asarray(weights).T
     picked = columns[np.argsort(-np.linalg.norm(columns, axis=1))[:: max(len(columns) // count, 1)][:count]]
     return image_grid((picked / (np.abs(picked).max(1, keepdims=True) + 1e-30)).reshape(-1, *shape))
 
 
 def image_rows(rows: Mapping[str, ArrayLike], *, scale_of: Mapping[str, str] | None = None) -> Figure:
-    """Labelled rows of `(count, height, width)` images. `scale_of` gives a row the grey scale of another."""
+    """Plots labelled rows of images, each row on a grey scale of its own.
+
+    Args:
+        rows: For each label, `(count, height, width)` images.
+        scale_of: Maps a row's label to that of another row, whose grey scale it then takes.
+
+    Returns:
+        A Matplotlib figure.
+    """
     stacks = [np.asarray(images, float) for images in rows.values()]
     strips = {name: mosaic(images, columns=len(images)) for name, images in zip(rows, stacks, strict=True)}
     heights = [len(strip) / len(strip.T) for strip in strips.values()]

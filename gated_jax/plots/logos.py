@@ -34,10 +34,18 @@ _MOST_SITES, _STRONGEST_SITES = 64, 45  # more would be too narrow to read, or t
 
 
 def motifs(weights: ArrayLike, alphabet: str, *, count: int = 8) -> Figure:
-    """Sequence logos of the `count` strongest hidden units, from `(sites * states, hidden)` weights.
+    """Plots the weights of a sequence model's strongest hidden units as sequence logos.
 
     A letter's height is its weight less the mean of its site's, above the axis if positive and below if negative.
     Sites and units are numbered from 1. Of more than 64 sites, each unit shows its 45 strongest.
+
+    Args:
+        weights: `(sites * states, hidden)`, as of an RBM on one-hot sequences.
+        alphabet: The letter of each state, as in `Alignment.alphabet`.
+        count: The number of units to show: those whose centred weights have the largest norm.
+
+    Returns:
+        A Matplotlib figure with a logo for each unit.
     """
     check_counts(count=count)
     matrix = checked(np.asarray(weights, float), "`weights`")

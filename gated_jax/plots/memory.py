@@ -11,7 +11,16 @@ from gated_jax.plots.style import Figure, new_figure
 
 
 def attention(facts: Sequence[str], weights: ArrayLike, *, title: str = "") -> Figure:
-    """A row for each fact and a column for each hop, from `(hops, facts)` weights."""
+    """Plots a memory network's attention as a table, with a row for each fact and a column for each hop.
+
+    Args:
+        facts: The sentences that label the rows. They are cut to 60 characters.
+        weights: `(hops, facts)` attention weights, from 0 to 1.
+        title: A heading, such as the question. It is cut to 80 characters.
+
+    Returns:
+        A Matplotlib figure.
+    """
     table = np.asarray(weights).T
     figure = new_figure(0.75 + 0.23 * len(facts), width=4.2 + 0.55 * table.shape[1])
     axes = figure.add_subplot(frame_on=False)
@@ -26,9 +35,17 @@ def attention(facts: Sequence[str], weights: ArrayLike, *, title: str = "") -> F
 
 
 def machine_trace(model: ntm.NTM, x: ArrayLike) -> Figure:
-    """One `(time, inputs)` sequence through a neural Turing machine: its input, output, heads and memory over time.
+    """Runs a neural Turing machine on one sequence, and plots its input, output, heads and memory over time.
 
-    Only the slots that some head visits are shown.
+    Only the memory slots that some head visits are shown.
+
+    Args:
+        model: The machine, from `memory.ntm`.
+        x: One `(time, inputs)` sequence.
+
+    Returns:
+        A Matplotlib figure with panels for the input, the output probabilities, each head's weighting, and the norm of
+        each slot.
     """
     states, logits = jax.device_get(ntm.trace(model, np.asarray(x)))
     panels = {"input": np.asarray(x), "output": np.asarray(jax.nn.sigmoid(logits))}

@@ -9,9 +9,14 @@ _MOST_RELATIONS, _LONGEST_NAME = 30, 40
 
 
 def ranks_by_relation(ranks: ArrayLike, relations: ArrayLike) -> Figure:
-    """The mean reciprocal rank of tails and of heads for the 30 commonest relations.
+    """Plots the mean reciprocal rank of tails and of heads, for a knowledge graph's 30 commonest relations.
 
-    `ranks` is `(2, triples)`, as from `relational.filtered_ranks`, and `relations` names each triple's.
+    Args:
+        ranks: `(2, triples)` ranks from 1, of the tails and then the heads, as from `relational.filtered_ranks`.
+        relations: `(triples,)`, the name of each triple's relation.
+
+    Returns:
+        A Matplotlib figure with a row for each relation.
     """
     names, which, counts = np.unique(np.asarray(relations), return_inverse=True, return_counts=True)
     shown = np.argsort(-counts, kind="stable")[:_MOST_RELATIONS][::-1]

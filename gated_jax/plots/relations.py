@@ -14,7 +14,20 @@ Shape = tuple[int, int]
 def filter_pairs(
     gate: Gate, shape: Shape, *, y_shape: Shape | None = None, count: int = 48, columns: int = 8
 ) -> Figure:
-    """Filters on x (left) and on y (right), picked evenly from the stronger half, each scaled to its own range."""
+    """Plots a gate's filters on x (left) and on y (right) as images, each scaled to its own range.
+
+    They are sorted by norm and picked evenly from about the stronger half, or from more if that holds too few.
+
+    Args:
+        gate: A gate whose core has filters, such as a factored one. Any other raises `ValueError`.
+        shape: The `(height, width)` of an image x.
+        y_shape: That of an image y, if it differs.
+        count: The most filters to show on each side.
+        columns: The number of filters in a row.
+
+    Returns:
+        A Matplotlib figure.
+    """
     if not isinstance(gate.core, Filtered):
         raise ValueError(f"a {type(gate.core).__name__} core has no filters to show")
     banks = [np.asarray(gate.core.filters(layer)) for layer in (X, Y, H)]
@@ -34,9 +47,17 @@ def filter_pairs(
 
 
 def flow(gate: Gate, h: ArrayLike, shape: Shape) -> np.ndarray:
-    """For one relation `h`, the `(down, right)` move from each pixel of x to the pixel of y that it drives most.
+    """Computes Memisevic and Hinton's max-flow field: where one relation sends each pixel of an image.
 
-    This is Memisevic and Hinton's max-flow field, of shape `(height, width, 2)`.
+    Each pixel of x is turned on alone, and goes to the pixel of y whose pre-activation, less its bias, is then largest.
+
+    Args:
+        gate: A gate over images x and y of one shape, and mapping units h.
+        h: `(mapping units,)`, the code of one relation, as from `gating.o(gate, x, y)`.
+        shape: An image's `(height, width)`.
+
+    Returns:
+        A NumPy array `(height, width, 2)` of `(down, right)` displacements, in pixels.
     """
     pixels = np.eye(gate.sizes[X], dtype=np.float32)
     coupling = np.asarray(gating.drive(gate, pixels, None, np.asarray(h)) - gate.biases[Y])
@@ -45,9 +66,18 @@ def flow(gate: Gate, h: ArrayLike, shape: Shape) -> np.ndarray:
 
 
 def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape) -> Figure:
-    """For each pair (a row of `x` and of `y`), both images and the `flow` of the relation that the gate infers.
+    """Plots pairs of images, each with the max-flow field (see `flow`) of the relation that a gate infers from it.
 
-    Arrows are half as long as their moves. They cross the border where that makes the field smoother.
+    Arrows are half as long as their displacements. They cross the border where that makes the field smoother.
+
+    Args:
+        gate: A gate over images x and y of one shape, and mapping units h.
+        x: `(pairs, pixels)`, the flattened first images.
+        y: `(pairs, pixels)`, the flattened second images.
+        shape: An image's `(height, width)`.
+
+    Returns:
+        A Matplotlib figure with a column for each pair.
     """
     x, y = np.asarray(x), np.asarray(y)
     figure = new_figure(3.05 * min(WIDTH / len(x), 1.5) * shape[0] / shape[1], width=min(WIDTH, 1.5 * len(x) + 0.3))
@@ -75,7 +105,21 @@ def flow_fields(gate: Gate, x: ArrayLike, y: ArrayLike, shape: Shape) -> Figure:
 def analogies(
     gate: Gate, x: ArrayLike, y: ArrayLike, new_x: ArrayLike, shape: Shape, *, y_shape: Shape | None = None
 ) -> Figure:
-    """A column for each analogy: a pair, another input, and what the pair's relation makes of that input."""
+    """Plots analogies: the relation that a gate infers from each pair `(x, y)`, applied to a new image.
+
+    The result is `q(new_x, o(x, y))`, where `gating.o` infers the mapping units and `gating.q` predicts y.
+
+    Args:
+        gate: A gate over images x and y, and mapping units h.
+        x: `(count, pixels)`, the flattened first image of each pair.
+        y: `(count, pixels of y)`, the flattened second image of each pair.
+        new_x: `(count, pixels)`, the images to transform.
+        shape: The `(height, width)` of an image x.
+        y_shape: That of an image y, if it differs.
+
+    Returns:
+        A Matplotlib figure with a column for each analogy, and rows for `x`, `y`, `new_x` and the result.
+    """
     x, y, new_x = np.asarray(x), np.asarray(y), np.asarray(new_x)
     new_y = gating.q(gate, new_x, gating.o(gate, x, y))
     shapes = [shape, y_shape or shape] * 2

@@ -10,7 +10,15 @@ from gated_jax.plots.style import Figure, image_shape
 
 
 def generated(arrays: Mapping[str, np.ndarray]) -> Figure:
-    """A run's `sample` as images, with a row for each class where they have one; or frames as curves over time."""
+    """Plots a generative model's samples as a grid of images or, if they are the frames of a sequence, as curves.
+
+    Args:
+        arrays: What `Run.sample` returns, with `(count, ...)` `samples`. With a `(count,)` entry `label`, the images
+            are sorted by class, a row for each if the classes are of one size. An entry `frame` marks a sequence.
+
+    Returns:
+        A Matplotlib figure.
+    """
     samples = arrays["samples"]
     if "frame" in arrays:
         return traces(samples.reshape(len(samples), -1))

@@ -13,7 +13,16 @@ from gated_jax.plots.style import COLOURS, new_figure
 def skeleton_animation(
     clips: Mapping[str, ArrayLike], parents: Sequence[int], *, frame_seconds: float
 ) -> FuncAnimation:
-    """Named `(frames, joints, 3)` clips side by side. `save("walk.gif", "pillow")` writes it."""
+    """Animates motion clips side by side as stick figures, for as long as the shortest lasts.
+
+    Args:
+        clips: For each title, `(frames, joints, 3)` positions with y upwards, as from `Motion.poses`.
+        parents: The index of each joint's parent, or -1 for the root.
+        frame_seconds: The time between frames, in seconds.
+
+    Returns:
+        A Matplotlib animation. `save("walk.gif", "pillow")` writes it.
+    """
     flat = {name: np.asarray(clip) @ [[0.4, 0], [0, 1], [0.9, 0]] for name, clip in clips.items()}
     bones = np.array([(joint, parent) for joint, parent in enumerate(parents) if parent >= 0])
     points = np.concatenate([clip.reshape(-1, 2) for clip in flat.values()])

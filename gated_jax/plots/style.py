@@ -55,7 +55,15 @@ def grey_range(images: np.ndarray) -> tuple[float, float]:
 
 
 def image_shape(example: tuple[int, ...]) -> tuple[int, int]:
-    """How to draw an example of this shape: as it is, as a square if it is a flattened one, or as a strip."""
+    """Chooses the `(height, width)` in which to draw one example as an image.
+
+    Args:
+        example: The shape of one example.
+
+    Returns:
+        For two axes or more, the first by all the rest. For a flat example, a square if its size is that of one with a
+        side of at least 5, and otherwise the strip `(1, size)`.
+    """
     size = math.prod(example)
     if len(example) > 1:
         return example[0], size // example[0]

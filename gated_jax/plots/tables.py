@@ -11,7 +11,17 @@ _MOST_PANELS, _MOST_BARS, _MOST_CORRELATED, _MOST_CLASSES, _MOST_NAMED = 24, 12,
 
 
 def marginals(data: pd.DataFrame, samples: pd.DataFrame) -> Figure:
-    """The distribution of each of the first 24 columns, in data and in samples: as bars if it has few values."""
+    """Plots the marginal distribution of each of a table's first 24 columns, in data and in samples.
+
+    A numeric column with more than 12 values gets a histogram, and any other gets bars for its 12 commonest values.
+
+    Args:
+        data: The real rows. Missing values are left out.
+        samples: The generated rows, with the same column names.
+
+    Returns:
+        A Matplotlib figure with a panel for each column.
+    """
     names = list(data)[:_MOST_PANELS]
     rows = -(-len(names) // 4)
     figure = new_figure(0.4 + 1.45 * rows)
@@ -25,7 +35,17 @@ def marginals(data: pd.DataFrame, samples: pd.DataFrame) -> Figure:
 
 
 def correlations(data: pd.DataFrame, samples: pd.DataFrame) -> Figure:
-    """Pearson's r among the first 30 columns that vary, in data and in samples. Words count as their commonest one."""
+    """Plots the matrix of Pearson's r among a table's first 30 columns that vary, in data and in samples.
+
+    A column that is not numeric counts as the indicator of its commonest value in the data.
+
+    Args:
+        data: The real rows.
+        samples: The generated rows, with the same column names.
+
+    Returns:
+        A Matplotlib figure with the two matrices side by side.
+    """
     names = [name for name in data if data[name].nunique() > 1][:_MOST_CORRELATED] or list(data)[:1]
     usual = {name: data[name].value_counts().idxmax() for name in names if data[name].dtype.kind not in "biuf"}
     labels = [f"{_short(name, 14)} = {_short(usual[name], 8)}" if name in usual else _short(name) for name in names]
@@ -42,7 +62,15 @@ def correlations(data: pd.DataFrame, samples: pd.DataFrame) -> Figure:
 
 
 def confusion(label: ArrayLike, predicted: ArrayLike) -> Figure:
-    """How many rows of each class were taken for each, shaded by their share of it, among the 25 commonest classes."""
+    """Plots the confusion matrix of the 25 commonest classes: counts, shaded by their fraction of each row.
+
+    Args:
+        label: `(examples,)` true classes, as numbers or names. They are the matrix's rows.
+        predicted: `(examples,)` predicted classes. They are its columns.
+
+    Returns:
+        A Matplotlib figure.
+    """
     label, predicted = np.asarray(label), np.asarray(predicted)
     classes, sizes = np.unique(np.r_[label, predicted], return_counts=True)
     classes = np.sort(classes[np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]])
@@ -57,7 +85,15 @@ def confusion(label: ArrayLike, predicted: ArrayLike) -> Figure:
 
 
 def clusters(rows: ArrayLike, cluster: ArrayLike) -> Figure:
-    """`(rows, features)` on their first two principal components, coloured by each one's cluster."""
+    """Plots examples on their first two principal components, coloured by cluster.
+
+    Args:
+        rows: `(examples, features)` values.
+        cluster: `(examples,)`, each one's cluster.
+
+    Returns:
+        A Matplotlib figure, with a legend for up to 21 clusters.
+    """
     from sklearn.utils.extmath import randomized_svd
 
     centred, cluster = (x := np.asarray(rows, float)) - x.mean(0), np.asarray(cluster)
