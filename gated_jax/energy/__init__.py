@@ -1,4 +1,4 @@
-"""Energy-based models: networks that settle."""
+"""Energy-based models: Hopfield networks, Boltzmann machines, RBMs and deep belief networks."""
 
 from gated_jax.energy import (
     associative,

@@ -116,18 +116,23 @@ def sample(
     base_bias: ArrayLike = 0.0,
     mean: bool = False,
 ) -> Float[Array, "{count} ... visible"]:
-    """Samples that keep the weights of the model's modes, by annealed importance sampling (Neal 2001) and resampling.
+    """Samples visible states, with modes in their right proportions, by annealed importance sampling (Neal 2001).
 
-    Chains are annealed to the model from independent units, and from its `anchor` if it has one. Those of the path that
-    finds the larger `Z` are drawn by their importance weights, and then run on. So two samples may share an ancestor.
+    Chains are annealed to the model from independent units, and from its `anchor` (see `equilibrium.init`) if it has
+    one. Those of the path that finds the larger `Z` are resampled by their importance weights, and then run on by Gibbs
+    sampling. So two samples may share an ancestor. The annealing moves under `model.rounded()`, which the importance
+    weights correct for exactly.
 
     Args:
-        key: The random key.
-        model: Any bipartite view.
-        count: How many samples. At least 256 chains are run, unless the view has a distribution for each row.
+        key: A PRNG key.
+        model: An `RBM`, or any other `Bipartite` model.
+        count: How many samples. At least 256 chains are run, unless the model has a distribution for each row.
         sweeps: Gibbs sweeps of each chain, of which the last fifth follow the resampling.
-        base_bias: The independent units' bias: see `base_rates`.
+        base_bias: The independent units' bias. The training data's `base_rates` are a good choice.
         mean: Whether the last sweep gives the visible means, which look smoother.
+
+    Returns:
+        The samples, of shape `(count, *model.batch_shape, visible)`.
     """
     check_counts(count=count, sweeps=sweeps)
     anneal_key, pick_key, order_key, last_key = jax.random.split(key, 4)

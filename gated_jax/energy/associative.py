@@ -21,7 +21,11 @@ __all__ = ["ContinuousMemory", "DenseMemory", "Memory", "continuous", "dense", "
 
 
 class Memory(Node):
-    """Patterns X, one a row, with an energy and an update that never raises it. See `dense` and `continuous`."""
+    """The base class of associative memories: an energy, and an update that never raises it. See `dense`, `continuous`.
+
+    Attributes:
+        patterns: The stored patterns X, of shape `(patterns, units)`.
+    """
 
     patterns: Leaf
 
@@ -36,7 +40,12 @@ class Memory(Node):
 
 
 class DenseMemory(Memory):
-    """Spins with `E = -sum_x F(x's / N)`. Build one with `dense`."""
+    """A dense associative memory of N spins, with `E = -sum_x F(x's / N)` over its patterns x. Build one with `dense`.
+
+    Attributes:
+        degree: The power in `F(z) = z^degree`.
+        rectified: Whether `F(z) = max(z, 0)^degree` instead.
+    """
 
     degree: int = struct.field(pytree_node=False)
     rectified: bool = struct.field(pytree_node=False)
@@ -76,7 +85,11 @@ class DenseMemory(Memory):
 
 
 class ContinuousMemory(Memory):
-    """Real states with `E = s's / 2 - logsumexp(beta Xs) / beta`. Build one with `continuous`."""
+    """A modern Hopfield network of real states, `E = s's / 2 - logsumexp(beta Xs) / beta`. Build one with `continuous`.
+
+    Attributes:
+        beta: The inverse temperature, a positive scalar.
+    """
 
     beta: Leaf
 
@@ -96,10 +109,19 @@ class ContinuousMemory(Memory):
 def dense(
     patterns: Shaped[ArrayLike, "..."], *, degree: int = 3, rectified: bool = False, dtype: DType = None
 ) -> DenseMemory:
-    """A dense associative memory (Krotov and Hopfield 2016) of patterns of -1 and 1, with `E = -sum_x F(x's / N)`.
+    """Stores patterns of N spins in a dense associative memory (Krotov and Hopfield 2016).
 
-    `F(z) = z^degree`, or `max(z, 0)^degree` if `rectified`. Capacity grows as `N^(degree - 1)`, and degree 2 recalls as
-    the Hebb rule does. The paper does not divide by N, which keeps high degrees finite and changes no update.
+    `E = -sum_x F(x's / N)` over the patterns x, with `F(z) = z^degree`. The paper does not divide by N, which keeps
+    high degrees finite and changes no update.
+
+    Args:
+        patterns: `(patterns, N)`, of -1 and 1.
+        degree: At least 2. Capacity grows as `N^(degree - 1)`, and degree 2 recalls as the Hebb rule does.
+        rectified: Whether `F(z) = max(z, 0)^degree` instead.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A memory for `recall`, `update` and `energy`.
     """
     if degree < 2:
         raise ValueError(f"`degree` must be at least 2, not {degree}")
@@ -108,10 +130,18 @@ def dense(
 
 @builder
 def continuous(patterns: Shaped[ArrayLike, "..."], *, beta: Scalar = 1.0, dtype: DType = None) -> ContinuousMemory:
-    """A modern Hopfield network (Ramsauer et al. 2021), with `E = s's / 2 - logsumexp(beta Xs) / beta`.
+    """Stores real-valued patterns X in a modern Hopfield network (Ramsauer et al. 2021).
 
-    A large `beta` recalls single patterns, and a small one blends similar ones. Similarity is the dot product, so
-    give the patterns one length, or long ones capture the rest. The paper adds constants that keep `E` positive.
+    `E = s's / 2 - logsumexp(beta Xs) / beta`. The paper adds constants that keep `E` positive.
+
+    Args:
+        patterns: `(patterns, units)`. Similarity is the dot product, so give them one norm, or long ones capture the
+            rest.
+        beta: The inverse temperature. A large one recalls single patterns, and a small one blends similar ones.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A memory for `recall`, `update` and `energy`.
     """
     if not isinstance(beta, jax.core.Tracer) and not 0 < np.asarray(beta).item() < math.inf:
         raise ValueError(f"`beta` must be positive and finite, not {beta}")
@@ -119,15 +149,32 @@ def continuous(patterns: Shaped[ArrayLike, "..."], *, beta: Scalar = 1.0, dtype:
 
 
 def energy(memory: Memory, states: Shaped[ArrayLike, "*batch units"]) -> Float[Array, "*batch"]:
-    """The energy that `dense` or `continuous` states."""
+    """The energy of states under an associative memory.
+
+    It is `-sum_x F(x's / N)` for a dense memory, and `s's / 2 - logsumexp(beta Xs) / beta` for a continuous one.
+
+    Args:
+        memory: From `dense` or `continuous`.
+        states: For a dense memory -1, 1, or 0 for unknown; for a continuous one, any real values.
+
+    Returns:
+        The energy of each state.
+    """
     return memory._energy(memory._checked("states", states))
 
 
 def update(memory: Memory, states: Shaped[ArrayLike, "*batch units"]) -> Float[Array, "*batch units"]:
-    """One sweep.
+    """Updates every unit of an associative memory once, which never raises the energy.
 
-    In a dense memory each unit in turn takes the state of lower energy; ties and unknown units go as in
-    `hopfield.recall`. In a continuous one, `s <- X' softmax(beta Xs)`: this is attention, and has a gradient.
+    In a dense memory each unit in turn takes the state of lower energy. On a tie it keeps its state, and an unknown one
+    becomes 1. In a continuous memory, `s <- X' softmax(beta Xs)`: this is attention, and has a gradient.
+
+    Args:
+        memory: From `dense` or `continuous`.
+        states: For a dense memory -1, 1, or 0 for unknown; for a continuous one, any real values.
+
+    Returns:
+        The new states.
     """
     return memory._update(memory._checked("states", states))
 
@@ -135,7 +182,17 @@ def update(memory: Memory, states: Shaped[ArrayLike, "*batch units"]) -> Float[A
 def recall(
     memory: Memory, probes: Shaped[ArrayLike, "*batch units"], *, max_sweeps: int | Array = 100, tolerance: float = 1e-5
 ) -> tuple[Float[Array, "*batch units"], Settling]:
-    """Repeats `update` until no unit moves by over `tolerance` times the largest stored value. It has no gradient."""
+    """Retrieves patterns from an associative memory, by repeating `update` to a fixed point. It has no gradient.
+
+    Args:
+        memory: From `dense` or `continuous`.
+        probes: The initial states: for a dense memory -1, 1, or 0 for unknown.
+        max_sweeps: The most updates to make.
+        tolerance: A probe has converged once no unit moves by more than this times the largest stored magnitude.
+
+    Returns:
+        The final states, and a `hopfield.Settling` that says whether each converged.
+    """
     return _recall(memory, memory._checked("probes", probes), max_sweeps, tolerance)
 
 

@@ -20,7 +20,18 @@ from gated_jax.units import Units
 
 
 class Bipartite(Node):
-    """`E(v, h) = self_energy(v) + self_energy(h) - b.v - c.h - up(v).h`. `up` is linear, and `down` its transpose."""
+    """The base class of energy-based models with two layers, each conditionally independent given the other.
+
+    `E(v, h) = visible.self_energy(v) + hidden.self_energy(h) - b.v - c.h - up(v).h`, and `p(v, h) = exp(-E) / Z`. A
+    subclass defines `up`, which is linear, and `down`, its transpose. Sampling, contrastive learning and likelihoods
+    need nothing more. A layer's "drive" is its pre-activation: its input from the other layer, plus its bias.
+
+    Attributes:
+        visible: The type of the visible units, such as `units.Bernoulli()`.
+        hidden: The type of the hidden units.
+        visible_bias: b, of shape `(..., visible)`. Leading axes come from the context of a conditional model.
+        hidden_bias: c, of shape `(..., hidden)`.
+    """
 
     visible: Units
     hidden: Units
@@ -42,33 +53,37 @@ class Bipartite(Node):
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        """The leading axes that a context gives the view."""
+        """The leading axes of a conditional model's context, with a distribution for each row; otherwise `()`."""
         return jax.eval_shape(self.visible_drive, self.hidden_bias).shape[:-1]
 
     def hidden_drive(self, v: Array) -> Array:
+        """The hidden pre-activations, `up(v) + c`."""
         return self.up(v) + self.hidden_bias
 
     def visible_drive(self, h: Array) -> Array:
+        """The visible pre-activations, `down(h) + b`."""
         return self.down(h) + self.visible_bias
 
     def sample_hidden(self, key: Key, v: Array) -> Array:
+        """A sample of `p(h | v)`."""
         return self.hidden.sample(key, self.hidden_drive(v))
 
     def sample_visible(self, key: Key, h: Array) -> Array:
+        """A sample of `p(v | h)`."""
         return self.visible.sample(key, self.visible_drive(h))
 
     def flipped(self) -> "Bipartite":
-        """The same distribution, with the layers' roles exchanged."""
+        """This distribution with the visible and hidden layers exchanged."""
         return _Flipped(self.hidden, self.visible, self.hidden_bias, self.visible_bias, self)
 
     def tempered(self, beta: Scalar, base_bias: Scalar = 0.0) -> "Bipartite":
-        """The way from independent visible units with `base_bias`, at `beta = 0`, to this model, at 1."""
+        """The model at inverse temperature `beta`: independent units with visible `base_bias` at 0, this one at 1."""
         beta = jnp.asarray(beta, float_type(self))
         visible_bias = beta * (self.visible_bias - base_bias) + base_bias
         return _Tempered(self.visible, self.hidden, visible_bias, beta * self.hidden_bias, self, beta)
 
     def rounded(self) -> "Bipartite":
-        """A model very near this one, whose sweeps are faster; or this one itself."""
+        """A lower-precision copy of this model whose Gibbs sweeps are faster, or by default the model itself."""
         return self
 
     def shifted(self, v_offset: Array, h_offset: Array) -> "Bipartite":
@@ -102,7 +117,18 @@ class _Tempered(Bipartite):
 @jax.jit
 @precise
 def free_energy(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "..."]:
-    """`F(v) = -log sum_h exp(-E(v, h))`, so that `log p(v) = -F(v) - log Z`."""
+    """The free energy of visible states, with the hidden units summed out.
+
+    `F(v) = -log sum_h exp(-E(v, h))`, so that `log p(v) = -F(v) - log Z`. For Bernoulli layers it is
+    `-b.v - sum_j softplus(c_j + (v W)_j)`.
+
+    Args:
+        model: An `RBM`, or any other `Bipartite` model.
+        v: Visible states.
+
+    Returns:
+        The free energy of each row, in nats.
+    """
     v = as_floats("v", v, model.sizes[0])
     return (
         model.visible.self_energy(v) - (v * model.visible_bias).sum(-1) - model.hidden.potential(model.hidden_drive(v))
@@ -111,13 +137,29 @@ def free_energy(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[
 
 @jax.jit
 def features(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "... hidden"]:
-    """The mean of the hidden units given `v`."""
+    """The hidden units' conditional means, `E[h | v]`: for Bernoulli ones, `sigmoid(v W + c)`.
+
+    Args:
+        model: An `RBM`, or any other `Bipartite` model.
+        v: Visible states, or their means.
+
+    Returns:
+        The hidden means of each row.
+    """
     return model.hidden.mean(model.hidden_drive(as_floats("v", v, model.sizes[0])))
 
 
 @jax.jit
 def reconstruct(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "... visible"]:
-    """The mean of the visible units given the `features` of `v`."""
+    """The mean-field reconstruction of `v`: `E[v | h]` at `h = E[h | v]`, with no sampling.
+
+    Args:
+        model: An `RBM`, or any other `Bipartite` model.
+        v: Visible states, or their means.
+
+    Returns:
+        The visible means of each row.
+    """
     return model.visible.mean(model.visible_drive(features(model, v)))
 
 
@@ -136,7 +178,21 @@ def mean_sweep(key: Key, model: Bipartite, v: Array) -> Array:
 def gibbs(
     key: Key, model: Bipartite, v: Shaped[ArrayLike, "... visible"], *, sweeps: Scalar, mean: bool = False
 ) -> Float[Array, "... visible"]:
-    """Runs a chain from each row of `v`. With `mean`, the last sweep gives the visible means, which look smoother."""
+    """Block Gibbs sampling, with one chain from each row of `v`.
+
+    A sweep draws `h ~ p(h | v)` and then `v ~ p(v | h)`. A chain may never leave the mode that it starts in:
+    `rbm.sample` draws modes in their right proportions.
+
+    Args:
+        key: A PRNG key.
+        model: An `RBM`, or any other `Bipartite` model.
+        v: The visible states at which the chains start.
+        sweeps: The number of sweeps. It may be traced.
+        mean: Whether the last sweep gives the visible means instead of a sample, which look smoother.
+
+    Returns:
+        The visible states after the last sweep.
+    """
     # The zeros give the start the shape and type that a sweep returns.
     start = as_floats("v", v, model.sizes[0]) + jnp.zeros((*model.batch_shape, 1), float_type(model))
     count = sweeps - 1 if mean else sweeps
@@ -147,9 +203,17 @@ def gibbs(
 def base_rates(
     units: Units, data: Shaped[ArrayLike, "rows visible"], *, weights: Shaped[ArrayLike, " rows"] | None = None
 ) -> Float[Array, " visible"]:
-    """The bias with which independent units match the data's means. One more, neutral row keeps it finite.
+    """The bias at which independent units match the data's means: for Bernoulli units, the logit of each mean.
 
-    A NaN is a missing entry, and `weights` says how much each row counts.
+    One more row, of the units' means at zero bias, keeps it finite.
+
+    Args:
+        units: The type of the visible units.
+        data: Rows, with NaN for missing entries.
+        weights: How many rows each counts as. By default 1.
+
+    Returns:
+        A pre-activation for each unit, to use as an initial visible bias or as the `base_bias` of AIS.
     """
     rows = jnp.asarray(data)
     counts = 1 if weights is None else jnp.asarray(weights)[:, None]
@@ -189,9 +253,18 @@ def _clamped(drive: Array, known: Array) -> Array:
 def inpaint(
     key: Key, model: Bipartite, v: Shaped[ArrayLike, "... visible"], *, sweeps: int = 200
 ) -> Float[Array, "... visible"]:
-    """Replaces each NaN by its mean given the rest of its row.
+    """Imputes missing entries: replaces each NaN by its conditional mean given the rest of its row.
 
-    The mean is taken over the second half of a Gibbs chain in which the known units are clamped.
+    `E[v_missing | v_observed]` is averaged over the second half of a Gibbs chain with the observed units clamped.
+
+    Args:
+        key: A PRNG key.
+        model: An `RBM`, or any other `Bipartite` model.
+        v: Rows, with NaN for missing entries.
+        sweeps: The length of the chain, in Gibbs sweeps.
+
+    Returns:
+        `v` with its NaNs filled in, and its other entries unchanged.
     """
     check_counts(sweeps=sweeps)
     v = as_floats("v", v, model.sizes[0])

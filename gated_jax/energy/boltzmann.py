@@ -36,11 +36,13 @@ _COOLING = (4.0, 3.0, 2.0, 1.5, 1.2, 1.0, 1.0, 1.0, 1.0, 1.0)
 
 
 class Boltzmann(Node):
-    """Each connection is stored once, so no optimizer can break the symmetry or the mask. Build one with `init`.
+    """A Boltzmann machine (Ackley et al. 1985): bits s with `E = -s'Ws/2 - b's`. Build one with `init`.
+
+    The visible units come first. Each connection is stored once, so no optimizer can break the symmetry or the mask.
 
     Attributes:
         couplings: A weight for each connection, in the order of `pairs`.
-        biases: One for each unit.
+        biases: b, of shape `(units,)`.
         visible: The number of visible units.
         wiring: The upper triangle of the mask, as hexadecimal text so that it can be static and saved.
     """
@@ -78,9 +80,19 @@ def init(
     scale: Scalar = 0.1,
     dtype: DType = None,
 ) -> Boltzmann:
-    """A machine with zero biases, and weights of deviation `scale` where a symmetric `mask` allows: by default, all.
+    """Initialises a Boltzmann machine (Ackley et al. 1985), with Gaussian weights and zero biases.
 
-    The mask's diagonal is ignored, as no unit is connected to itself.
+    Args:
+        key: A PRNG key.
+        visible: The number of visible units, which come first in a state.
+        hidden: The number of hidden units, which may be 0.
+        mask: A symmetric `(units, units)` matrix of the pairs to connect, by default all. Its diagonal is ignored, as
+            no unit is connected to itself.
+        scale: The weights' standard deviation.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An untrained machine, to train on `loss` or `kl`.
     """
     if visible < 1 or hidden < 0:
         raise ValueError(f"`visible` must be positive and `hidden` at least 0, not {visible} and {hidden}")
@@ -94,7 +106,15 @@ def init(
 
 
 def energy(machine: Boltzmann, states: Shaped[ArrayLike, "*batch units"]) -> Float[Array, "*batch"]:
-    """`E = -s'Ws/2 - b's`, for states of all the units. The paper's thresholds are `-b`."""
+    """The energy of states under a Boltzmann machine, `E = -s'Ws/2 - b's`. The thresholds of Ackley et al. are `-b`.
+
+    Args:
+        machine: From `init`.
+        states: 0 and 1, for all the units, the visible ones first.
+
+    Returns:
+        The energy of each state.
+    """
     states = _bits("states", states, machine.size)
     return -((matmul(states, machine.weights) / 2 + machine.biases) * states).sum(-1)
 
@@ -108,9 +128,21 @@ def sample(
     clamped: Bool[ArrayLike, "..."] = False,
     random_order: bool = False,
 ) -> tuple[Float[Array, "*batch units"], Float[Array, "*batch sweeps"]]:
-    """Runs chains on from `states`: unit i becomes 1 with probability `sigmoid(((Ws)_i + b_i) / T)`.
+    """Gibbs sampling of a Boltzmann machine, one unit at a time, at a fixed or a falling temperature.
 
-    The options, and the last states and energies that it returns, are those of `hopfield.sample`.
+    Unit i becomes 1 with probability `sigmoid(((Ws)_i + b_i) / T)`.
+
+    Args:
+        key: A PRNG key.
+        machine: From `init`.
+        states: Where each chain starts: 0 and 1, for all the units, the visible ones first.
+        temperatures: T for each sweep: a falling list anneals, and 0 is deterministic. A scalar is one sweep.
+        clamped: A mask, broadcast against `states`, of units to hold fixed.
+        random_order: Whether a sweep draws as many free units as there are, with replacement, instead of taking them in
+            order. That is slower.
+
+    Returns:
+        The last states, and the energy after each sweep.
     """
     network, spins = _in_spins(machine), to_spins(_bits("states", states, machine.size))
     spins, energies = hopfield.sample(
@@ -128,7 +160,20 @@ def complete(
     temperatures: Temperatures = _COOLING,
     random_order: bool = False,
 ) -> tuple[Float[Array, "*batch units"], Float[Array, "*batch sweeps"]]:
-    """Holds the `clamped` ones of the `visible` units, and anneals all others from a random state, as `sample` does."""
+    """Completes patterns: clamps some visible units of a Boltzmann machine, and anneals all others from a random state.
+
+    Args:
+        key: A PRNG key.
+        machine: From `init`.
+        visible: 0 and 1. The values of units that are not clamped are ignored, but must be bits too.
+        clamped: A mask, broadcast against `visible`, of units to hold fixed. By default all, which infers the hidden
+            units.
+        temperatures: The temperature of each Gibbs sweep. By default 10 sweeps, which cool from 4 to 1.
+        random_order: Whether a sweep draws its units with replacement, instead of taking them in order.
+
+    Returns:
+        The last states of all the units, the visible ones first, and the energy after each sweep.
+    """
     start_key, key = jax.random.split(key)
     states, held = _start(start_key, machine, _bits("visible", visible, machine.visible), clamped)
     return sample(key, machine, states, temperatures=temperatures, clamped=held, random_order=random_order)
@@ -143,13 +188,21 @@ def loss(
     sweeps: int = 10,
     random_order: bool = False,
 ) -> Float[Array, ""]:
-    """The two-phase rule, for `training.gradient`: `(<E>_clamped - <E>_free) / T`, with the samples held fixed.
+    """A loss whose gradient is the two-phase learning rule of a Boltzmann machine (Ackley et al. 1985).
 
-    Its gradient estimates that of `kl`: for a weight, `(<s_i s_j>_free - <s_i s_j>_clamped) / T`. Nothing is propagated
-    back. Its value is not the KL, and only hovers about zero once training has converged.
+    It is `(<E>_clamped - <E>_free) / T`, with the samples held fixed, so nothing is back-propagated through them. Its
+    gradient estimates that of `kl`: for a weight, `(<s_i s_j>_free - <s_i s_j>_clamped) / T`.
 
-    Each row gets a clamped chain and a free one. They anneal from a random state through `temperatures`, and are then
-    counted for `sweeps` more at the last of them, T, which must be positive.
+    Args:
+        key: A PRNG key.
+        machine: From `init`.
+        batch: Rows of 0 and 1. Each gets a clamped chain and a free one, which start from a random state.
+        temperatures: The annealing schedule, with one for each sweep. The last is T, and must be positive.
+        sweeps: The further sweeps at T over which statistics are collected.
+        random_order: Whether a sweep draws its units with replacement, instead of taking them in order.
+
+    Returns:
+        A scalar for `training.gradient`. It is not the KL, and only hovers about zero once training has converged.
     """
     check_counts(sweeps=sweeps)
     cooling, batch = checked_schedule(temperatures), _bits("batch", batch, machine.visible)
@@ -179,15 +232,32 @@ def _excess_counts(
 def log_probability(
     machine: Boltzmann, visible: Shaped[ArrayLike, "*batch visible"], *, temperature: Scalar = 1.0
 ) -> Float[Array, "*batch"]:
-    """Exactly `log sum_h exp(-E(v, h) / T) - log Z`, for a machine of up to 20 units."""
+    """The exact log-probability of visible states, `log sum_h exp(-E(v, h) / T) - log Z`, by enumeration.
+
+    Args:
+        machine: A Boltzmann machine of up to 20 units, visible and hidden.
+        visible: 0 and 1.
+        temperature: T, which must be positive.
+
+    Returns:
+        `log p(v)` of each state, in nats.
+    """
     visible = _bits("visible", visible, machine.visible)
     return _log_marginal(machine, temperature)[_numbers(visible)] + 0 * visible.sum(-1)  # NaN in, NaN out
 
 
 def kl(machine: Boltzmann, data: Shaped[ArrayLike, "rows visible"], *, temperature: Scalar = 1.0) -> Float[Array, ""]:
-    """Exactly `sum_v q(v) log(q(v) / p(v))` in nats, where q is the share of `data`'s rows that are v.
+    """The exact KL divergence between data and a Boltzmann machine, `sum_v q(v) log(q(v) / p(v))`.
 
-    `jax.grad` of it is the two-phase rule with exact averages. The machine may have up to 20 units.
+    `jax.grad` of it is the two-phase learning rule with exact averages.
+
+    Args:
+        machine: A Boltzmann machine of up to 20 units, visible and hidden.
+        data: Rows of 0 and 1. `q(v)` is the fraction of them that are v.
+        temperature: The T of `p(s) = exp(-E/T) / Z`, which must be positive.
+
+    Returns:
+        The divergence, in nats.
     """
     data = _bits("data", data, machine.visible)
     log_p = log_probability(machine, data, temperature=temperature)

@@ -23,11 +23,11 @@ _WIDEST_GAP, _SETTLING_STEPS = 0.1, 500
 
 
 class Chains(NamedTuple):
-    """A way to draw negative examples.
+    """A sampler for the negative phase of contrastive learning, from `cd`, `pcd`, `tempering` or `anchored`.
 
     Attributes:
-        init: `model -> carry`.
-        draw: `(key, model, carry, data) -> (visible states, carry, metrics)`.
+        init: `model -> carry`, the sampler's first state.
+        draw: `(key, model, carry, data) -> (visible states, carry, metrics)`, called once for each update.
         persistent: Whether the chains outlive a batch, and so need a model that does not change with its context.
     """
 
@@ -37,12 +37,19 @@ class Chains(NamedTuple):
 
 
 def cd(sweeps: int | Callable[[Array], Scalar] = 1, *, mean_field: bool = False) -> Chains:
-    """Contrastive divergence (Hinton 2002): chains start at the data.
+    """Contrastive divergence, CD-k (Hinton 2002): negative samples come from k Gibbs sweeps that start at the data.
+
+    Unless `mean_field`, every sweep but the first uses `model.rounded()`. For a float32 RBM with discrete layers and at
+    least 10,000 weights, on a device with fast bfloat16 products, that rounds the weights to bfloat16 (by up to 0.4%).
+    Nothing corrects for this, so samples depend slightly on the device. The gradient uses the unrounded weights.
 
     Args:
-        sweeps: The k of CD-k, or a function from the step to it, such as an Optax schedule, which is rounded.
+        sweeps: The k of CD-k, or a function from the step to it, such as an Optax schedule, whose value is rounded.
         mean_field: Whether visible units take their means instead of samples. That is less noisy, but no longer tends
             to the likelihood's gradient as k grows.
+
+    Returns:
+        A sampler for `contrastive.learner`.
     """
     check_counts(sweeps=1 if callable(sweeps) else sweeps)
 
@@ -59,10 +66,21 @@ def cd(sweeps: int | Callable[[Array], Scalar] = 1, *, mean_field: bool = False)
 
 
 def pcd(sweeps: int = 1, *, chains: int = 100) -> Chains:
-    """Persistent contrastive divergence (Tieleman 2008): the chains go on from update to update.
+    """Persistent contrastive divergence (Tieleman 2008): the Gibbs chains go on from one update to the next.
 
-    They cannot cross between separate modes. It reports the `chain_gap`: the squared distance between the chains' mean
-    and the batch's, over their variance, less its value by chance. `warn_of_collapse` watches that.
+    The chains cannot cross between separate modes. The metric `chain_gap` shows that: the squared distance between the
+    chains' mean and the batch's, over their variance, less its value by chance. `warn_of_collapse` watches it.
+
+    Every sweep of an update but the last uses `model.rounded()`. For a float32 RBM with discrete layers and at least
+    10,000 weights, on a device with fast bfloat16 products, that rounds the weights to bfloat16 (by up to 0.4%).
+    Nothing corrects for this, so samples depend slightly on the device. The gradient uses the unrounded weights.
+
+    Args:
+        sweeps: Gibbs sweeps for each update.
+        chains: The number of chains, which need not be the batch size.
+
+    Returns:
+        A sampler for `contrastive.learner`.
     """
     check_counts(sweeps=sweeps, chains=chains)
 
@@ -74,7 +92,14 @@ def pcd(sweeps: int = 1, *, chains: int = 100) -> Chains:
 
 
 def warn_of_collapse(record: dict[str, Any], params: Tree) -> None:
-    """A callback for `fit`, which warns where the chains of `pcd` have lost some of the data's modes."""
+    """A callback for `training.fit` that warns when the chains of `pcd` have lost some of the data's modes.
+
+    It warns from step 500 on, if the metric `chain_gap` exceeds 0.1.
+
+    Args:
+        record: The latest metrics, with their `step`.
+        params: Unused. Every callback takes the model.
+    """
     if record["step"] >= _SETTLING_STEPS and np.max(record.get("chain_gap", 0)) > _WIDEST_GAP:
         warnings.warn(
             "the PCD chains have collapsed onto a part of the data, so the model's probabilities and samples will be "
@@ -87,7 +112,16 @@ def tempering(sweeps: int = 1, *, chains: int = 100, temperatures: int = 10) -> 
     """Parallel tempering (Desjardins et al. 2010): persistent chains, each with copies at `beta` from 1 down to 0.
 
     After the sweeps, neighbours swap with probability `min(1, exp((beta_i - beta_j) (E_i - E_j)))`, even pairs and odd
-    pairs in turn. It reports the `swap_rate`; where that is near 0, add temperatures.
+    pairs in turn. The copies at `beta = 1` are the negative samples. Where the metric `swap_rate` is near 0, add
+    temperatures.
+
+    Args:
+        sweeps: Gibbs sweeps for each update.
+        chains: The number of chains at each temperature.
+        temperatures: The number of inverse temperatures `beta`, which are evenly spaced.
+
+    Returns:
+        A sampler for `contrastive.learner`.
     """
     check_counts(sweeps=sweeps, chains=chains, temperatures=temperatures)
 
@@ -103,17 +137,26 @@ def tempering(sweeps: int = 1, *, chains: int = 100, temperatures: int = 10) -> 
 
 
 def anchored(sweeps: int = 1, *, chains: int = 100, temperatures: int = 3) -> Chains:
-    """Parallel tempering along the straight path from a model's `anchor`, a mixture that is sampled exactly.
+    """Parallel tempering between an RBM and its `anchor`, a mixture model that is sampled exactly.
 
-    Each chain has `temperatures` copies, evenly spaced up to the model itself, and a fresh sample of the anchor below
-    them. So states of every mode keep arriving, and none need cross between modes. Neighbours swap by their free
-    energies, even pairs and odd pairs in turn. It reports the `swap_rate`; near 0, this is no better than `pcd`.
+    The model must come from `equilibrium.init`. Each chain has copies along the straight line from the anchor's
+    parameters to the model's, and a fresh sample of the anchor below them. So states of every mode keep arriving, and
+    none need cross between modes. Neighbours swap by their free energies, even pairs and odd pairs in turn. Where the
+    metric `swap_rate` is near 0, this is no better than `pcd`.
 
     Between its ends a straight path would give nearly all the weight to one mode, and let no other through. So the
-    components' biases there are steered to keep the anchor's shares.
+    mixture components' biases there are adapted to keep the anchor's mixing proportions.
 
-    A mode may also grow where the anchor has none. So scouts are annealed from independent units, and every 100 sweeps
-    they take the place of a sixth of the chains. One that has found such a mode stays until learning removes it.
+    A mode may also grow where the anchor has none. So extra chains are annealed from independent units, and every 100
+    sweeps they replace a sixth of the chains. One that has found such a mode stays until learning removes it.
+
+    Args:
+        sweeps: Gibbs sweeps for each update, each with a round of swaps.
+        chains: The number of chains at each temperature.
+        temperatures: The number of copies of each chain, evenly spaced up to the model itself.
+
+    Returns:
+        A sampler for `contrastive.learner`.
     """
     check_counts(sweeps=sweeps, chains=chains, temperatures=temperatures)
     scouts = chains // _CHAINS_A_SCOUT

@@ -33,20 +33,59 @@ _OFFSET_RATE, _COMPLETING_SWEEPS = 0.01, 5
 
 
 def contrast(model: Bipartite, v: Array, negatives: Array, *, weights: Array | None = None) -> Array:
-    """`mean F(v) - mean F(negatives)`. Each phase is averaged over its own rows, and the data by its `weights`."""
+    """The difference in mean free energy between data and negative samples, `mean F(v) - mean F(negatives)`.
+
+    With `negatives` drawn from the model and held fixed, its gradient estimates that of the negative log-likelihood.
+    Each phase is averaged over its own rows.
+
+    Args:
+        model: An `RBM`, or any other `Bipartite` model.
+        v: The data, `(..., visible)`.
+        negatives: The model's samples, `(..., visible)`. Their number may differ from the data's.
+        weights: How much each row of `v` counts, of shape `v.shape[:-1]`. By default all count alike.
+
+    Returns:
+        A scalar, in nats. It is not a likelihood, and may be negative.
+    """
     return _mean_row(free_energy(model, v)[..., None], weights)[0] - free_energy(model, negatives).mean()
 
 
 def loss(
     key: Key, model: Bipartite, v: Array, *, sweeps: int = 1, mean_field: bool = False, start: Array | None = None
 ) -> Array:
-    """The `contrast` of `cd`, as one term of a larger loss. Its chains begin at `start`, by default the data."""
+    """A loss whose gradient is that of contrastive divergence (Hinton 2002), to use as one term of a larger loss.
+
+    It is `mean F(v) - mean F(negatives)`, where F is the free energy and the negatives come from `cd`, with no gradient
+    through them. To train on it alone, use `learner`.
+
+    Args:
+        key: A PRNG key.
+        model: An `RBM`, or any other `Bipartite` model.
+        v: The data, `(..., visible)`.
+        sweeps: The k of CD-k.
+        mean_field: Whether the chains' visible units take their means instead of samples.
+        start: The visible states at which the chains begin, by default the data.
+
+    Returns:
+        A scalar, in nats. It is not a likelihood, and may be negative.
+    """
     chains, fixed = cd(sweeps, mean_field=mean_field), jax.lax.stop_gradient(model)
     return contrast(model, v, chains.draw(key, fixed, 0, v if start is None else start)[0])
 
 
 def sparsity(target: Scalar, *, cost: Scalar = 1.0) -> Penalty:
-    """A penalty that holds each Bernoulli hidden unit's mean over the batch near `target`: their cross-entropy."""
+    """A penalty that holds the mean activation of each Bernoulli hidden unit near a target.
+
+    It is the cross-entropy `-cost sum_j (target log q_j + (1 - target) log(1 - q_j))`, where `q_j` is the mean of
+    `p(h_j = 1 | v)` over the batch. Of a `Mixed` layer only the first part counts, which spares an anchor's components.
+
+    Args:
+        target: The wanted mean activation, strictly between 0 and 1.
+        cost: The penalty's coefficient.
+
+    Returns:
+        `(model, v) -> scalar`, for the `penalty` of `learner`.
+    """
     if isinstance(target, int | float) and not 0 < target < 1:
         raise ValueError(f"`target` must lie between 0 and 1, not {target}")
 
@@ -63,9 +102,16 @@ def sparsity(target: Scalar, *, cost: Scalar = 1.0) -> Penalty:
 
 
 def gaussian_prior(deviation: Scalar, *, rows: Scalar) -> Penalty:
-    """A penalty on an RBM's weights, `|W - W_0|^2 / (2 deviation^2 rows)`: a prior shared among the training `rows`.
+    """An L2 penalty on an RBM's weights, from a Gaussian prior: `|W - W_0|^2 / (2 deviation^2 rows)`.
 
     `W_0` holds the weights of the model's `anchor`, if it has one, and is 0 elsewhere.
+
+    Args:
+        deviation: The prior's standard deviation for each weight.
+        rows: The size of the training set. The loss is a mean over rows, so they share the prior.
+
+    Returns:
+        `(model, v) -> scalar`, for the `penalty` of `learner`.
     """
 
     def penalty(model: Any, v: Array) -> Array:
@@ -85,20 +131,36 @@ def learner(
     penalty: Penalty | None = None,
     missing: bool = False,
 ) -> Learner:
-    """Learns from batches `v` of a bipartite model, or `(*context, v)` of a model with `given(*context)`.
+    """A learner that trains an RBM, or any other `Bipartite` model, by approximate maximum likelihood.
 
+    Each step descends `mean F(v) - mean F(negatives)`, where F is the free energy and `chains` draws the negatives.
+    That is the `loss` it reports, which is not a likelihood and may be negative.
+
+    A batch is `v`, of shape `(rows, visible)`, or `(*context, v)` for a conditional model, which has `given(*context)`.
     In place of `v`, `{"v": v, "weights": weights}` says how much each row counts within its batch.
 
     Args:
         optimizer: Any Optax optimizer.
         chains: From `cd`, `pcd`, `tempering` or `anchored`. All but `cd` are refused for a model with a context.
         centred: Whether to take each step in terms of `v` and `h` less their running means (Montavon and Muller 2012).
-            That changes the path and not the model, and usually learns much better. A pair gives fixed offsets for
-            the two layers instead. Not for a model with a context.
-        noise: Applied to each batch first, as `noise.binarise` is to grey pixels.
-        penalty: `(view, v) -> scalar`, added to the loss, such as `sparsity(0.1)`.
+            That changes the optimization and not the model, and usually learns much better. A pair gives fixed offsets
+            for the two layers instead. Not for a model with a context.
+        noise: `(key, v) -> v`, applied to each batch first, as `noise.binarise` is to grey pixels.
+        penalty: `(model, v) -> scalar`, added to the loss, such as `sparsity(0.1)`.
         missing: Whether a NaN is a missing entry. Each step then draws those from the model, given the rest of their
             row, so that it climbs the likelihood of what was observed.
+
+    Returns:
+        A `Learner` for `training.fit`, with `init(model) -> state` and `step(key, state, batch) -> (state, metrics)`.
+
+    Example:
+        >>> import jax, optax
+        >>> from gated_jax.energy import contrastive, rbm
+        >>> learner = contrastive.learner(optax.sgd(0.1), contrastive.cd(1))
+        >>> state = learner.init(rbm.init(jax.random.key(0), (6, 3)))
+        >>> state, metrics = jax.jit(learner.step)(jax.random.key(1), state, jax.numpy.eye(6))
+        >>> state.params.weights.shape, metrics["loss"].shape
+        ((6, 3), ())
     """
 
     def prepared(key: Key, params: Tree, batch: Tree) -> tuple[Bipartite, _Rows]:

@@ -42,10 +42,10 @@ __all__ = [
 
 
 class DBN(Node):
-    """A stack of RBMs of which only the last is undirected.
+    """A deep belief network (Hinton et al. 2006): a stack of RBMs of which only the last is undirected. See `init`.
 
     Attributes:
-        layers: From the bottom up. The visible layer of the last is the code from below, then any one-hot label.
+        layers: From the bottom up. The visible layer of the last is the hidden layer below, then any one-hot label.
         generative: The layers below the last as they run downwards, or `None` while they are tied to `layers`.
         classes: The number of labels, which may be 0.
     """
@@ -80,7 +80,26 @@ def init(
     data: Shaped[ArrayLike, "rows visible"] | None = None,
     dtype: DType = None,
 ) -> DBN:
-    """A fresh network with layers of `sizes` units, the data's first. The options are as for `rbm.init`."""
+    """Initialises a deep belief network (Hinton et al. 2006), with Bernoulli hidden units and tied weights.
+
+    Args:
+        key: A PRNG key.
+        sizes: The number of units in each layer: the data's, and then at least two hidden layers'.
+        classes: The number of labels, whose one-hot code joins the top RBM's visible layer. With 0 there are none.
+        visible: The type of the data's units.
+        data: The training data. It is checked against the unit type, and the visible bias starts at its base rates.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An untrained network, to pre-train with `greedy_learners`.
+
+    Example:
+        >>> import jax
+        >>> from gated_jax.energy import dbn
+        >>> network = dbn.init(jax.random.key(0), (6, 4, 4), classes=3)
+        >>> network.top.sizes, dbn.logits(network, jax.numpy.ones((2, 6))).shape
+        ((7, 4), (2, 3))
+    """
     if len(sizes) < 3:
         raise ValueError(f"`sizes` must give the data's width and at least two hidden layers, not {tuple(sizes)}")
     keys = jax.random.split(key, len(sizes) - 1)
@@ -91,13 +110,33 @@ def init(
 
 
 def features(network: DBN, x: Shaped[ArrayLike, "... visible"], *, depth: int = -1) -> Float[Array, "... units"]:
-    """Probabilities passed up through `depth` layers, by default as far as the code that the top RBM sees."""
+    """The activation probabilities of a hidden layer, by a deterministic upward pass, `h <- sigmoid(h W + c)`.
+
+    Args:
+        network: From `init`.
+        x: The data.
+        depth: How many layers to pass through. By default all but the top RBM, which gives that RBM's input.
+
+    Returns:
+        The probabilities at that depth, or `x` itself at depth 0.
+    """
     start = as_floats("x", x, network.layers[0].sizes[0])
     return functools.reduce(lambda state, layer: rbm.features(layer, state), network.layers[:depth], start)
 
 
 def greedy(depth: int, learner: Learner) -> Learner:
-    """Applies an RBM's learner to layer `depth` alone, counted from 0, on the probabilities from the layers below."""
+    """A learner for one stage of greedy layer-wise pre-training (Hinton et al. 2006), which trains one RBM of a DBN.
+
+    That RBM sees the probabilities from the layers below and, if it is the top one, any label. The network's weights
+    must still be tied.
+
+    Args:
+        depth: The layer to train, counted from 0 at the bottom.
+        learner: An RBM's learner, from `contrastive.learner`.
+
+    Returns:
+        A `Learner` of the whole network, for `training.fit`. A batch is `(x, label)`, or `x` without classes.
+    """
 
     def init(network: DBN) -> State:
         if depth not in range(len(network.layers)) or network.generative is not None:
@@ -116,15 +155,22 @@ def greedy(depth: int, learner: Learner) -> Learner:
 
 
 def greedy_learners(layers: int, steps: int, *, rate: float = 0.1, real_rate: float | None = None) -> list[Learner]:
-    """A `greedy` learner for each of a network's `layers`, from the bottom up, each to be run for `steps`.
+    """The learners for greedy layer-wise pre-training of a DBN, with default settings.
 
-    They take SGD steps with momentum 0.9 and weight decay 2e-4, as Hinton, Osindero and Teh (2006) did, at a `rate`
-    that rises for a tenth of the steps and falls as a cosine. The lower layers learn by mean-field CD-1, and the top
-    one by CD-3 on sampled codes. Such a stack classifies far better than one of centred layers under Adam.
+    They take SGD steps with momentum 0.9 and weight decay 2e-4, as Hinton et al. (2006) did. The lower layers learn by
+    mean-field CD-1, and the top one by CD-3 on sampled inputs. Such a stack classifies far better than one of centred
+    layers under Adam.
 
-    Give `real_rate` for Gaussian visible units: `0.2 / sqrt(columns)` suits standardised data. The first layer then
-    takes Adam's steps at that rate, since its gradients grow as its variances fall, and samples its visible units,
-    without which the variances could not be learned.
+    Args:
+        layers: The number of RBMs, `len(network.layers)`.
+        steps: The updates for which each learner is to be run.
+        rate: The peak learning rate. The rate rises for a tenth of the steps, and falls as a cosine.
+        real_rate: Give it for Gaussian visible units: `0.2 / sqrt(columns)` suits standardised data. The first layer
+            then takes Adam's steps at that peak rate, since its gradients grow as its variances fall, and samples its
+            visible units, without which the variances could not be learned.
+
+    Returns:
+        A `greedy` learner for each layer, from the bottom up, to give to `training.fit` in turn.
     """
     schedule = functools.partial(optax.warmup_cosine_decay_schedule, 0, warmup_steps=steps // 10, decay_steps=steps)
     optimizer = optax.chain(optax.add_decayed_weights(2e-4, matrices), optax.sgd(schedule(rate), momentum=0.9))
@@ -135,16 +181,32 @@ def greedy_learners(layers: int, steps: int, *, rate: float = 0.1, real_rate: fl
 
 
 def untied(network: DBN) -> DBN:
-    """The same network, with generative weights of their own."""
+    """Unties a DBN's generative weights from its recognition weights, as `up_down_loss` needs.
+
+    Args:
+        network: Usually one that is pre-trained.
+
+    Returns:
+        A network with the same distribution, whose `generative` layers are copies of their own.
+    """
     return network.replace(generative=jax.tree.map(jnp.copy, network.downward))  # a shared array cannot be donated
 
 
 def up_down_loss(key: Key, network: DBN, batch: Tree, *, sweeps: int = 3) -> tuple[Array, Metrics]:
-    """A loss whose gradient is the up-down rule, the contrastive form of wake-sleep.
+    """A loss whose gradient is the up-down rule (Hinton et al. 2006), the contrastive form of wake-sleep.
 
-    Wake: states are sampled upwards, and each generative layer learns to predict the layer below. The top RBM takes
-    `sweeps` Gibbs sweeps from there, and learns by contrastive divergence. Sleep: states are sampled downwards from the
-    chain's end, and each recognition layer learns to predict the layer above.
+    Wake: states are sampled upwards, and each generative layer learns to predict the layer below. The top RBM runs a
+    Gibbs chain from there, and learns by contrastive divergence. Sleep: states are sampled downwards from the chain's
+    end, and each recognition layer learns to predict the layer above.
+
+    Args:
+        key: A PRNG key.
+        network: From `untied`.
+        batch: `(x, label)` with integer labels, or `x` alone for a network without classes.
+        sweeps: The top RBM's Gibbs sweeps, run by `contrastive.cd`.
+
+    Returns:
+        The sum of the three terms, which is not a likelihood, and the metrics `wake` and `sleep`, in nats per row.
     """
     if network.generative is None:
         raise ValueError("up-down trains the two directions apart: start from `dbn.untied(network)`")
@@ -161,20 +223,47 @@ def up_down_loss(key: Key, network: DBN, batch: Tree, *, sweeps: int = 3) -> tup
 
 @precise
 def logits(network: DBN, x: Shaped[ArrayLike, "... visible"]) -> Float[Array, "... classes"]:
-    """Minus the top RBM's exact free energy with each label, up to a constant, with probabilities passed up."""
+    """The class logits of a DBN: minus the top RBM's exact free energy with each label, up to a constant.
+
+    The layers below pass probabilities up, not samples, so the result is deterministic.
+
+    Args:
+        network: One with `classes`.
+        x: The data.
+
+    Returns:
+        Logits, whose softmax is the top RBM's `p(label | features)`.
+    """
     return _logits(network, features(network, x))
 
 
 @jax.jit
 def classify(network: DBN, x: Shaped[ArrayLike, "... visible"]) -> Integer[Array, "..."]:
-    """The label of least free energy."""
+    """Predicts for each row the label that gives a DBN's top RBM the least free energy: the argmax of `logits`.
+
+    Args:
+        network: One with `classes`.
+        x: The data.
+
+    Returns:
+        Labels, from 0 to `classes - 1`.
+    """
     return logits(network, x).argmax(-1)
 
 
 def discriminative_loss(key: Key, network: DBN, batch: Tree, *, noise: Noise = clean) -> tuple[Array, Metrics]:
-    """The cross-entropy of `logits`, for fine-tuning by back-propagation. `noise` acts on each layer's input.
+    """The cross-entropy of a DBN's `logits`, for fine-tuning by back-propagation.
 
     The network then classifies better, but is no longer a model of its inputs.
+
+    Args:
+        key: A PRNG key, for the noise.
+        network: One with `classes`.
+        batch: `(x, label)`, with integer labels.
+        noise: `(key, input) -> input`, such as dropout, applied to each layer's input.
+
+    Returns:
+        The mean cross-entropy in nats, and the metric `error`, the percentage of wrong labels.
     """
     _require_classes(network)
     state, label = _unpacked(network, batch)
@@ -194,10 +283,22 @@ def sample(
     sweeps: int = 1000,
     mean: bool = True,
 ) -> Float[Array, "{count} visible"]:
-    """The visible means of independent samples, each of the class `label` (one for all, or one for each) if given.
+    """Generates data from a DBN: samples the top RBM with `rbm.sample`, and then each layer below in turn.
 
-    Without `mean` the visible units are drawn too, which real values need in order to have the data's spread.
-    A label out of range raises `InputError` or, under `jit`, gives a row of NaN.
+    With `label`, each sample has an independent chain. Without, chains are resampled, so two may share an ancestor.
+
+    Args:
+        key: A PRNG key.
+        network: From `init`.
+        count: How many samples.
+        label: The class to generate: one for all samples, or one for each. A label out of range raises `InputError` or,
+            under `jit`, gives a row of NaN.
+        sweeps: The top RBM's Gibbs sweeps.
+        mean: Whether to give the visible means. Otherwise the visible units are drawn too, which real values need in
+            order to have the data's spread.
+
+    Returns:
+        A row for each sample.
     """
     if label is not None:
         _require_classes(network)
@@ -223,9 +324,20 @@ def _sample(key: Key, network: DBN, count: int, label: ArrayLike | None, sweeps:
 def likelihood_bound(
     key: Key, network: DBN, x: Shaped[ArrayLike, "... visible"], *, log_z: Scalar, samples: int = 5
 ) -> Float[Array, "..."]:
-    """An unbiased estimate of the bound `log p(x) >= E_q[log p(x, h) - log q(h | x)]`, with any label summed out.
+    """An unbiased estimate of a DBN's variational lower bound, `log p(x) >= E_q[log p(x, h) - log q(h | x)]`.
 
-    `log_z` is the top RBM's, from `likelihood`. The result is only as good a bound as that is an estimate.
+    q is the upward pass through the recognition weights. Any label is summed out.
+
+    Args:
+        key: A PRNG key.
+        network: From `init`.
+        x: Rows of states, not of means.
+        log_z: The log partition function of `network.top`, from `likelihood`. The result is only as good a bound as
+            that is an estimate.
+        samples: The number of draws from q for each row.
+
+    Returns:
+        The bound for each row, in nats.
     """
     check_counts(samples=samples)
     rbm.check_data(network.layers[0].visible, x, states=True)

@@ -19,18 +19,33 @@ __all__ = ["AnchoredRBM", "init"]
 
 
 class AnchoredRBM(rbm.RBM):
-    """An RBM whose last hidden units are a one-hot group, with the mixture that it started as."""
+    """An RBM whose last hidden units are a one-hot code of a mixture's components. Build one with `init`.
+
+    Attributes:
+        anchor: The mixture that it started as. That is sampled exactly, so `contrastive.anchored`, `rbm.sample` and
+            `likelihood` anneal from it.
+    """
 
     anchor: Mixture
 
 
 @builder
 def init(key: Key, start: Mixture, size: int, *, hidden: Units = Bernoulli(), dtype: DType = None) -> AnchoredRBM:
-    """An RBM that is nearly the mixture `start`, to train with `contrastive.anchored` chains.
+    """Initialises an RBM whose distribution is nearly that of a fitted mixture, to train with `contrastive.anchored`.
 
-    Its hidden layer is `size` units of type `hidden`, and then a one-hot code of the mixture's components. The new
-    weights are Gaussian, of deviation `0.8 / sqrt(visible)`, since a sparse penalty would silence weaker ones before
+    Its hidden layer is `size` new units, and then a one-hot code of the mixture's components. The new weights are
+    Gaussian, of standard deviation `0.8 / sqrt(visible)`, since a sparsity penalty would silence weaker ones before
     they had learned. They are centred on both layers' means, so that they move the distribution little.
+
+    Args:
+        key: A PRNG key.
+        start: A mixture from `mixture.fit`, which also sets the visible units.
+        size: The number of new hidden units.
+        hidden: Their type.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An `AnchoredRBM` with `size + components` hidden units, which keeps the mixture as its `anchor`.
     """
     check_counts(size=size)
     anchor, (width, components) = start.beside(hidden, size), start.weights.shape

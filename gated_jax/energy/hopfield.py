@@ -29,7 +29,12 @@ matmul = functools.partial(jnp.matmul, precision="highest")  # a GPU's default w
 
 
 class Hopfield(Node):
-    """Symmetric `weights` W with a zero diagonal, and `thresholds` b. Build one with `store`, or by hand."""
+    """A Hopfield network (Hopfield 1982): spins s with `E = -s'Ws/2 + b's`. Build one with `store`, or by hand.
+
+    Attributes:
+        weights: W, of shape `(units, units)`, symmetric and with a zero diagonal.
+        thresholds: b, of shape `(units,)`.
+    """
 
     weights: Leaf
     thresholds: Leaf
@@ -55,12 +60,12 @@ class Settling(NamedTuple):
 
 
 def to_spins(bits: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
-    """0 and 1 as -1 and 1."""
+    """Converts bits (0 and 1) to spins (-1 and 1), as floats of the same shape: `2 bits - 1`."""
     return 2 * jnp.asarray(bits, float) - 1
 
 
 def to_bits(spins: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
-    """-1 and 1 as 0 and 1."""
+    """Converts spins (-1 and 1) to bits (0 and 1), as floats of the same shape: `(spins + 1) / 2`."""
     return (jnp.asarray(spins, float) + 1) / 2
 
 
@@ -68,18 +73,21 @@ def to_bits(spins: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
 def store(
     patterns: Shaped[ArrayLike, "..."], *, rule: str = "hebb", onto: Hopfield | None = None, dtype: DType = None
 ) -> Hopfield:
-    """A network of N units that holds the rows x of `patterns` X. Every rule leaves the diagonal at zero.
+    """Stores patterns in a Hopfield network of N units (Hopfield 1982). Every rule leaves the diagonal at zero.
 
     Args:
-        patterns: `(patterns, N)`, of -1 and 1.
-        rule: `"hebb"`: `W = X'X`, not divided by N, so weights are whole and their sums exact.
-            `"storkey"` (Storkey 1997): for each x in turn, `w_ij += (x_i x_j - x_i h_ji - h_ij x_j) / N`, where
-            `h_ij` is the sum of `w_ik x_k` over the other units k. It holds more patterns.
+        patterns: X, of shape `(patterns, N)`, whose rows x hold -1 and 1.
+        rule: `"hebb"`: `W = X'X`, not divided by N, so weights are integers and their sums exact.
+            `"storkey"` (Storkey 1997): for each x in turn, `w_ij += (x_i x_j - x_i h_ji - h_ij x_j) / N`, where `h_ij`
+            is the sum of `w_ik x_k` over the other units k. It holds more patterns.
             `"pseudo-inverse"` (Personnaz et al. 1985): `W = pinv(X) X`, under which every pattern is stable, however
             correlated. Their basins vanish as their rank nears N.
-        onto: A network, stored by the same rule, to add to. It keeps its thresholds, which otherwise are zero.
-            The pseudo-inverse needs all patterns at once.
+        onto: A network, stored by the same rule, to add to. It keeps its thresholds, which otherwise are zero. The
+            pseudo-inverse needs all patterns at once.
         dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A network for `recall` and `sample`.
     """
     if rule not in _RULES:
         raise ValueError(f"`rule` must be one of {', '.join(_RULES)}, not {rule!r}")
@@ -124,7 +132,15 @@ def _hollow(weights: Array) -> Array:
 
 
 def energy(network: Hopfield, states: Shaped[ArrayLike, "*batch units"]) -> Float[Array, "*batch"]:
-    """`E = -s'Ws/2 + b's`. Without the half, an update could raise it."""
+    """The energy of states under a Hopfield network, `E = -s'Ws/2 + b's`. Without the half, an update could raise it.
+
+    Args:
+        network: From `store`.
+        states: -1, 1, or 0 for unknown.
+
+    Returns:
+        The energy of each state.
+    """
     return _energy(_checked(network), checked_spins("states", states, network.size))
 
 
@@ -134,7 +150,15 @@ def _energy(network: Hopfield, states: Array) -> Array:
 
 
 def is_stable(network: Hopfield, states: Shaped[ArrayLike, "*batch units"]) -> Bool[Array, "*batch"]:
-    """Whether no unit would change: for stored patterns, whether they are really held."""
+    """Tests whether states are fixed points of `recall`: for stored patterns, whether the network really holds them.
+
+    Args:
+        network: From `store`.
+        states: -1 and 1. A state with an unknown unit, 0, is never stable.
+
+    Returns:
+        For each state, whether no unit would change.
+    """
     states = checked_spins("states", states, network.size)
     return _recall(_checked(network), states, False, 1, synchronous=True)[1].converged
 
@@ -147,18 +171,29 @@ def recall(
     synchronous: bool = False,
     max_sweeps: int | Array = 100,
 ) -> tuple[Float[Array, "*batch units"], Settling]:
-    """Repeats `s_i <- sign((Ws)_i - b_i)` on the units in order, until a sweep changes nothing.
+    """Retrieves stored patterns from probes, by descending a Hopfield network's energy. It has no gradient.
 
-    On a tie, to within rounding, a unit keeps its state and an unknown one
-    becomes 1.
+    It repeats `s_i <- sign((Ws)_i - b_i)` on the units in order, until a sweep changes nothing. On a tie, to within
+    rounding, a unit keeps its state and an unknown one becomes 1.
 
     Args:
         network: From `store`.
-        probes: Where to start: -1, 1, or 0 for unknown.
-        clamped: A mask, broadcast against `probes`, of units to hold. Unknown ones are never held, so `True` fills in
-            just those.
+        probes: The initial states: -1, 1, or 0 for unknown.
+        clamped: A mask, broadcast against `probes`, of units to hold fixed. Unknown ones are never held, so `True`
+            fills in just those.
         synchronous: Whether to update all units at once. The energy may then rise, and a probe may end in a cycle.
-        max_sweeps: When to give up.
+        max_sweeps: The most passes over the units.
+
+    Returns:
+        The final states, and a `Settling` that says whether each converged.
+
+    Example:
+        >>> import numpy as np
+        >>> from gated_jax.energy import hopfield
+        >>> network = hopfield.store(np.array([[1, 1, 1, -1, -1, -1]]))
+        >>> state, info = hopfield.recall(network, np.array([1, -1, 1, -1, 0, -1]))  # one wrong, one unknown
+        >>> print(state, info.converged)
+        [ 1.  1.  1. -1. -1. -1.] True
     """
     probes = checked_spins("probes", probes, network.size)
     return _recall(_checked(network), probes, clamped, max_sweeps, synchronous=synchronous)
@@ -188,14 +223,16 @@ def sample(
     clamped: Bool[ArrayLike, "..."] = False,
     random_order: bool = False,
 ) -> tuple[Float[Array, "*batch units"], Float[Array, "*batch sweeps"]]:
-    """Glauber dynamics: unit i becomes 1 with probability `sigmoid(2 ((Ws)_i - b_i) / T)`, so `p(s) -> exp(-E/T) / Z`.
+    """Samples a Hopfield network by Glauber dynamics, at a fixed or a falling temperature. It has no gradient.
+
+    Unit i becomes 1 with probability `sigmoid(2 ((Ws)_i - b_i) / T)`, so that `p(s)` tends to `exp(-E/T) / Z`.
 
     Args:
-        key: A random key.
+        key: A PRNG key.
         network: From `store`. Hebbian weights are not divided by N, so their memories melt at `T = N`, not at 1.
-        probes: Where each chain starts.
-        temperatures: One for each sweep: a falling list anneals, and 0 is a sweep of `recall`.
-        clamped: As for `recall`.
+        probes: Where each chain starts: -1, 1, or 0 for unknown.
+        temperatures: T for each sweep: a falling list anneals, and 0 is a sweep of `recall`. A scalar is one sweep.
+        clamped: A mask, broadcast against `probes`, of units to hold fixed. Unknown ones are never held.
         random_order: Whether a sweep draws as many free units as there are, with replacement and for each chain anew.
             That is slower than taking them in order, and can miss an unknown unit.
 

@@ -1,4 +1,4 @@
-"""How probable data is under a bipartite model, with a measure of how far to trust the answer."""
+"""The log-likelihood of data under a bipartite model, exact or by AIS, with a measure of how far to trust it."""
 
 import math
 import warnings
@@ -40,17 +40,17 @@ _ROWS_AT_ONCE, _MOST_FITTED, _MOST_COMPONENTS = 10_000, 5_000, 32
 
 
 class Likelihood(NamedTuple):
-    """A mean log-likelihood, in nats a row.
+    """A mean log-likelihood in nats per row, with diagnostics, as `log_likelihood` returns it.
 
     Attributes:
-        value: The exact figure, or the lowest that any annealing path or direction gives.
-        reverse: The figure by reverse AIS alone.
-        error: The larger standard error of `log Z`, forwards and backwards along the path that found most.
-        effective_chains: The smaller of their effective numbers of chains.
+        value: The exact value, or the lowest that any annealing path or direction gives.
+        reverse: The value by reverse AIS alone.
+        error: The larger standard error of `log Z`, forwards and backwards along the path that found the largest `Z`.
+        effective_chains: The smaller of those two runs' effective sample sizes.
         method: `AIS` if that gave `log Z`, or summed out missing entries. The noise of the latter is not in `error`.
-        reliable: False if either direction rests on fewer than 10 chains, or `gap` is over 1 nat.
+        reliable: False if either direction rests on fewer than 10 effective chains, or `gap` is over 1 nat.
         log_z: The `log Z` behind `value`.
-        gap: How far the higher of the two directions' figures lies above `value`.
+        gap: How far the higher of the two directions' values lies above `value`, in nats.
     """
 
     value: float
@@ -74,23 +74,37 @@ def log_likelihood(
     chains: int = 100,
     temperatures: int = 14_500,
 ) -> Likelihood:
-    """The mean of `log p(v)`: exact where a layer has at most 2^20 states, and else the most cautious of three by AIS.
+    """The mean log-likelihood of data, `mean(-F(v)) - log Z`, exactly or by annealed importance sampling (AIS).
 
-    AIS (Neal 2001) finds too small a `Z`, which flatters, wherever it misses a mode. So it runs from independent units,
-    which find modes far from the data; from a mixture, which finds narrow ones; and backwards from rows of data, along
-    the better of those paths. The largest `Z` counts, and no less than the rows' own states hold. The mixture is the
-    model's `anchor`, or else is fitted here. It runs on the host, and warns when the estimate is unreliable.
+    It is exact where a layer has at most 2^20 states, and else the most cautious of three estimates. AIS (Neal 2001)
+    underestimates `Z`, and so overestimates the likelihood, wherever it misses a mode. So it runs from independent
+    units, which find modes far from the data; from a mixture, which finds narrow ones; and backwards from rows of data,
+    along the better of those paths. The largest `Z` counts, and no less than the distinct rows' own total mass. The
+    mixture is the model's `anchor`, or else is fitted here.
+
+    It runs on the host, so not under `jit`, and warns when the estimate is unreliable.
 
     Args:
-        key: The random key.
-        model: Any bipartite view with one distribution.
-        data: Rows. A NaN is a missing entry, and is summed out as in `unnormalised`.
+        key: A PRNG key.
+        model: An `RBM`, or any other `Bipartite` model that has one distribution for all rows.
+        data: Rows of states. A NaN is a missing entry, and is summed out as in `unnormalised`.
         weights: How much each row counts. By default all count alike.
         base_bias: The independent units' bias. By default, the `base_rates` of `starts`.
         starts: Rows to start the reverse chains at, and to fit the mixture to. By default `data`; for a handful of
             rows, give the training set.
-        chains: For each path.
-        temperatures: The steps of each path.
+        chains: The number of chains on each path.
+        temperatures: The number of annealing steps on each path.
+
+    Returns:
+        A `Likelihood`, whose `value` is in nats per row.
+
+    Example:
+        >>> import jax, numpy as np
+        >>> from gated_jax.energy import likelihood, rbm
+        >>> model = rbm.init(jax.random.key(0), (6, 3), scale=0.0)  # uniform over 2^6 states
+        >>> found = likelihood.log_likelihood(jax.random.key(1), model, np.eye(6))
+        >>> round(found.value, 3), found.method
+        (-4.159, 'exact')
     """
     if model.batch_shape:
         raise ValueError("this view has a `log Z` for each row: use `free_energy` with `exact_log_z` or `ais`")
@@ -137,10 +151,19 @@ def log_likelihood(
 
 
 def quick_log_z(key: Key, model: Bipartite, *, base_bias: ArrayLike) -> Array:
-    """A rough `log Z`, to validate with while training: a short sum, or else a short AIS.
+    """A rough, fast estimate of the log partition function, to validate with while training.
 
-    It anneals from the model's `anchor`, if it has one, and from independent units with `base_bias`. The second is the
-    noisier, so it counts only by as much as it exceeds the first beyond two standard errors.
+    It is exact where a layer has at most 2^14 states. Otherwise it runs 300 steps of annealed importance sampling from
+    the model's `anchor`, if it has one, and from independent units. The second is the noisier, so it counts only by as
+    much as it exceeds the first beyond two standard errors.
+
+    Args:
+        key: A PRNG key.
+        model: An `RBM`, or any other `Bipartite` model.
+        base_bias: The independent units' bias. Use the training data's `base_rates`.
+
+    Returns:
+        `log Z`, in nats. Where it is estimated, it tends to be too small.
     """
     if fewest_states(model) <= _FEW_STATES:
         return exact_log_z(model)
@@ -153,10 +176,20 @@ def quick_log_z(key: Key, model: Bipartite, *, base_bias: ArrayLike) -> Array:
 def unnormalised(
     key: Key, model: Bipartite, data: Shaped[ArrayLike, "rows visible"], *, base_bias: ArrayLike = 0.0, chains: int = 16
 ) -> np.ndarray:
-    """`log p(v) + log Z` for each row: minus its free energy. Less a `Likelihood`'s `log_z`, it is a log-probability.
+    """The unnormalised log-probability of each row, `log p(v) + log Z = -F(v)`, with missing entries summed out.
 
-    A row's NaNs are summed out by 50 steps of AIS with so many `chains`, which errs low. Those start at the model's
-    `anchor`, or else at independent units with `base_bias`. It runs on the host.
+    A row's NaNs are summed out by 50 steps of annealed importance sampling, which errs low. Its chains start at the
+    model's `anchor`, or else at independent units. It runs on the host, so not under `jit`.
+
+    Args:
+        key: A PRNG key, used only for missing entries.
+        model: An `RBM`, or any other `Bipartite` model.
+        data: Rows, with NaN for missing entries.
+        base_bias: The independent units' bias.
+        chains: The number of chains for each row with missing entries.
+
+    Returns:
+        A NumPy array of shape `(rows,)`, in nats. Less a `Likelihood`'s `log_z`, it holds log-probabilities.
     """
     rows = np.asarray(data)
     blocks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))

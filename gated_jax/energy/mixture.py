@@ -26,16 +26,21 @@ _ITERATIONS, _SMOOTHINGS, _ROWS_A_COMPONENT, _DRAWS = 40, (1.0, 10.0), 10, 6
 
 
 class Mixture(Bipartite):
-    """`p(v) = sum_k p(k) prod_i p(v_i | k)`, where component k drives the units by `visible_bias + weights[:, k]`.
+    """A mixture of independent units, `p(v) = sum_k p(k) prod_i p(v_i | k)`, as a `Bipartite` model. See `fit`.
 
-    The last hidden units are a one-hot code of k. Any before them are idle, with no weights and no bias, so that the
-    mixture can have the layers of another model.
+    The last hidden units are a one-hot code of the component k. Any before them are idle, with no weights and no bias,
+    so that the mixture can have the layers of another model.
+
+    Attributes:
+        weights: `(visible, components)`. Component k gives the units the pre-activations
+            `visible_bias + weights[:, k]`.
     """
 
     weights: Leaf
 
     @property
     def idle(self) -> int:
+        """The number of hidden units before the one-hot code."""
         return self.sizes[1] - self.weights.shape[1]
 
     def up(self, v: Array) -> Array:
@@ -45,7 +50,7 @@ class Mixture(Bipartite):
         return jnp.einsum("...k,vk->...v", h[..., self.idle :], self.weights)
 
     def log_masses(self, known: Array | None = None) -> Array:
-        """Each component's part of `Z`; or, for rows with NaN where they are free, of the sum over those states."""
+        """The log of each component's term of `Z`; or, for rows `known`, of the sum over the states of their NaNs."""
         bias, drives = self.hidden_bias[self.idle :], self.visible_bias[..., None, :] + self.weights.T
         bias += self.hidden.potential(jnp.zeros_like(self.hidden_bias)) - math.log(len(bias))  # the idle units' part
         if known is None:
@@ -55,7 +60,7 @@ class Mixture(Bipartite):
         return bias + terms - self.visible.self_energy(v)[..., None]
 
     def log_z(self, known: Array | None = None) -> Array:
-        """Exactly, and with `known` as for `log_masses`."""
+        """The exact `log Z`; or, for rows `known`, their unnormalised log-probabilities with NaNs summed out."""
         return jax.nn.logsumexp(self.log_masses(known), -1)
 
     def draw(self, key: Key, shape: tuple[int, ...], known: Array | None = None) -> Array:
@@ -66,13 +71,21 @@ class Mixture(Bipartite):
         return sample_missing(key, self.visible, drive, known)
 
     def beside(self, hidden: Units, size: int) -> "Mixture":
-        """The same distribution, with `size` idle units first in its hidden layer."""
+        """This distribution with `size` idle units of type `hidden` first in its hidden layer."""
         layer = Mixed((hidden, self.hidden), (size, self.sizes[1]))
         return self.replace(hidden=layer, hidden_bias=jnp.pad(self.hidden_bias, (size, 0)))
 
 
 def independent(model: Bipartite, bias: ArrayLike) -> Mixture:
-    """Independent units with this bias, and the model's layers."""
+    """A distribution of independent visible units with a model's layers, from which to anneal to that model.
+
+    Args:
+        model: The `Bipartite` model whose unit types and sizes to take.
+        bias: The visible units' pre-activations, a scalar or `(visible,)`, such as the data's `base_rates`.
+
+    Returns:
+        A `Mixture` of one component, with zero weights and a zero hidden bias.
+    """
     visible, hidden = (jnp.zeros(size, float_type(model)) for size in model.sizes)
     return Mixture(model.visible, model.hidden, visible + bias, hidden, visible[:, None])
 
@@ -88,15 +101,19 @@ def fit(
     weights: Shaped[ArrayLike, " rows"] | None = None,
     smoothing: Scalar = 1.0,
 ) -> Mixture:
-    """A mixture of independent units, by 40 steps of expectation-maximisation (Dempster, Laird and Rubin 1977).
+    """Fits a mixture of independent units, by 40 steps of expectation-maximisation (Dempster et al. 1977).
 
     Args:
-        key: It picks the rows at which the components start, each likely far from those before (k-means++).
-        visible: The units. The components share the variances of `LearnedGaussian` ones, which are fitted too.
+        key: A PRNG key. It picks the rows at which the components start, each likely far from those before (k-means++).
+        visible: The type of the units. The components share the variances of `LearnedGaussian` ones, which are fitted
+            too.
         data: Rows, with NaN for missing entries.
-        components: How many.
-        weights: How many rows each counts as.
-        smoothing: Each component also gets this many rows' worth of the data's means.
+        components: The number of components.
+        weights: How many rows each counts as. By default 1.
+        smoothing: A pseudo-count: each component also gets this many rows' worth of the data's means.
+
+    Returns:
+        The fitted `Mixture`, to use alone or as the start of `equilibrium.init`.
     """
     check_counts(components=components)
     rows = jnp.asarray(data, float_type(visible, data))
@@ -134,16 +151,29 @@ def choose(
     weights: tuple[np.ndarray | None, np.ndarray | None] = (None, None),
     components: Sequence[int] = COMPONENTS,
 ) -> tuple[int, float]:
-    """The number of components and the smoothing with which to `fit` an RBM's anchor. It runs on the host.
+    """Selects, on held-out data, the number of components and the smoothing with which to `fit` an RBM's anchor.
 
     The score is the log-likelihood of `valid`, less the amount by which that of `train` exceeds it: an RBM can learn
     what a mixture lacks, but keeps what it has overfitted. It tries the `components` in turn, while each has 10 rows
     and the score rises; past 16, by a tenth of its gain so far, since many components hide correlations from the other
-    hidden units. `weights` are those of the two sets' rows.
+    hidden units.
 
     It takes the first instead where the data has no separate modes, since components would then only slow the chains:
     where the best mixture leaves correlations worth over a third of its gain, as in images and most proteins, or where
     its units are discrete and Gibbs sampling crosses all its components within 50 sweeps.
+
+    It runs on the host, so not under `jit`.
+
+    Args:
+        key: A PRNG key.
+        visible: The type of the units.
+        train: The rows to fit, with NaN for missing entries.
+        valid: Held-out rows.
+        weights: How many rows each of `train` and each of `valid` counts as. By default 1.
+        components: The numbers of components to try, in rising order.
+
+    Returns:
+        `(components, smoothing)` for `fit`. The smoothing is 1 or 10.
     """
 
     def scored(count: int, smoothing: float) -> _Candidate:
@@ -170,7 +200,15 @@ def choose(
 @jax.jit
 @jax.default_matmul_precision("highest")
 def log_probability(mixture: Mixture, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "..."]:
-    """The exact `log p` of each row, in which a NaN is summed out."""
+    """The exact log-probability of each row under a mixture, `log sum_k p(k) prod_i p(v_i | k)`.
+
+    Args:
+        mixture: From `fit`.
+        v: Rows. A NaN is a missing entry, and is summed out.
+
+    Returns:
+        `log p(v)` of each row, in nats.
+    """
     return mixture.log_z(jnp.asarray(v, float_type(mixture, v))) - mixture.log_z()
 
 

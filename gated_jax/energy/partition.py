@@ -1,6 +1,7 @@
-"""`log Z` of a bipartite view: exactly, or by annealed importance sampling (AIS) in either direction.
+"""`log Z` of a bipartite model: exactly, or by annealed importance sampling (AIS) in either direction.
 
-All products are taken at full precision, since a GPU's default would bias the sums.
+Products are taken at full precision, since a GPU's default would bias the sums. The chains of AIS may move under a
+model's `rounded` copy, which their importance weights correct for exactly.
 """
 
 import functools
@@ -23,12 +24,12 @@ _BLOCK = 2**10
 
 
 class Estimate(NamedTuple):
-    """A Monte Carlo estimate of `log Z`.
+    """A Monte Carlo estimate of the log partition function, as `ais` and `reverse_ais` return it.
 
     Attributes:
-        log_z: The estimate, in nats.
+        log_z: The estimate of `log Z`, in nats.
         error: Its standard error, from the spread of the chains. A mode that no chain found is not in it.
-        effective_chains: `(sum w)^2 / sum w^2` over the chains' importance weights.
+        effective_chains: The effective sample size, `(sum w)^2 / sum w^2` over the chains' importance weights.
     """
 
     log_z: Leaf
@@ -49,7 +50,16 @@ def fewest_states(model: Bipartite) -> float:
 @jax.jit
 @jax.default_matmul_precision("highest")
 def exact_log_z(model: Bipartite) -> Float[Array, "..."]:
-    """`log Z`, summed over every state of the smaller layer. That layer may have up to 2^25 states."""
+    """The exact log partition function, by enumerating the states of the layer that has fewer.
+
+    `log Z = logsumexp_s(-F(s))`, where the free energy F sums out the other layer. It has a gradient.
+
+    Args:
+        model: An `RBM` or other `Bipartite` model, with a discrete layer of at most 2^25 states.
+
+    Returns:
+        `log Z` in nats, of shape `model.batch_shape`: a scalar, unless the model is conditional.
+    """
     count = fewest_states(model)
     if count > MOST_STATES:
         raise ValueError(
@@ -76,10 +86,24 @@ def schedule(temperatures: int) -> Array:
 @functools.partial(jax.jit, static_argnames=("chains", "temperatures"))
 @jax.default_matmul_precision("highest")
 def ais(key: Key, model: Bipartite, *, base_bias: ArrayLike, chains: int = 100, temperatures: int = 14_500) -> Estimate:
-    """Anneals from independent units to the model (Neal 2001; Salakhutdinov and Murray 2008).
+    """Estimates the log partition function by annealed importance sampling (Neal 2001; Salakhutdinov and Murray 2008).
 
-    It tends to find too small a `log Z`, which flatters the model: check it with `reverse_ais`. For `base_bias` use the
-    training data's `base_rates`; from a uniform start it can be wrong by tens of nats.
+    Chains are annealed from independent units to the model: `Z = Z_0 E[w]`, with
+    `log w = sum_k F_{k-1}(v_k) - F_k(v_k)` over the intermediate free energies. They move under `model.rounded()`,
+    which `w` corrects for exactly.
+
+    It tends to underestimate `log Z`, and so to overestimate the likelihood: check it with `reverse_ais`.
+
+    Args:
+        key: A PRNG key.
+        model: An `RBM`, or any other `Bipartite` model.
+        base_bias: The independent units' bias. Use the training data's `base_rates`; from a uniform start the estimate
+            can be wrong by tens of nats.
+        chains: The number of independent runs.
+        temperatures: The number of annealing steps, of one Gibbs sweep each. They are closer together near the model.
+
+    Returns:
+        An `Estimate`, whose fields have shape `model.batch_shape`.
     """
     return forward(key, Path(independent(model, base_bias), model), chains=chains, temperatures=temperatures)
 
@@ -95,11 +119,22 @@ def reverse_ais(
     temperatures: int = 14_500,
     burn_in: int = 1_000,
 ) -> Estimate:
-    """Anneals from the model back to independent units (after Burda, Grosse and Salakhutdinov 2015).
+    """Estimates the log partition function by annealing from the model to independent units (after Burda et al. 2015).
 
-    From true samples of the model it tends to find too large a `log Z`, so that the two directions bracket the truth.
-    `starts` stand in for those after `burn_in` Gibbs sweeps. Use rows of data: they lie in the modes that the forward
-    direction can miss. A mode far from both the data and the base rates escapes both directions.
+    `Z = Z_0 / E[w]`, over the chains' importance weights. From true samples of the model it tends to overestimate
+    `log Z`, so that with `ais` it brackets the truth. A mode far from both the data and the base rates escapes both
+    directions.
+
+    Args:
+        key: A PRNG key.
+        model: An `RBM`, or any other `Bipartite` model.
+        starts: A visible state for each chain. Use rows of data: they lie in the modes that `ais` can miss.
+        base_bias: The independent units' bias. Use the training data's `base_rates`.
+        temperatures: The number of annealing steps, of one Gibbs sweep each.
+        burn_in: The Gibbs sweeps after which `starts` stand in for samples of the model.
+
+    Returns:
+        An `Estimate`, whose fields have shape `model.batch_shape`.
     """
     if jnp.ndim(starts) < 2 + len(model.batch_shape):  # or the view's rows would be taken for chains
         raise ValueError(f"`starts` needs an axis of chains before those of {(*model.batch_shape, model.sizes[0])}")

@@ -25,18 +25,18 @@ _STATES_AT_ONCE = 128
 
 
 def squared_l1(cost: Scalar) -> Callable[[Bipartite, Array], Array]:
-    """A penalty for `contrastive.learner` that makes each hidden unit's weights a sparse motif.
+    """A squared L1 penalty that makes each hidden unit's weights a sparse motif (Tubiana et al. 2019).
 
-    It is `cost / (2 sites states) * sum_h (sum_ia |W_iah|)^2` (Tubiana, Cocco and Monasson 2019), which presses hardest
+    It is `cost / (2 sites states) * sum_h (sum_ia |W_iah|)^2`, over sites i and their states a, which presses hardest
     on the units whose weights are largest. The weights of `DReLU` units are taken at the scale where each has variance
     1 over the batch, so training gains nothing by trading weights for scale, and need not call `rbm.normalise_hidden`.
     One-hot hidden units, such as a mixture's components, are spared.
 
     Args:
-        cost: The paper takes 0.25 for families of proteins, and 0.025 for lattice proteins.
+        cost: The coefficient. The paper takes 0.25 for families of proteins, and 0.025 for lattice proteins.
 
     Returns:
-        `(model, v) -> scalar`, for an `RBM` and a batch of its rows.
+        `(model, v) -> scalar`, for an `RBM` and a batch of its rows: a `penalty` for `contrastive.learner`.
     """
     if isinstance(cost, int | float) and not cost >= 0:
         raise ValueError(f"`cost` must be at least 0, not {cost}")
@@ -59,15 +59,16 @@ def couplings(
     gap: int | None = None,
     corrected: bool = True,
 ) -> Float[Array, "sites sites"]:
-    """How strongly each pair of sites interacts. In a family of proteins, the highest scores are contacts.
+    """Scores how strongly each pair of sites interacts under an RBM. In a family of proteins, the highest are contacts.
 
+    A site is a one-hot code, or else one column. The effective coupling
     `J_ij(a, b) = sum_hk W_iah E[Cov(h, k | v)] W_jbk` is minus the free energy's Hessian, averaged over the rows
-    (Tubiana, Cocco and Monasson 2019). It is put in the zero-sum gauge, where a binary unit counts as a site with two
-    states and a real one is left as it is. A pair's score is the Frobenius norm `F_ij` of its block, less the average
-    product `F_i. F_.j / F_..` (Dunn, Wahl and Gloor 2008), whose means leave out the diagonal.
+    (Tubiana et al. 2019). It is put in the zero-sum gauge, where a binary unit counts as a site with two states and a
+    real one is left as it is. A pair's score is the Frobenius norm `F_ij` of its block, less the average product
+    correction `F_i. F_.j / F_..` (Dunn et al. 2008), whose means leave out the diagonal.
 
     Args:
-        model: With any types of units.
+        model: An `RBM` with any types of units.
         v: Rows of data.
         weights: How much each row counts. By default all count alike.
         gap: A state of the one-hot sites to leave out of the norm, since an alignment's gaps come in runs.
@@ -82,9 +83,16 @@ def couplings(
 def hidden_covariance(
     model: Bipartite, v: Shaped[ArrayLike, "rows visible"], *, weights: Shaped[ArrayLike, " rows"] | None = None
 ) -> Float[Array, "hidden hidden"]:
-    """`E[Cov(h | v)]` over the rows `v`, each counted by its entry of `weights`: all that `couplings` needs of data.
+    """The hidden units' conditional covariance averaged over data, `E[Cov(h | v)]`: all that `couplings` needs of data.
 
-    It is diagonal, except for a block for each one-hot code. It holds only at this model's scale of `DReLU` units.
+    Args:
+        model: An `RBM`, or any other `Bipartite` model.
+        v: Rows of data.
+        weights: How much each row counts. By default all count alike.
+
+    Returns:
+        A matrix for `couplings_from`. It is diagonal, except for a block for each one-hot code. It holds only at this
+        model's scale of `DReLU` units.
     """
     v = as_floats("v", v, model.sizes[0])
     return _hidden_covariance(model, v, row_shares(weights, v))
@@ -93,7 +101,20 @@ def hidden_covariance(
 def couplings_from(
     model: RBM, covariance: Shaped[ArrayLike, "hidden hidden"], *, gap: int | None = None, corrected: bool = True
 ) -> Float[Array, "sites sites"]:
-    """What `couplings` gives, with the same options, from the model's `hidden_covariance` instead of data."""
+    """Scores how strongly each pair of sites interacts under an RBM, from its hidden covariance instead of data.
+
+    A pair's score is the Frobenius norm of its block of `J = W covariance W'` in the zero-sum gauge, less the average
+    product correction. `couplings` has the details.
+
+    Args:
+        model: An `RBM` with any types of units.
+        covariance: This model's `hidden_covariance`.
+        gap: A state of the one-hot sites to leave out of the norm, such as an alignment's gap.
+        corrected: Whether to subtract the average product. It needs many sites: of two, it leaves 0.
+
+    Returns:
+        Symmetric scores, with 0 on the diagonal.
+    """
     if np.shape(covariance) != (wanted := (model.sizes[1],) * 2):
         raise ValueError(f"`covariance` must have shape {wanted}, not {np.shape(covariance)}")
     states = min((part.width for part in parts(model.visible, model.sizes[0]) if part.one_hot), default=0)

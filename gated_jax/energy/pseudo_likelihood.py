@@ -12,14 +12,15 @@ from gated_jax.energy.sites import Part, parts
 
 
 def pseudo_log_likelihood(model: Bipartite, v: Shaped[ArrayLike, "... visible"]) -> Float[Array, "..."]:
-    """`sum_i log p(v_i | all other sites)`, exactly (Besag 1975). A site is a binary unit, or a one-hot code.
+    """The exact pseudo-log-likelihood of each row, `sum_i log p(v_i | all other sites)` (Besag 1975).
 
-    It needs no `log Z`, but it is not a likelihood, and is usually much higher than one. It takes one evaluation of the
-    hidden potential for each other state of each site, one after another, so its memory is that of `free_energy`.
+    A site is a binary unit, or a one-hot code. This needs no `log Z`, but it is not a likelihood, and is usually much
+    higher than one. It takes one evaluation of the hidden layer's log normaliser for each other state of each site, one
+    after another, so its memory is that of `free_energy`.
 
     Args:
-        model: Its visible units are Bernoulli, spin, softmax or categorical, or a mixture of those. The hidden units
-            may be of any type.
+        model: A `Bipartite` model whose visible units are Bernoulli, spin, softmax or categorical, or a mixture of
+            those. The hidden units may be of any type.
         v: Rows of states, not of means.
 
     Returns:

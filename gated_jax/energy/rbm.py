@@ -48,7 +48,18 @@ _FEWEST_ROUNDED = 10_000  # weights; with fewer, the random numbers take the tim
 
 
 class RBM(Bipartite):
-    """Every visible unit joined to every hidden one, by `weights` of shape `(visible, hidden)`."""
+    """A restricted Boltzmann machine, with every visible unit joined to every hidden one. Build one with `init`.
+
+    `E(v, h) = -b.v - c.h - v'Wh`, plus each layer's self-energy, which is 0 for binary units and quadratic for Gaussian
+    ones.
+
+    Attributes:
+        visible: The type of the visible units.
+        hidden: The type of the hidden units.
+        visible_bias: b, of shape `(visible,)`.
+        hidden_bias: c, of shape `(hidden,)`.
+        weights: W, of shape `(visible, hidden)`.
+    """
 
     weights: Leaf
 
@@ -59,7 +70,11 @@ class RBM(Bipartite):
         return jnp.einsum("...h,vh->...v", h, self.weights)
 
     def rounded(self) -> Bipartite:
-        """With bfloat16 weights, if both layers are discrete: their states are exact in that type, and sums float32."""
+        """A copy with bfloat16 weights, whose Gibbs sweeps are faster, or this model itself where that does not apply.
+
+        It applies to a float32 model with at least 10,000 weights, on a device with fast bfloat16 products, if both
+        layers are discrete: their states are exact in that type. Biases and sums stay float32.
+        """
         plain = type(self).up is RBM.up and float_type(self) == jnp.float32 and self.weights.size >= _FEWEST_ROUNDED
         if not (plain and bfloat16_is_fast() and all(map(is_discrete, (self.visible, self.hidden), self.sizes))):
             return self
@@ -92,10 +107,28 @@ def init(
     scale: float = 0.01,
     dtype: DType = None,
 ) -> RBM:
-    """A fresh RBM with `sizes` visible and hidden units, and Gaussian weights of deviation `scale`.
+    """Initialises a restricted Boltzmann machine, with small Gaussian weights and a zero hidden bias.
 
-    Give the training `data`: it is checked against the unit type, and the visible bias starts at its base rates.
-    Without that, the weights grow to do the bias's job and saturate the hidden units.
+    Args:
+        key: A PRNG key.
+        sizes: The number of visible and of hidden units.
+        visible: The type of the visible units. It must be stochastic.
+        hidden: The type of the hidden units. It must be stochastic.
+        data: The training data, which is checked against the unit type. The visible bias starts at its `base_rates`.
+            Without it that bias is 0, and the weights grow to do the bias's job and saturate the hidden units.
+        scale: The weights' standard deviation.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An untrained `RBM`, to train with `contrastive.learner`.
+
+    Example:
+        >>> import jax
+        >>> from gated_jax.energy import rbm
+        >>> data = jax.numpy.eye(6)
+        >>> model = rbm.init(jax.random.key(0), (6, 3), data=data)
+        >>> rbm.features(model, data).shape, rbm.free_energy(model, data).shape
+        ((6, 3), (6,))
     """
     _check_stochastic(visible, hidden)
     bias = jnp.zeros(sizes[0])
@@ -107,9 +140,18 @@ def init(
 
 
 def check_data(units: Units, data: ArrayLike, *, states: bool = False, missing: bool = False) -> None:
-    """Refuses data that these units cannot stand for. Means, such as grey pixels, pass unless `states` are needed.
+    """Checks that data is valid for a type of visible unit. Traced data has no values to look at, and passes.
 
-    With `missing`, NaN passes. Traced data has no values to look at, and passes.
+    Args:
+        units: The type of the visible units.
+        data: Rows, `(..., visible)`.
+        states: Whether discrete units need exact states, as for a likelihood. Otherwise means, such as grey pixels,
+            pass.
+        missing: Whether NaN passes, as a missing entry.
+
+    Raises:
+        InputError: If the data is empty, not finite or outside the units' range, if a one-hot group does not sum to 1,
+            or if the units are deterministic.
     """
     _check_stochastic(units)
     if isinstance(data, jax.core.Tracer):
@@ -138,9 +180,19 @@ def check_data(units: Units, data: ArrayLike, *, states: bool = False, missing: 
 
 
 def autoencoder_loss(key: Key, model: Bipartite, v: ArrayLike, *, noise: Noise = clean) -> Float[Array, ""]:
-    """The cost of rebuilding `v` from its features: a tied autoencoder, and with `noise` a denoising one.
+    """The reconstruction loss of an RBM that is used as an autoencoder with tied weights.
 
-    Some textbooks present this as the way to train an RBM. It gives useful features, but no model of `p(v)`.
+    It is the visible units' loss of `v` given `h = E[h | noise(v)]`: for Bernoulli units, the cross-entropy. Some
+    textbooks present this as the way to train an RBM. It gives useful features, but no model of `p(v)`.
+
+    Args:
+        key: A PRNG key, for the noise.
+        model: An `RBM`, or any other `Bipartite` model.
+        v: The data, `(..., visible)`.
+        noise: `(key, v) -> v`, a corruption of the input, which makes this a denoising autoencoder.
+
+    Returns:
+        The loss, summed over units and averaged over rows.
     """
     v = as_floats("v", v, model.sizes[0])
     return model.visible.loss(model.visible_drive(features(model, noise(key, v))), v).mean()
@@ -153,17 +205,17 @@ def normalise_hidden(
     weights: Shaped[ArrayLike, " rows"] | None = None,
     rate: Scalar = 1.0,
 ) -> RBM:
-    """The same distribution of `v`, with each `DReLU` hidden unit rescaled to variance 1 over the data.
+    """Rescales each `DReLU` hidden unit to variance 1 over the data, without changing the distribution of `v`.
 
     Dividing such a unit's state by `s`, and multiplying its weights and bias by `s`, moves every free energy by one
-    constant. So its weights can be compared or penalised only at a fixed scale. As in Tubiana, Cocco and Monasson
-    (2019), `s^2 = Var(E[h | v]) + E[Var(h | v)]` over the rows. Hidden states kept from before have the old scale.
+    constant. So its weights can be compared or penalised only at a fixed scale. As in Tubiana et al. (2019),
+    `s^2 = Var(E[h | v]) + E[Var(h | v)]` over the rows. Hidden states kept from before have the old scale.
 
     Args:
         model: Its hidden units of other types, in a `Mixed` layer or alone, stay as they are.
         v: Rows of data.
         weights: How much each row counts. By default all count alike.
-        rate: The share of the way to go, in `log s`. A small one averages over batches.
+        rate: The fraction of the way to go, in `log s`. A small one averages over batches.
 
     Returns:
         The rescaled model, which is differentiable in the given one.
