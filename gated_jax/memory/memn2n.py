@@ -27,15 +27,21 @@ __all__ = ["MemN2N", "init", "learner", "loss", "prepare", "read"]
 
 
 class MemN2N(Node):
-    """Build one with `init`.
+    """The parameters of an end-to-end memory network (Sukhbaatar et al. 2015). Build one with `init`.
+
+    A embeds facts for attention, C for reading, and B embeds the question. W gives the answer's logits.
 
     Attributes:
         words: Embeddings, `(vocabulary, d)`. With adjacent tying there is one more than there are hops: hop k has
             `A = words[k]` and `C = words[k + 1]`, B is the first and W the last. With layer-wise tying: B, A, C and W.
-        ages: The embeddings of a fact's age, `(slots, d)`, that go with each A and C.
+        ages: The temporal encodings, of a fact's age, `(slots, d)`, that go with each A and C.
         transition: H of layer-wise tying, under which a hop gives `H u + o`.
         gates: For each gated hop, the weights and bias of `T = sigmoid(W u + b)`. It gives `o T + u (1 - T)`. With
             layer-wise tying, `H u` stands for u in both.
+        encoding: The position encoding of words within a sentence.
+        hops: How many times it reads the memory.
+        masked: Whether attention ignores empty slots.
+        rectified: Whether a ReLU follows each hop.
     """
 
     words: tuple[Leaf, ...]
@@ -74,21 +80,26 @@ def init(
     rectified: bool = False,
     dtype: DType = None,
 ) -> MemN2N:
-    """A fresh network, with weights of deviation 0.1.
+    """Initialises an end-to-end memory network (Sukhbaatar et al. 2015), with weights of standard deviation 0.1.
 
     Args:
-        key: A random key.
+        key: A PRNG key.
         vocabulary: The number of words and answers, the padding included.
         words: The length of the longest training sentence.
         slots: The most facts that it can hold.
         size: The embeddings' dimension.
         hops: How many times it reads the memory.
-        tying: Whether each hop's A is the C of the one before, or all hops share one A and one C.
-        encoding: The position encoding; see `sentences.Encoding`.
-        gated: Whether each hop has a gate.
+        tying: `"adjacent"`: each hop's input embedding A is the output embedding C of the one before. `"layer-wise"`:
+            all hops share one A and one C.
+        encoding: The position encoding: that of the authors' `"code"`, which gave the published results, that of their
+            `"paper"`, or none, a `"bag"` of words. `sentences.Encoding` has the equations.
+        gated: Whether each hop has a gate (Liu and Perez 2017).
         masked: Whether empty slots are ignored. In the authors' code they score 0, and take a share of the attention.
         rectified: Whether a ReLU follows each hop.
         dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An untrained network, to train with `learner`.
     """
     check_counts(vocabulary=vocabulary, words=words, slots=slots, size=size, hops=hops)
     if tying not in ("adjacent", "layer-wise") or encoding not in ("code", "paper", "bag"):
@@ -111,10 +122,19 @@ def init(
 
 
 def prepare(model: MemN2N, batch: Tree) -> tuple:
-    """`(memory, question, ...)` in the form that each call would otherwise work out again. It uses no weights.
+    """Precomputes the position-weighted words of stories, which each call of `read` or `loss` would otherwise redo.
 
-    With a vocabulary of up to 256 words, that form takes `8 x slots x vocabulary` bytes for each question. A word
-    number out of range raises `InputError`, or under `jit` gives NaN.
+    It uses no weights, so one call serves all of training. With a vocabulary of up to 256 words, the result takes
+    `8 x slots x vocabulary` bytes for each question. A word id out of range raises `InputError`, or under `jit` gives
+    NaN.
+
+    Args:
+        model: The network, for its vocabulary and position encoding.
+        batch: `(memory, question, ...)`: word ids of shape `(..., slots, words)` and `(..., words)`, as from
+            `data.encode`.
+
+    Returns:
+        The batch with its first two items replaced, to use in place of it.
     """
     memory, question, *rest = batch
     _check(model, memory, question)
@@ -142,9 +162,29 @@ def read(
     *,
     linear: Scalar = False,
 ) -> Reading:
-    """Runs the hops. With `linear`, attention has no softmax, as during the linear start of training.
+    """Answers questions about stories with an end-to-end memory network (Sukhbaatar et al. 2015).
 
-    A word number out of range raises `InputError`, or under `jit` gives NaN.
+    The state u starts as the question's embedding. Each hop attends, `p_i = softmax_i(u.m_i)`, reads
+    `o = sum_i p_i c_i`, and moves on to `u + o`, or as `MemN2N` says for gates and layer-wise tying. `m_i` and `c_i`
+    embed fact i and its age. The logits are `W u`. A word id out of range raises `InputError`, or under `jit` gives
+    NaN.
+
+    Args:
+        model: From `init`.
+        memory: Word ids as from `data.encode`, with the most recent fact first and 0 for padding; or from `prepare`.
+        question: Word ids, `(..., words)`; or from `prepare`.
+        linear: Whether attention has no softmax, as during the linear start of training.
+
+    Returns:
+        A `Reading`, with `logits`, `(..., vocabulary)`, `attention`, `(..., hops, slots)`, and the best `answer`.
+
+    Example:
+        >>> import jax, numpy as np
+        >>> from gated_jax.memory import memn2n
+        >>> model = memn2n.init(jax.random.key(0), 7, words=3, slots=2, size=4, hops=2)
+        >>> reading = memn2n.read(model, np.array([[[1, 2, 3], [4, 2, 5]]]), np.array([[6, 1, 0]]))
+        >>> reading.logits.shape, reading.attention.shape
+        ((1, 7), (1, 2, 2))
     """
     _check(model, memory, question)
     return _read(model, memory, question, linear)
@@ -174,9 +214,17 @@ def _read(model: MemN2N, memory: Tree, question: Tree, linear: Scalar) -> Readin
 def loss(
     key: Key, model: MemN2N, batch: Tree, *, linear: Scalar = False, gaps: Scalar | None = None
 ) -> tuple[Array, Metrics]:
-    """The mean cross-entropy on `(memory, question, answer)`.
+    """The cross-entropy of an end-to-end memory network's answers.
 
-    `gaps` is the time noise: the chance of an empty slot before each fact, drawn once for the whole batch.
+    Args:
+        key: A PRNG key, for `gaps`.
+        model: From `init`.
+        batch: `(memory, question, answer)`, from `data.encode` or `prepare`.
+        linear: Whether attention has no softmax, as during the linear start of training.
+        gaps: The time noise: the probability of an empty slot before each fact, drawn once for the whole batch.
+
+    Returns:
+        The mean cross-entropy in nats, and the metric `error`, the percentage of wrong answers.
     """
     memory, question, target = prepare(model, batch)
     if gaps is not None:
@@ -187,7 +235,16 @@ def loss(
 
 
 def learner(optimizer: optax.GradientTransformation, *, linear_steps: Scalar = 0, gaps: Scalar | None = 0.1) -> Learner:
-    """Descends `loss`, with a linear start of `linear_steps`."""
+    """A learner that descends an end-to-end memory network's `loss`, with a linear start and time noise.
+
+    Args:
+        optimizer: Any Optax optimizer.
+        linear_steps: The number of first steps in which attention has no softmax (Sukhbaatar et al. 2015).
+        gaps: The probability of an empty slot before each fact, or `None` for no time noise.
+
+    Returns:
+        A `Learner` for `training.fit`, on batches `(memory, question, answer)`.
+    """
 
     def counting(key: Key, model: MemN2N, step: Array, batch: Tree) -> tuple[Array, tuple[Array, Metrics]]:
         cost, metrics = loss(key, model, batch, linear=step < linear_steps, gaps=gaps)

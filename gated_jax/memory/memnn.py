@@ -50,14 +50,16 @@ class Scorer(Node):
 
 
 class MemNN(Node):
-    """Build one with `init`.
+    """The parameters of a strongly supervised memory network (Weston et al. 2015). Build one with `init`.
 
     Attributes:
-        output: O's scorer, whose candidates are facts.
-        response: R's scorer, whose candidates are words. Word 0 ends an adaptive answer.
+        output: The embeddings with which the output module O scores facts.
+        response: The embeddings with which the response module R scores words. Word 0 ends an adaptive answer.
         times: The embeddings of the three write-time features.
         stop: With adaptive memory, the embedding of the fact that ends retrieval.
         said: With adaptive memory, the embeddings of the words that R has already given.
+        hops: The number of facts to retrieve or, with adaptive memory, the most.
+        answer_words: The most words in an answer.
     """
 
     output: Scorer
@@ -70,7 +72,12 @@ class MemNN(Node):
 
 
 class Memory(NamedTuple):
-    """One story's `features`, `(slots, features)` with the most recent first, and whether each slot is `present`."""
+    """The stored sentences of one story.
+
+    Attributes:
+        features: `(slots, features)`, with the most recent sentence first.
+        present: Whether each slot holds a sentence, `(slots,)`.
+    """
 
     features: Leaf
     present: Leaf
@@ -81,7 +88,15 @@ class Memory(NamedTuple):
 
 
 def bag_of_words(model: MemNN, ids: Integer[ArrayLike, "sentences words"]) -> Float[Array, "sentences features"]:
-    """I: from word numbers to counts. One out of range raises `InputError`, or under `jit` gives a row of NaN."""
+    """Counts the words of each sentence: a memory network's default input module, I.
+
+    Args:
+        model: The network, for the number of features.
+        ids: Word ids, with 0 for padding. One out of range raises `InputError`, or under `jit` gives a row of NaN.
+
+    Returns:
+        Each sentence's count of each word. Padding is not counted.
+    """
     features = len(model.output.question)
     check_indices("word numbers", ids, features)
     ids = jnp.asarray(ids, int)
@@ -90,12 +105,32 @@ def bag_of_words(model: MemNN, ids: Integer[ArrayLike, "sentences words"]) -> Fl
 
 
 def store(features: Array, present: Array) -> Memory:
-    """G: each sentence keeps a slot of its own, unchanged."""
+    """Gives each sentence a slot of its own, unchanged: a memory network's default generalisation module, G.
+
+    Args:
+        features: One story's sentences, `(slots, features)`, with the most recent first.
+        present: Whether each slot holds a sentence, `(slots,)`.
+
+    Returns:
+        A `Memory` of those two.
+    """
     return Memory(features, present)
 
 
 def retrieve(model: MemNN, question: Array, memory: Memory) -> Array:
-    """O: the slot that each hop retrieves, and -1 once an adaptive memory has stopped."""
+    """Retrieves the facts that support one question, one in each hop: a memory network's default output module, O.
+
+    A hop scans the slots from the oldest, and keeps the winner of each comparison. That is by `s(x, y) - s(x, y')` plus
+    write-time terms, where `s(x, y) = (U phi(x)).(U phi(y))`, and x is the question with the facts found so far.
+
+    Args:
+        model: From `init`.
+        question: The question's features, `(features,)`.
+        memory: The story, from `store`.
+
+    Returns:
+        The slot that each hop retrieves, `(hops,)`, and -1 once an adaptive memory has stopped.
+    """
     slots, candidates = _candidates(model, memory, jnp.arange(len(memory.present))[::-1])
 
     def hop(index: Array, found: Array) -> Array:
@@ -114,7 +149,16 @@ def retrieve(model: MemNN, question: Array, memory: Memory) -> Array:
 
 
 def respond(model: MemNN, question: Array, facts: Array) -> Array:
-    """R: the numbers of the answer's words, with 0 after its end."""
+    """Picks the best-scoring words of one question's answer, in turn: a memory network's default response module, R.
+
+    Args:
+        model: From `init`.
+        question: The question's features, `(features,)`.
+        facts: The retrieved facts' features, `(hops, features)`, as from `memory.at(slots)`.
+
+    Returns:
+        The word ids, `(answer_words,)`, with 0 after the answer's end.
+    """
     words = jnp.zeros(model.answer_words, int)
     for index in range(model.answer_words):
         scores = _word_scores(model, question, facts, words)[index]
@@ -123,7 +167,16 @@ def respond(model: MemNN, question: Array, facts: Array) -> Array:
 
 
 class Parts(NamedTuple):
-    """I, G, O and R, each for one story. For your word vectors: `Parts(input=lambda _, ids: vectors[ids].sum(1))`."""
+    """The four replaceable modules of a memory network, I, G, O and R, each a function of one story.
+
+    To use your own word vectors: `Parts(input=lambda _, ids: vectors[ids].sum(1))`.
+
+    Attributes:
+        input: I, `(model, word ids) -> features`, with a row for each sentence.
+        generalise: G, `(features, present) -> Memory`.
+        output: O, `(model, question, memory) -> slots`.
+        respond: R, `(model, question, facts) -> word ids`.
+    """
 
     input: Callable[[MemNN, Array], Array] = bag_of_words
     generalise: Callable[[Array, Array], Memory] = store
@@ -131,6 +184,7 @@ class Parts(NamedTuple):
     respond: Callable[[MemNN, Array, Array], Array] = respond
 
     def hear(self, model: MemNN, story: Array, question: Array) -> tuple[Memory, Array]:
+        """The stored story and the question's features, from their word ids."""
         return self.generalise(self.input(model, story), (story > 0).any(-1)), self.input(model, question[None])[0]
 
 
@@ -148,20 +202,25 @@ def init(
     ordered: int = 3,
     dtype: DType = None,
 ) -> MemNN:
-    """A fresh network.
+    """Initialises a strongly supervised memory network (Weston et al. 2015), with weights of standard deviation 0.1.
+
+    It scores a candidate fact or word y for a context x by `s(x, y) = (U phi(x)).(U phi(y))`, where phi gives features.
 
     Args:
-        key: A random key.
+        key: A PRNG key.
         vocabulary: The number of words that can be answers, the padding included.
-        features: The width of what I gives, by default `vocabulary`.
+        features: The width of the input module's features, by default `vocabulary`.
         size: The embeddings' dimension.
         hops: The facts to retrieve or, if `adaptive`, the most.
         answer_words: The most words in an answer. Only an adaptive network gives more than one.
-        adaptive: Whether O and R go on until they choose to stop.
+        adaptive: Whether retrieval and the answer go on until the network chooses to stop.
         non_linear: Whether both sides of a score are embedded as `tanh(W tanh(U phi))`.
-        ordered: How many of the retrieved facts have a part of U to themselves. With 1, as in the paper, their
-            order is lost.
+        ordered: How many of the retrieved facts have a part of U to themselves. With 1, as in the paper, their order is
+            lost.
         dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An untrained network, to train on `loss`.
     """
     features = vocabulary if features is None else features
     check_counts(features=features, size=size, hops=hops, answer_words=answer_words, ordered=ordered)
@@ -189,9 +248,19 @@ def answer(
     *,
     parts: Parts = Parts(),
 ) -> tuple[Integer[Array, "questions answer_words"], Integer[Array, "questions hops"]]:
-    """The answers' words and the retrieved slots, for stories from `data.encode`.
+    """Answers questions about stories with a memory network: retrieves supporting facts, and then picks the words.
 
-    With the default I, a word number out of range raises `InputError`. Under `jit`, its question gets -1 throughout.
+    With the default input module, a word id out of range raises `InputError`. Under `jit`, its question gets -1
+    throughout.
+
+    Args:
+        model: From `init`.
+        memory: Word ids as from `data.encode`, with the most recent fact first and 0 for padding.
+        question: Word ids, `(questions, words)`.
+        parts: The four modules, to replace any of them.
+
+    Returns:
+        The answers' word ids, with 0 after their end, and the retrieved slots, with -1 once retrieval has stopped.
     """
     _check_words(model, parts, memory, question)
     return _answer(model, memory, question, parts)
@@ -217,13 +286,24 @@ def loss(
     margin: Scalar = 0.1,
     rivals: int = 16,
 ) -> tuple[Array, Metrics]:
-    """The margin loss of `retrieve` and `respond`, on `(memory, question, answer words, supporting slots)`.
+    """The margin ranking loss of a memory network (Weston et al. 2015), from answers and their supporting facts.
 
-    `data.supervised` gives those. Each hop is given the true earlier facts. The right fact must beat each of `rivals`
-    drawn from its story, in both orders, and the right word must beat every other.
+    It sums `max(0, margin - s(right) + s(wrong))` over hops and words. Each hop is given the true earlier facts. The
+    right fact must beat each rival in both orders of comparison, and the right word must beat every other.
 
-    A word number or slot out of range raises `InputError`, or under `jit` gives NaN. An I of your own must check the
-    words that it reads.
+    A word id or slot out of range raises `InputError`, or under `jit` gives NaN. An input module of your own must check
+    the words that it reads.
+
+    Args:
+        key: A PRNG key, to draw the rivals.
+        model: From `init`.
+        batch: `(memory, question, answer words, supporting slots)`, from `data.supervised`.
+        parts: The modules. Only `input` and `generalise` are used: the loss is that of `retrieve` and `respond`.
+        margin: The lead in score that the right candidate needs.
+        rivals: How many facts to draw from each story as negatives. With no more slots than this, all are taken.
+
+    Returns:
+        The mean loss of a question, and its two terms as the metrics `retrieval` and `response`.
     """
 
     def one(key: Key, story: Array, question: Array, words: Array, support: Array) -> tuple[Array, Array]:

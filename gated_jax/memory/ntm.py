@@ -35,7 +35,14 @@ _LARGEST_DRIVE = 20.0
 
 
 class State(NamedTuple):
-    """What one sequence carries from step to step. `weights` has the read heads' rows, then the write heads'."""
+    """The recurrent state of a neural Turing machine, which a sequence carries from step to step.
+
+    Attributes:
+        controller: `(h, cell)` for each LSTM layer. It is empty for a feed-forward controller.
+        memory: `(..., width, slots)`, with a slot in each column.
+        weights: Each head's attention, `(..., heads, slots)`: the read heads' rows, then the write heads'.
+        reads: The last read vectors, joined: `(..., reads * width)`.
+    """
 
     controller: tuple[tuple[Leaf, Leaf], ...]
     memory: Leaf
@@ -44,13 +51,17 @@ class State(NamedTuple):
 
 
 class NTM(Node):
-    """Build one with `init`.
+    """The parameters of a neural Turing machine (Graves et al. 2014). Build one with `init`.
 
     Attributes:
         controller: Its layers, from the bottom up.
         heads: From the controller to all that the heads emit, if there are any.
         output: From the controller and the reads to logits.
         recurrent: Whether the controller is an LSTM.
+        slots: The number of memory locations. No weight depends on it, so `replace(slots=512)` enlarges the memory.
+        width: The size of each location.
+        reads: The number of read heads.
+        writes: The number of write heads.
     """
 
     controller: tuple[Linear, ...]
@@ -104,10 +115,24 @@ def init(
     in_order: bool = False,
     dtype: DType = None,
 ) -> NTM:
-    """A fresh machine, with a memory of `slots` vectors of `width`, and `reads` and `writes` heads.
+    """Initialises a neural Turing machine (Graves et al. 2014), with the choices of Collier and Beel (2018).
 
-    With `in_order`, which is our addition, write heads start out moving on by one slot a step, and look-ups by content
-    start out sharp. Training then need not discover how to store a sequence.
+    Args:
+        key: A PRNG key.
+        inputs: The width of an input.
+        outputs: The number of output logits.
+        controller: LSTM layers, or feed-forward tanh layers.
+        hidden: The units in each layer of the controller.
+        slots: The number of memory locations.
+        width: The size of each location.
+        reads: The number of read heads.
+        writes: The number of write heads.
+        in_order: Whether write heads start out moving on by one slot a step, and look-ups by content start out sharp.
+            Training then need not discover how to store a sequence. This is our addition.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An untrained machine, to train on `loss`.
     """
     check_counts(inputs=inputs, outputs=outputs, hidden=min(hidden, default=0), slots=slots, width=width)
     if controller not in ("lstm", "feed-forward") or min(reads, writes) < 0:
@@ -130,17 +155,48 @@ def init(
 def lstm_baseline(
     key: Key, inputs: int, outputs: int, *, hidden: Sequence[int] = (256, 256, 256), dtype: DType = None
 ) -> NTM:
-    """A machine with no heads, which is a stack of LSTM layers."""
+    """Initialises a stack of LSTM layers with no external memory, as a baseline for the neural Turing machine.
+
+    Args:
+        key: A PRNG key.
+        inputs: The width of an input.
+        outputs: The number of output logits.
+        hidden: The units in each layer.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An `NTM` with no heads, which `run`, `step` and `loss` take as any other.
+    """
     return init(key, inputs, outputs, hidden=hidden, slots=1, width=1, reads=0, writes=0)
 
 
 def start(model: NTM, batch_shape: Sequence[int] = ()) -> State:
-    """The state before a sequence."""
+    """The initial state of a neural Turing machine: memory at 1e-6, every head at slot 0, and all else zero.
+
+    Args:
+        model: From `init`.
+        batch_shape: The leading axes of each array. By default none, for one sequence.
+
+    Returns:
+        A `State` for `step`.
+    """
     return model.start(batch_shape)
 
 
 def step(model: NTM, state: State, x: Shaped[ArrayLike, "... inputs"]) -> tuple[State, Float[Array, "... outputs"]]:
-    """The next state, and the output's logits."""
+    """Advances a neural Turing machine by one time step.
+
+    The controller sees the input and the last reads. Every head addresses the memory as it stands, the read heads read,
+    and the write heads write. The output comes from the controller and the new reads.
+
+    Args:
+        model: From `init`.
+        state: From `start` or the last step, with the leading axes of `x`.
+        x: This step's input.
+
+    Returns:
+        The next state, and the output's logits.
+    """
     return model.step(state, x)
 
 
@@ -148,7 +204,23 @@ def step(model: NTM, state: State, x: Shaped[ArrayLike, "... inputs"]) -> tuple[
 def run(
     model: NTM, x: Shaped[ArrayLike, "batch time inputs"], mask: Shaped[ArrayLike, "batch time"] | None = None
 ) -> Float[Array, "batch time outputs"]:
-    """The logits for whole sequences. Steps where `mask` is 0 leave the state alone; padding at the end needs none."""
+    """Runs a neural Turing machine over a batch of sequences, each from the initial state.
+
+    Args:
+        model: From `init`.
+        x: The inputs.
+        mask: Steps where it is 0 leave the state alone. Padding at the end needs no mask.
+
+    Returns:
+        The output's logits at each step.
+
+    Example:
+        >>> import jax
+        >>> from gated_jax.memory import ntm
+        >>> model = ntm.init(jax.random.key(0), 4, 3, hidden=(8,), slots=8, width=4)
+        >>> ntm.run(model, jax.numpy.ones((2, 5, 4))).shape
+        (2, 5, 3)
+    """
     chex.assert_rank(x, 3, custom_message="`x` must have shape (batch, time, inputs)")
     steps = as_floats("x", x, model.inputs).astype(float_type(model)).swapaxes(0, 1)
     active = None if mask is None else jnp.transpose(mask)
@@ -159,7 +231,15 @@ def run(
 
 @jax.jit
 def trace(model: NTM, x: Shaped[ArrayLike, "time inputs"]) -> tuple[State, Float[Array, "time outputs"]]:
-    """The state after each step of one sequence, and the logits."""
+    """Runs a neural Turing machine over one sequence and records every state, to inspect its memory and heads.
+
+    Args:
+        model: From `init`.
+        x: The inputs of one sequence, with no batch axis.
+
+    Returns:
+        The `State` after each step, with time as each array's first axis, and the output's logits.
+    """
 
     def recording(state: State, x: Array) -> tuple[State, tuple[State, Array]]:
         state, logits = step(model, state, x)
@@ -169,9 +249,17 @@ def trace(model: NTM, x: Shaped[ArrayLike, "time inputs"]) -> tuple[State, Float
 
 
 def loss(key: Key, model: NTM, batch: Tree) -> tuple[Array, Metrics]:
-    """The cross-entropy in bits a sequence, on `(inputs, targets, scored)` as `tasks` gives them.
+    """The binary cross-entropy of a neural Turing machine's outputs, in bits per sequence.
 
-    `bit_error` is the percentage of scored bits that are wrong.
+    Args:
+        key: Unused. Every loss takes one.
+        model: From `init` or `lstm_baseline`.
+        batch: `(inputs, targets, scored)` as `tasks` gives them: two arrays of shape `(batch, time, channels)`, and a
+            `(batch, time)` mask of the steps that count.
+
+    Returns:
+        The loss, summed over scored steps and averaged over sequences, and the metric `bit_error`, the percentage of
+        scored bits that are wrong.
     """
     x, targets, scored = batch
     logits = run(model, x)

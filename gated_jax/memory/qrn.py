@@ -31,12 +31,16 @@ _FIRST_UPDATE_BIAS = -2.5  # a fresh network mostly keeps its state
 
 
 class QRN(Node):
-    """Build one with `init`.
+    """The parameters of a query-reduction network (Seo et al. 2017), which all its layers share. Build one with `init`.
 
     Attributes:
         words: Embeddings, `(vocabulary, d)`.
         places: With matching, embeddings of a word's place in the question, from its start and from its end.
-        gates: To the drives of z, and of r forwards and backwards.
+        gates: From `x * q` to the pre-activations of the update gate z, and of the reset gate r forwards and backwards.
+        candidate: From `[x; q]`, a fact and a query, to the pre-activations of the reduced query.
+        output: From the last layer's final state to the answer's logits.
+        encoding: The position encoding of words within a sentence.
+        layers: The number of layers.
     """
 
     words: Leaf
@@ -59,7 +63,21 @@ def init(
     matching: bool = True,
     dtype: DType = None,
 ) -> QRN:
-    """A fresh network for `vocabulary` words, the padding included, and training sentences of up to `words`."""
+    """Initialises a query-reduction network (Seo et al. 2017), which answers questions about stories by gating.
+
+    Args:
+        key: A PRNG key.
+        vocabulary: The number of words and answers, the padding included.
+        words: The length of the longest training sentence.
+        size: The dimension of the embeddings and the state.
+        layers: The number of layers, which share their weights.
+        matching: Whether a fact's embedding also says which of its words the question holds, and where. Then a rule
+            that is learned for one name serves for all of them. This is our addition.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An untrained network, to train on `loss`.
+    """
     check_counts(vocabulary=vocabulary, words=words, size=size, layers=layers)
     word_key, place_key, gate_key, candidate_key, output_key = jax.random.split(key, 5)
     return QRN(
@@ -74,9 +92,18 @@ def init(
 
 
 def prepare(model: QRN, batch: Tree) -> tuple:
-    """`(memory, question, ...)` in the form that each call would otherwise work out again. It uses no weights.
+    """Precomputes the position-weighted words of stories, which each call of `read` or `loss` would otherwise redo.
 
-    A word number out of range raises `InputError`, or under `jit` gives NaN.
+    It uses no weights, so one call serves all of training. A word id out of range raises `InputError`, or under `jit`
+    gives NaN.
+
+    Args:
+        model: The network, for its vocabulary, position encoding and matching.
+        batch: `(memory, question, ...)`: word ids of shape `(..., slots, words)` and `(..., words)`, as from
+            `data.encode`.
+
+    Returns:
+        The batch with its first two items replaced, to use in place of it.
     """
     memory, question, *rest = batch
     _check(model, memory, question)
@@ -84,17 +111,40 @@ def prepare(model: QRN, batch: Tree) -> tuple:
 
 
 def read(model: QRN, memory: Tree, question: Tree) -> Reading:
-    """Runs the layers on word numbers from `data.encode`, or on what `prepare` made of them.
+    """Answers questions about stories with a query-reduction network (Seo et al. 2017).
 
-    The attention is each layer's `z`, and for the last layer each fact's share in the final state. A word number
-    out of range raises `InputError`, or under `jit` gives NaN.
+    A layer passes over the facts `x_t`, each with a query `q_t`:
+    `h_t = z_t r_t tanh(W [x_t; q_t]) + (1 - z_t) h_{t-1}`, where the gates z and r are sigmoids of affine maps of
+    `x_t * q_t`. The next layer's query is the sum of a forward and a backward pass. The last layer runs forwards only,
+    with no r, and its final state gives the logits. A word id out of range raises `InputError`, or under `jit` gives
+    NaN.
+
+    Args:
+        model: From `init`.
+        memory: Word ids as from `data.encode`, `(..., slots, words)`, with the most recent fact first and 0 for
+            padding; or from `prepare`.
+        question: Word ids, `(..., words)`; or from `prepare`.
+
+    Returns:
+        A `Reading`, with `logits`, `(..., vocabulary)`, and `attention`, `(..., layers, slots)`. That is each layer's
+        z, and for the last layer each fact's share in the final state.
     """
     _check(model, memory, question)
     return _read(model, memory, question)
 
 
 def loss(key: Key, model: QRN, batch: Tree, *, noise: Noise = clean) -> tuple[Array, Metrics]:
-    """The mean cross-entropy on `(memory, question, answer)`. `noise` acts on the facts' embeddings."""
+    """The cross-entropy of a query-reduction network's answers.
+
+    Args:
+        key: A PRNG key, for the noise.
+        model: From `init`.
+        batch: `(memory, question, answer)`, from `data.encode` or `prepare`.
+        noise: `(key, x) -> x`, such as dropout, applied to the facts' embeddings.
+
+    Returns:
+        The mean cross-entropy in nats, and the metric `error`, the percentage of wrong answers.
+    """
     memory, question, target = batch
     _check(model, memory, question)
     x, q, present = _embed(model, memory, question)

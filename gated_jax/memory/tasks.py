@@ -28,7 +28,13 @@ Range = tuple[int, int]
 
 
 class Episodes(NamedTuple):
-    """`inputs` and `targets`, `(count, time, channels)`, and whether each step is `scored`, `(count, time)`."""
+    """A batch of sequences of an algorithmic task, padded at the end to one length, as `ntm.loss` takes it.
+
+    Attributes:
+        inputs: `(count, time, input channels)`.
+        targets: Bits, `(count, time, output channels)`.
+        scored: Whether each step's target counts, `(count, time)`.
+    """
 
     inputs: Leaf
     targets: Leaf
@@ -36,7 +42,19 @@ class Episodes(NamedTuple):
 
 
 def copy(key: Key, count: int, *, lengths: Range = (1, 20), width: int = 8) -> Episodes:
-    """Random vectors and a delimiter; then, with no input, the same vectors."""
+    """Generates the copy task (Graves et al. 2014): read random bit vectors and a delimiter, then repeat them.
+
+    The input is blank while they are repeated.
+
+    Args:
+        key: A PRNG key.
+        count: The number of sequences.
+        lengths: The least and the most vectors in a sequence, inclusive.
+        width: The bits in a vector.
+
+    Returns:
+        `Episodes` of `2 lengths[1] + 1` steps, with `width + 1` input channels and `width` output channels.
+    """
     bits_key, length_key = jax.random.split(key)
     bits, length = _bits(bits_key, count, lengths[1], width), _between(length_key, count, lengths)
     t = jnp.arange(2 * lengths[1] + 1)
@@ -47,9 +65,21 @@ def copy(key: Key, count: int, *, lengths: Range = (1, 20), width: int = 8) -> E
 def repeat_copy(
     key: Key, count: int, *, lengths: Range = (1, 10), repeats: Range = (1, 10), width: int = 8
 ) -> Episodes:
-    """Random vectors, then a delimiter with a number; then the vectors that many times, and an end marker.
+    """Generates the repeat-copy task (Graves et al. 2014): repeat random bit vectors a given number of times.
 
-    The number is always standardised as one from 1 to 10, so that a trained machine can be tried on more.
+    The input is the vectors, then a delimiter with the number. The target is the vectors that many times, and an end
+    marker. The number is always standardised as one from 1 to 10, so that a trained machine can be tried on more.
+
+    Args:
+        key: A PRNG key.
+        count: The number of sequences.
+        lengths: The least and the most vectors in a sequence, inclusive.
+        repeats: The least and the most repetitions, inclusive.
+        width: The bits in a vector.
+
+    Returns:
+        `Episodes` of `lengths[1] (repeats[1] + 1) + 2` steps, with `width + 2` input channels and `width + 1` output
+        channels.
     """
     bits_key, length_key, repeat_key = jax.random.split(key, 3)
     bits, length = _bits(bits_key, count, lengths[1], width), _between(length_key, count, lengths)
@@ -61,7 +91,19 @@ def repeat_copy(
 
 
 def associative_recall(key: Key, count: int, *, items: Range = (2, 6), width: int = 6) -> Episodes:
-    """Items of three vectors, each after a delimiter, then one of them between query marks; then the item after it."""
+    """Generates the associative-recall task (Graves et al. 2014): given an item of a list, output the next one.
+
+    An item is three bit vectors. The input is the items, each after a delimiter, then one of them between query marks.
+
+    Args:
+        key: A PRNG key.
+        count: The number of sequences.
+        items: The least and the most items in a list, inclusive, from 2 up.
+        width: The bits in a vector.
+
+    Returns:
+        `Episodes` of `4 items[1] + 8` steps, with `width + 2` input channels and `width` output channels.
+    """
     if items[0] < 2:
         raise ValueError(f"a query needs at least 2 items, not {items[0]}")
     bits_key, item_key, query_key = jax.random.split(key, 3)
@@ -75,7 +117,20 @@ def associative_recall(key: Key, count: int, *, items: Range = (2, 6), width: in
 
 
 def ngrams(key: Key, count: int, *, length: int = 200, order: int = 6) -> Episodes:
-    """Predict each next bit. Every sequence has its own table of Beta(1/2, 1/2) chances, after some fair bits."""
+    """Generates the dynamic n-grams task (Graves et al. 2014): predict each next bit of a random Markov source.
+
+    Every sequence has its own table of Beta(1/2, 1/2) probabilities, one for each context of `order - 1` bits. Its
+    first `order - 1` bits are fair.
+
+    Args:
+        key: A PRNG key.
+        count: The number of sequences.
+        length: The bits in a sequence.
+        order: The n of the n-grams.
+
+    Returns:
+        `Episodes` of `length` steps, all scored, with one channel. Each input is the previous target, and 0 at first.
+    """
     table_key, key = jax.random.split(key)
     table = jnp.sin(jnp.pi / 2 * jax.random.uniform(table_key, (count, 2 ** (order - 1)))) ** 2
 
@@ -90,7 +145,17 @@ def ngrams(key: Key, count: int, *, length: int = 200, order: int = 6) -> Episod
 
 
 def optimal_ngrams(episodes: Episodes, *, order: int = 6) -> Array:
-    """The cost in bits of each sequence of `ngrams` to the Bayesian predictor, `(N1 + 1/2) / (N0 + N1 + 1)`."""
+    """The cost of the Bayes-optimal predictor on the `ngrams` task (Graves et al. 2014).
+
+    It predicts a 1 with probability `(N1 + 1/2) / (N0 + N1 + 1)`, from the counts of what has followed the context.
+
+    Args:
+        episodes: From `ngrams`.
+        order: The order that they were generated with.
+
+    Returns:
+        The cost of each sequence in bits, `(count,)`. Its mean compares with `ntm.loss` on the same episodes.
+    """
 
     def predict(carried: tuple[Array, Array], each: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
         (counts, context), (t, bit) = carried, each
@@ -105,7 +170,20 @@ def optimal_ngrams(episodes: Episodes, *, order: int = 6) -> Array:
 
 
 def priority_sort(key: Key, count: int, *, vectors: int = 20, top: int = 16, width: int = 8) -> Episodes:
-    """Random vectors, each with a priority from -1 to 1, and a delimiter; then the `top` ones, the highest first."""
+    """Generates the priority-sort task (Graves et al. 2014): output bit vectors by priority, the highest first.
+
+    The input is random vectors, each with a priority from -1 to 1, and then a delimiter.
+
+    Args:
+        key: A PRNG key.
+        count: The number of sequences.
+        vectors: The number of input vectors.
+        top: How many of them to output.
+        width: The bits in a vector.
+
+    Returns:
+        `Episodes` of `vectors + 1 + top` steps, with `width + 2` input channels and `width` output channels.
+    """
     if not 1 <= top <= vectors:
         raise ValueError(f"`top` must be from 1 to the {vectors} vectors, not {top}")
     bits_key, priority_key = jax.random.split(key)

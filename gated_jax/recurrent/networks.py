@@ -19,7 +19,15 @@ from gated_jax.units import Softmax, Units
 
 
 class Recurrent(Node):
-    """A network whose output `units` are driven by `oh(h)`. What depends on the input alone stays out of `cell`."""
+    """The base class of recurrent networks, whose outputs have the pre-activations `W_oh h_t + b_o`.
+
+    A subclass defines `parts` and `cell`. What depends on the input alone stays out of `cell`.
+
+    Attributes:
+        units: The type of the outputs, which sets their loss.
+        hx: The affine layer from the input to the hidden pre-activations.
+        oh: The affine layer from the hidden state to the outputs.
+    """
 
     units: Units
     hx: Linear
@@ -51,7 +59,11 @@ class Recurrent(Node):
 
 
 class RNN(Recurrent):
-    """`h_t = tanh(W_hh h_{t-1} + W_hx x_t + b)`."""
+    """A plain recurrent network, `h_t = tanh(W_hh h_{t-1} + W_hx x_t + b)`. Build one with `rnn`.
+
+    Attributes:
+        hh: The recurrent layer, with no bias.
+    """
 
     hh: Linear
 
@@ -66,9 +78,14 @@ class RNN(Recurrent):
 
 
 class MRNN(Recurrent):
-    """`f_t = (W_fx x_t) * (W_fh h_{t-1})` and `h_t = tanh(W_hf f_t + W_hx x_t + b)` (Sutskever, Martens, Hinton 2011).
+    """A multiplicative RNN (Sutskever et al. 2011), whose input chooses its transition matrix. Build one with `mrnn`.
 
-    The input chooses the transition matrix, through a factored gate. Here f has a bias too.
+    `f_t = (W_fx x_t + b_f) * (W_fh h_{t-1})` and `h_t = tanh(W_hf f_t + W_hx x_t + b)`. The paper has no `b_f`.
+
+    Attributes:
+        fx: The layer from the input to the factors' gates.
+        fh: The layer from the previous hidden state to the factors, with no bias.
+        hf: The layer from the factors to the hidden pre-activations, with no bias.
     """
 
     fx: Linear
@@ -86,7 +103,11 @@ class MRNN(Recurrent):
 
 
 class MLSTM(MRNN):
-    """An LSTM whose gates see the multiplicative RNN's `f_t` in place of `h_{t-1}` (Krause et al. 2017)."""
+    """A multiplicative LSTM (Krause et al. 2017), whose state is `(h, cell)`. Build one with `mlstm`.
+
+    Its gates see `f_t = (W_fx x_t + b_f) * (W_fh h_{t-1})` in place of `h_{t-1}`. It has the fields of `MRNN`, and `hf`
+    and `hx` have four outputs for each hidden unit.
+    """
 
     @staticmethod
     def cell(layers: Any, state: Tree, drives: Any) -> tuple[Tree, Array]:
@@ -108,16 +129,19 @@ def rnn(
     gain: float = 0.9,
     dtype: DType = None,
 ) -> RNN:
-    """A plain network.
+    """Initialises a plain recurrent network, `h_t = tanh(W_hh h_{t-1} + W_hx x_t + b)`.
 
     Args:
-        key: A random key.
+        key: A PRNG key.
         sizes: The number of symbols or of input features, of hidden units, and of outputs.
         units: What the outputs are: `Softmax` for symbols, `Gaussian` for real values, `Bernoulli` for bits.
         connections: For sparse initialisation, the non-zero recurrent weights into each unit; Martens has 15. By
             default the recurrent weights start orthogonal.
-        gain: About how much the recurrent weights stretch a state at first.
+        gain: About how much the recurrent weights stretch a state at first: their spectral radius.
         dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An untrained `RNN`, for `run` and `loss`.
     """
     end_key, key = jax.random.split(key)
     return RNN(units, *_ends(end_key, sizes, sizes[1]), _recurrent(key, sizes[1], sizes[1], connections, gain))
@@ -133,9 +157,30 @@ def mrnn(
     connections: int | None = None,
     dtype: DType = None,
 ) -> MRNN:
-    """A multiplicative network, by default with as many factors as hidden units. The rest is as for `rnn`.
+    """Initialises a multiplicative RNN (Sutskever et al. 2011), whose input chooses its transition matrix.
 
-    The gates start near 1, so a fresh network is nearly a plain one.
+    `f_t = (W_fx x_t + b_f) * (W_fh h_{t-1})` and `h_t = tanh(W_hf f_t + W_hx x_t + b)`. The gates `W_fx x_t + b_f`
+    start near 1, so a fresh network is nearly a plain one.
+
+    Args:
+        key: A PRNG key.
+        sizes: The number of symbols or of input features, of hidden units, and of outputs.
+        factors: The size of f, by default the number of hidden units.
+        units: What the outputs are: `Softmax` for symbols, `Gaussian` for real values, `Bernoulli` for bits.
+        connections: For sparse initialisation, the non-zero recurrent weights into each unit or factor; the paper has
+            15. By default the recurrent weights start orthogonal.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An untrained `MRNN`, for `run` and `loss`.
+
+    Example:
+        >>> import jax, numpy as np
+        >>> from gated_jax import recurrent
+        >>> model = recurrent.mrnn(jax.random.key(0), (5, 8, 5))
+        >>> logits, hiddens, state = recurrent.run(model, np.array([[0, 3, 1], [4, 4, 2]]))
+        >>> logits.shape, hiddens.shape, state.shape
+        ((2, 3, 5), (2, 3, 8), (2, 8))
     """
     return MRNN(units, *_gated_layers(key, sizes, sizes[1], factors, connections))
 
@@ -150,7 +195,22 @@ def mlstm(
     connections: int | None = None,
     dtype: DType = None,
 ) -> MLSTM:
-    """A multiplicative LSTM, with the arguments of `mrnn`."""
+    """Initialises a multiplicative LSTM (Krause et al. 2017).
+
+    Its gates see `f_t = (W_fx x_t + b_f) * (W_fh h_{t-1})` in place of `h_{t-1}`. The first factor starts near 1.
+
+    Args:
+        key: A PRNG key.
+        sizes: The number of symbols or of input features, of hidden units, and of outputs.
+        factors: The size of f, by default the number of hidden units.
+        units: What the outputs are: `Softmax` for symbols, `Gaussian` for real values, `Bernoulli` for bits.
+        connections: For sparse initialisation, the non-zero recurrent weights into each gate or factor. By default the
+            recurrent weights start orthogonal.
+        dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        An untrained `MLSTM`, for `run` and `loss`.
+    """
     return MLSTM(units, *_gated_layers(key, sizes, 4 * sizes[1], factors, connections))
 
 

@@ -10,9 +10,17 @@ from gated_jax.training.learner import matrices
 
 
 def muon(rate: optax.ScalarOrSchedule, *, weight_decay: Scalar = 0.05) -> optax.GradientTransformation:
-    """Muon (Jordan et al. 2024) for the recurrent matrices and AdamW for the rest, after clipping. Try a rate of 0.02.
+    """An optimizer for a `Recurrent` network: Muon (Jordan et al. 2024) for its recurrent matrices, AdamW for the rest.
 
-    Muon makes each update orthogonal, so no direction of a recurrent matrix grows much faster than the others.
+    Gradients are first clipped to a global norm of 0.5. Muon makes each update orthogonal, so no direction of a
+    recurrent matrix grows much faster than the others.
+
+    Args:
+        rate: The learning rate of both, or an Optax schedule. Try 0.02.
+        weight_decay: The decoupled weight decay of every matrix. Biases have none.
+
+    Returns:
+        An Optax optimizer, whose parameters must be the network itself.
     """
 
     def is_recurrent(model: Recurrent) -> Tree:

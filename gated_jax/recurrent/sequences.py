@@ -24,7 +24,13 @@ from gated_jax.units import Softmax, Units
 
 
 class Pass(NamedTuple):
-    """The `drives` of the output units, such as logits, the `hiddens` at each step, and the last `state`."""
+    """The result of `run`, a recurrent network's pass over a batch of sequences.
+
+    Attributes:
+        drives: The outputs' pre-activations, such as logits, `(batch, time, outputs)`.
+        hiddens: The hidden units at each step, `(batch, time, hidden)`.
+        state: The state after the last step, from which `run` or `step` can go on.
+    """
 
     drives: Leaf
     hiddens: Leaf
@@ -38,9 +44,17 @@ def run(
     *,
     state: Tree = None,
 ) -> Pass:
-    """Whole sequences, from `state` if given. Steps where `mask` is 0 leave the state alone.
+    """Runs a recurrent network over a batch of sequences.
 
-    A symbol out of range raises `InputError`, or under `jit` gives NaN. One at a masked step may be anything.
+    Args:
+        model: From `rnn`, `mrnn` or `mlstm`.
+        x: Integer symbols, `(batch, time)`, or vectors, `(batch, time, inputs)`. A symbol out of range raises
+            `InputError`, or under `jit` gives NaN. One at a masked step may be anything.
+        mask: Steps where it is 0 leave the state alone.
+        state: The state to start from, such as an earlier pass's. By default zeros.
+
+    Returns:
+        A `Pass`: the outputs' pre-activations and the hidden units at each step, and the last state.
     """
     if _is_symbols(x):
         check_indices("the symbols in `x`", x, model.sizes[0], mask)
@@ -58,22 +72,49 @@ def _run(model: Recurrent, x: Array, mask: Array | None, state: Tree) -> Pass:
 
 
 def step(model: Recurrent, state: Tree, x: Shaped[ArrayLike, "... inputs"]) -> tuple[Tree, Float[Array, "... outputs"]]:
-    """The next state and the output's pre-activations, for one input vector. The first state is `model.start()`."""
+    """Advances a recurrent network by one time step.
+
+    Args:
+        model: From `rnn`, `mrnn` or `mlstm`.
+        state: From the last step, or at first `model.start(batch_shape)`.
+        x: An input vector. Give a symbol as its one-hot code.
+
+    Returns:
+        The next state, and the outputs' pre-activations.
+    """
     return model.step(state, x)
 
 
 def forward(key: Key, model: Recurrent, batch: Tree) -> tuple[Array, Array]:
-    """The output drives and the hidden states, as `optim.hessian_free` wants them with structural damping."""
+    """A recurrent network's outputs and hidden states, as `optim.hessian_free` wants them with structural damping.
+
+    Args:
+        key: Unused.
+        model: From `rnn`, `mrnn` or `mlstm`.
+        batch: `(x, y)` or `(x, y, scored)`, of which x is read; or symbols alone, of which all but the last step are.
+
+    Returns:
+        The outputs' pre-activations, `(batch, time, outputs)`, and the hidden units, `(batch, time, hidden)`.
+    """
     return run(model, _unpacked(batch)[0])[:2]
 
 
 def cost(
     drives: Float[ArrayLike, "batch time outputs"], batch: Tree, *, units: Units | None = None, burn_in: int = 0
 ) -> Array:
-    """The mean over sequences of the loss of a scored step, in nats, after the first `burn_in`. It is convex.
+    """The loss of a recurrent network's outputs against a batch's targets. It is convex in the pre-activations.
 
-    Targets that are symbols imply `Softmax` units. Vectors imply none, and raise `ValueError` without `units`. A
-    scored symbol out of range raises `InputError`, or under `jit` gives NaN.
+    Args:
+        drives: The outputs' pre-activations, such as logits.
+        batch: `(x, y)` or `(x, y, scored)`, with targets y and a `(batch, time)` mask of the steps that count; or
+            symbols alone, each to be predicted from those before it. A scored symbol out of range raises `InputError`,
+            or under `jit` gives NaN.
+        units: The type of the outputs. Targets that are symbols imply `Softmax`. Vectors imply none, and raise
+            `ValueError` without it.
+        burn_in: The number of first steps to leave unscored.
+
+    Returns:
+        The loss of a scored step in nats, averaged within each sequence and then over sequences.
     """
     drives, (_, y, scored) = jnp.asarray(drives), _unpacked(batch)
     if units is None and not _is_symbols(y):
@@ -97,15 +138,35 @@ def step_costs(units: Units, drives: Array, y: ArrayLike, counted: Array) -> Arr
 
 
 def loss(key: Key, model: Recurrent, batch: Tree, *, burn_in: int = 0) -> Array:
-    """The `cost` of a batch, for `training.gradient`."""
+    """The loss of a recurrent network on a batch of sequences, for `training.gradient`: for symbols, the cross-entropy.
+
+    Args:
+        key: Unused. Every loss takes one.
+        model: From `rnn`, `mrnn` or `mlstm`. Its `units` set the loss.
+        batch: `(x, y)` or `(x, y, scored)`: inputs, targets, and a `(batch, time)` mask of the steps that count. Or
+            `(batch, time)` symbols alone, each to be predicted from those before it.
+        burn_in: The number of first steps to leave unscored.
+
+    Returns:
+        The loss of a scored step in nats, averaged within each sequence and then over sequences.
+    """
     return cost(forward(key, model, batch)[0], batch, units=model.units, burn_in=burn_in)
 
 
 def truncated(optimizer: optax.GradientTransformation, *, streams: int, length: int) -> Learner:
-    """Truncated back-propagation through time: each step takes the next `length` of some long sequences.
+    """A learner by truncated back-propagation through time: each update takes the next window of some long sequences.
 
-    Give `fit` exactly `streams` sequences as the rows of its data, and `batch_size=streams`: of more rows it would draw
-    others at each step. The state is carried from step to step, and starts afresh with each pass.
+    The state is carried from window to window, and starts afresh with each pass over the data. Give `training.fit`
+    exactly `streams` sequences as the rows of its data, and `batch_size=streams`: of more rows it would draw others at
+    each step.
+
+    Args:
+        optimizer: Any Optax optimizer.
+        streams: The number of sequences, which are read side by side.
+        length: The time steps in a window, beyond which no gradient flows.
+
+    Returns:
+        A `Learner` for `training.fit`. Its data is `(streams, time)` symbols, `(x, y)` or `(x, y, scored)`.
     """
     check_counts(streams=streams, length=length)
 

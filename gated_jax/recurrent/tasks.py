@@ -18,22 +18,57 @@ _TOLERANCE = 0.04
 
 
 def addition(key: Key, count: int, *, length: int = 100) -> Batch:
-    """Values from 0 to 1, of which a second channel marks two; at the end, half their sum.
+    """Generates the addition task (Hochreiter and Schmidhuber 1997): output half the sum of two marked values.
 
-    A sequence has L steps, from `length` to 1.1 times that. One mark lies in its first tenth, one before its middle.
+    One channel holds values from 0 to 1, and a second marks two: one in the sequence's first tenth, and a later one
+    before its middle.
+
+    Args:
+        key: A PRNG key.
+        count: The number of sequences.
+        length: At least 10. A sequence has from `length` to 1.1 times that many steps, and is padded to the most.
+
+    Returns:
+        `(x, y, scored)`, of shapes `(count, time, 2)`, `(count, time, 1)` and `(count, time)`. Only each sequence's
+        last step is scored.
     """
     x, marked, last = _marked_values(key, count, length)
     return x, marked.mean(1)[:, None, None] * last[..., None], last
 
 
 def multiplication(key: Key, count: int, *, length: int = 100) -> Batch:
-    """As `addition`, but the product."""
+    """Generates the multiplication task (Hochreiter and Schmidhuber 1997): output the product of two marked values.
+
+    One channel holds values from 0 to 1, and a second marks two: one in the sequence's first tenth, and a later one
+    before its middle.
+
+    Args:
+        key: A PRNG key.
+        count: The number of sequences.
+        length: At least 10. A sequence has from `length` to 1.1 times that many steps, and is padded to the most.
+
+    Returns:
+        `(x, y, scored)`, of shapes `(count, time, 2)`, `(count, time, 1)` and `(count, time)`. Only each sequence's
+        last step is scored.
+    """
     x, marked, last = _marked_values(key, count, length)
     return x, marked.prod(1)[:, None, None] * last[..., None], last
 
 
 def temporal_order(key: Key, count: int, *, length: int = 100) -> Batch:
-    """Symbols 2 to 5, but for a 0 or 1 in the second tenth and another in the fifth; at the end, which pair."""
+    """Generates the temporal-order task (Hochreiter and Schmidhuber 1997): classify a pair of early symbols.
+
+    The inputs are distractors from 2 to 5, but for a 0 or 1 in the second tenth and another in the fifth. The class is
+    `2 first + second`, so a network needs 6 inputs and 4 outputs.
+
+    Args:
+        key: A PRNG key.
+        count: The number of sequences.
+        length: The steps in a sequence, at least 10.
+
+    Returns:
+        `(x, y, scored)`, each of shape `(count, length)`. Only the last step is scored.
+    """
     noise_key, bit_key, place_key = jax.random.split(key, 3)
     tenth = _tenth(length)
     pair = jax.random.randint(bit_key, (count, 2), 0, 2)
@@ -44,9 +79,19 @@ def temporal_order(key: Key, count: int, *, length: int = 100) -> Batch:
 
 
 def memorisation(key: Key, count: int, *, length: int = 100, items: int = 5, values: int = 2) -> Batch:
-    """`items` symbols, then `length` blanks of which the last is a cue; then the same symbols. Every step is scored.
+    """Generates the memorisation task (Martens and Sutskever 2011): repeat some symbols after a long delay.
 
-    The blank is symbol `values`, and the cue is the one after it.
+    The blank is symbol `values`, and the cue is the one after it. The target is blank until the cue has passed.
+
+    Args:
+        key: A PRNG key.
+        count: The number of sequences.
+        length: The delay: so many blanks follow the symbols, and the last of them is replaced by the cue.
+        items: The number of symbols to remember.
+        values: The number of values that each can take.
+
+    Returns:
+        `(x, y, scored)`, each of shape `(count, length + 2 items)`. Every step is scored.
     """
     shown, blanks = jax.random.randint(key, (count, items), 0, values), jnp.full((count, length + items), values)
     x = jnp.concatenate([shown, blanks.at[:, length - 1].set(values + 1)], 1)
@@ -54,9 +99,15 @@ def memorisation(key: Key, count: int, *, length: int = 100, items: int = 5, val
 
 
 def wrong(drives: Array, batch: Batch) -> Array:
-    """Whether each sequence has a wrong symbol, or a value that is off by more than 0.04, at a scored step.
+    """Tests whether each sequence has a wrong symbol, or a value that is off by more than 0.04, at a scored step.
 
-    A scored target that is out of range raises `InputError`, or under `jit` counts as wrong.
+    Args:
+        drives: The outputs' pre-activations, `(count, time, outputs)`: logits of symbols, or predicted values.
+        batch: `(x, y, scored)`, from a task. A scored symbol out of range raises `InputError`, or under `jit` counts as
+            wrong.
+
+    Returns:
+        Booleans of shape `(count,)`, whose mean is the error rate.
     """
     _, y, scored = batch
     if y.ndim == 2:

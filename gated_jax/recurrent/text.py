@@ -25,11 +25,20 @@ def bits(
     context: int = 200,
     floor: Float[ArrayLike, " symbols"] | None = None,
 ) -> float:
-    """The mean cost in bits of a symbol, with every one scored once. The first is predicted after a symbol 0.
+    """The cross-entropy of a text under a recurrent network, in bits per symbol. It runs on the host.
 
-    Stretches of 1,000 are scored side by side, each after reading the `context` before it. That is a true code length,
-    and differs from one unbroken pass only by what the network remembers for longer. A symbol out of range raises
-    `InputError`. A `floor` is a least probability for each symbol, and the network shares out what that leaves.
+    Every symbol is scored once, and the first is predicted after a symbol 0. Stretches of 1,000 are scored side by
+    side, each after reading the `context` before it. That is a true code length, and differs from one unbroken pass
+    only by what the network remembers for longer.
+
+    Args:
+        model: A network that predicts the next symbol.
+        text: The symbols' ids. One out of range raises `InputError`.
+        context: How many symbols to read, unscored, before each stretch.
+        floor: A least probability for each symbol. The network shares out the rest: `floor + (1 - sum(floor)) p`.
+
+    Returns:
+        The mean of `-log2 p(symbol | earlier symbols)`.
     """
     text = np.asarray(text)
     if not len(text) or context < 0:
@@ -59,9 +68,17 @@ def _nats(model: Recurrent, x: Array, y: Array, mask: Array, counted: Array, flo
 def generate(
     key: Key, model: Recurrent, prompt: Integer[ArrayLike, " length"], count: int, *, temperature: Scalar = 1.0
 ) -> Integer[Array, " {count}"]:
-    """`count` symbols that follow a prompt of at least one. At temperature 0, each is the most probable one.
+    """Samples a continuation of a prompt from a recurrent network, each symbol from `softmax(logits / temperature)`.
 
-    A symbol out of range raises `InputError`. Under `jit`, all that follow it are -1.
+    Args:
+        key: A PRNG key.
+        model: A network that predicts the next symbol.
+        prompt: At least one symbol's id. One out of range raises `InputError`. Under `jit`, all that follow it are -1.
+        count: How many symbols to generate.
+        temperature: At 0, each symbol is the most probable one.
+
+    Returns:
+        The new symbols' ids, without the prompt.
     """
     if not np.size(prompt):
         raise ValueError("`prompt` must hold at least one symbol")
