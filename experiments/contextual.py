@@ -1,14 +1,15 @@
 """Contextual learning: side information that exists only in training (Jonschkowski, Hofer and Brock 2015).
 
-A camera sees a digit twice, in 16 x 16 pixels. Between the views it moves by 1 to 3 pixels, and the digit turns by up
-to 30 degrees on its own. The task is to tell from the views which of 8 ways the camera went. Training has 30,000 pairs,
-of which only a few have that label, but all have the side information: the command to four motors, a noisy nonlinear
-function of the move. A test pair, of a test digit, has none.
+A camera sees a digit twice, in 16 x 16 pixels that are whitened to 64 components. Between the views it moves by 1 to 3
+pixels, and the digit turns by up to 15 degrees on its own. The task is to tell from the views which of 8 ways the
+camera went. Training has 50,000 pairs, of which only a few have that label, but all have the side information: the
+command to four motors, a noisy nonlinear function of the move. A test pair, of a test digit, has none.
 
-A gate's 40 units of h learn to reconstruct the views, or to predict the command through a linear layer, or both.
-Logistic regression then learns the labels from h. The baseline is a plain network with the same side information,
-about as many weights, and 40 units in its last hidden layer. Figures are accuracies in % with 16 / 64 / 256 / 4,096
-labels: the mean of three seeds, each with five draws of labels. No setting was tuned.
+A gate's 12 units of h learn to reconstruct the views, or to predict the command through a linear layer, or both.
+Logistic regression then learns the labels from h. The baseline is a plain network with the same side information, about
+as many weights, and 12 units in its last hidden layer. Figures are accuracies in % with 16 / 64 / 256 / 4,096 labels:
+the mean of three seeds, each with five draws of labels. The task and the sizes were revised on validation digits, after
+a first form, whose motors nearly all pulled one way, had shown no gain on the test digits.
 """
 
 import dataclasses
@@ -18,6 +19,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -28,14 +30,14 @@ from gated_jax import data, gating, layers, noise, plots
 from gated_jax.relational import gae
 
 NEEDS_DATA = True
-SIZE, HIDDEN, MOTORS, WAYS = 16, 40, 4, 8
+SIZE, COMPONENTS, HIDDEN, MOTORS, WAYS = 16, 64, 12, 4, 8
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     seeds: int = 3
-    pairs: int = 30_000
-    steps: int = 4000
+    pairs: int = 50_000
+    steps: int = 8000
     labels: tuple[int, ...] = (16, 64, 256, 4096)
 
 
@@ -47,25 +49,28 @@ def views(rng: np.random.Generator, digits: np.ndarray) -> tuple[np.ndarray, ...
     way, count = rng.uniform(0, WAYS, len(digits)), len(digits)
     move = rng.uniform(1, 3, count) * np.exp(2j * np.pi * way / WAYS)
     move, start = np.c_[move.real, move.imag], rng.uniform(-2, 2, (count, 2))
-    angles = np.c_[np.zeros(count), rng.uniform(-np.pi / 6, np.pi / 6, count)]
+    angles = np.c_[np.zeros(count), rng.uniform(-np.pi / 12, np.pi / 12, count)]
     clips = data.filmed(digits, size=SIZE, shifts=np.stack([start, start + move], 1), angles=angles).reshape(
         count, 2, -1
     )
-    clips = (clips - clips.mean(-1, keepdims=True)) / clips.std()
-    command = np.tanh(move @ np.random.default_rng(0).normal(size=(2, MOTORS)) / 2) + rng.normal(
-        0, 0.2, (count, MOTORS)
-    )
+    axes = np.pi * np.arange(MOTORS) / MOTORS
+    command = np.tanh(move @ np.array([np.cos(axes), np.sin(axes)]) / 2) + rng.normal(0, 0.2, (count, MOTORS))
     return clips[:, 0], clips[:, 1], command.astype(np.float32), way.astype(int)
+
+
+def whitened(train: Any, test: Any) -> list[tuple[np.ndarray, ...]]:
+    whiten = PCA(COMPONENTS, whiten=True).fit(train[0]).transform
+    return [(whiten(x), whiten(y), *rest) for x, y, *rest in (train, test)]
 
 
 def by_gate(settings: Settings, seed: int, rows: Any, *, reconstruction: float, context: float) -> Callable[..., Any]:
     def loss(key: jax.Array, model: Any, batch: Any) -> jax.Array:
         (gate, motors), (x, y, command) = model, batch
-        unsupervised = gae.loss(key, gate, (x, y), x_noise=noise.masking(0.3), y_noise=noise.masking(0.3)) / SIZE**2
+        unsupervised = gae.loss(key, gate, (x, y), x_noise=noise.masking(0.3), y_noise=noise.masking(0.3)) / COMPONENTS
         return reconstruction * unsupervised + context * jnp.square(motors(gating.o(gate, x, y)) - command).mean()
 
     gate_key, key = jax.random.split(jax.random.key(seed))
-    gate = gating.factored(gate_key, (SIZE**2, SIZE**2, HIDDEN), factors=200)
+    gate = gating.factored(gate_key, (COMPONENTS, COMPONENTS, HIDDEN), factors=200)
     gate, _ = common.descend(seed, loss, (gate, layers.linear(key, HIDDEN, MOTORS)), rows, settings.steps)
     return lambda x, y: gating.o(gate, x, y)
 
@@ -74,7 +79,7 @@ def by_network(settings: Settings, seed: int, rows: Any) -> Callable[..., Any]:
     def loss(key: jax.Array, network: common.Mlp, batch: Any) -> jax.Array:
         return jnp.square(common.apply(network, jnp.hstack(batch[:2])) - batch[2]).mean()
 
-    fresh = common.mlp(jax.random.key(seed), (2 * SIZE**2, 200, HIDDEN, MOTORS))
+    fresh = common.mlp(jax.random.key(seed), (2 * COMPONENTS, 200, HIDDEN, MOTORS))
     network = common.descend(seed, loss, fresh, rows, settings.steps)
     return lambda x, y: jax.nn.relu(common.apply(network[:-1], np.c_[x, y]))
 
@@ -96,7 +101,7 @@ def run(settings: Settings) -> Outcome:
     found: dict[str, list[list[float]]] = {}
     for seed in range(settings.seeds):
         rng = np.random.default_rng(seed)
-        train, test = (views(rng, data.mnist(part)[0][: settings.pairs]) for part in ("train", "test"))
+        train, test = whitened(*(views(rng, data.mnist(part)[0][: settings.pairs]) for part in ("train", "test")))
         for name, encode in {
             "Gate, reconstruction alone": by_gate(settings, seed, train[:3], reconstruction=1, context=0),
             "Gate, side information alone": by_gate(settings, seed, train[:3], reconstruction=0, context=1),

@@ -59,7 +59,7 @@ def read_arrays(
     Args:
         path: An `.npz` or `.mat` file, or a folder of images. A folder gives `x`, with `label` if each class has a
             subfolder, or `x` and `y` from subfolders of those names.
-        names: The arrays to read, in lower case. The file's names match in any case, and its other arrays are ignored.
+        names: The arrays to read. The file's names match in any case, and its other arrays are ignored.
         at_least: How many of `names` must be there. By default, all.
         labels: The arrays that hold a class, a number or text, for each row. Those not among `names` are optional.
 
@@ -84,7 +84,7 @@ def read_named(path: str | os.PathLike[str], others: Collection[str]) -> dict[st
 
     Args:
         path: An `.npy`, `.npz`, `.mat`, IDX or table file, gzipped or not, or a folder of images.
-        others: The names to look for besides `x`, in lower case. The file's names match in any case.
+        others: The names to look for besides `x`. The file's names match in any case.
 
     Returns:
         Those of the arrays that the file has, by name; or, where it has none of them, its only array as `x`.
@@ -108,7 +108,7 @@ def _chosen(path: object, found: Contents, others: Collection[str]) -> Contents:
 
 
 def _matching(path: object, found: Contents, names: Collection[str]) -> Contents:
-    keys = {name: [key for key in found if key.lower() == name] for name in names}
+    keys = {name: [key for key in found if key.lower() == name.lower()] for name in names}
     if any(len(alike) > 1 for alike in keys.values()):
         raise InputError(f"{path} holds arrays whose names differ only in case: {_listed(found)}")
     return {name: found[alike[0]] for name, alike in keys.items() if alike}

@@ -92,4 +92,4 @@ def normalise_contrast(images: np.ndarray) -> np.ndarray:
         Float32 images of the same shape.
     """
     centred = images - images.mean((1, 2), keepdims=True)
-    return (centred / (centred.std((1, 2), keepdims=True) + 0.1 * centred.std())).astype(np.float32)
+    return (centred / (centred.std((1, 2), keepdims=True) + (0.1 * centred.std() or 1))).astype(np.float32)

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -55,12 +56,12 @@ class Scaling:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        """Builds a scaling from the `mean` and `spread` that `to_json` gave."""
-        return cls(np.array(saved["mean"]), np.array(saved["spread"]))
+        """Builds it again from what `to_json` gave."""
+        return msgspec.convert(saved, cls, dec_hook=lambda _, listed: np.array(listed))
 
     def to_json(self) -> dict[str, Any]:
-        """The `mean` and `spread` as nested lists, which keep the shape and every digit."""
-        return {"mean": self.mean.tolist(), "spread": self.spread.tolist()}
+        """Its fields, with arrays as nested lists, which keep the shape and every digit."""
+        return msgspec.to_builtins(self, enc_hook=np.ndarray.tolist)
 
     def apply(self, data: np.ndarray, name: str) -> np.ndarray:
         """Standardises data.

@@ -19,6 +19,9 @@ def eigenvectors(
         spectra: For each output's name, the values and vectors that `gating.eigenvectors` gives.
         shape: The height and width of the gate's input.
         count: How many eigenvectors of each sign. An eigenvector's own sign means nothing.
+
+    Returns:
+        A Matplotlib figure.
     """
     figure = new_figure(0.75 * len(spectra) + 0.6)
     grid = figure.subplots(len(spectra), 3, squeeze=False, width_ratios=(2.5, count, count))

@@ -101,7 +101,7 @@ class GraphRecipe(Recipe):
     def sizes(self) -> tuple[int, int]:
         return len(self.entities), len(self.relations)
 
-    @functools.cached_property
+    @property
     def known_triples(self) -> np.ndarray:
         return np.frombuffer(zlib.decompress(self.known), "<i4").reshape(3, -1).T
 

@@ -26,7 +26,7 @@ def filtered_ranks(
             Heads are ranked through the inverse relations.
         triples: The `(head, relation, tail)` rows to rank. One with a -1, for a name that the model lacks, gets the
             middle rank.
-        known: The other true triples, as of training and validation. Leave out any with a -1.
+        known: The other true triples, as of training and validation. One with a -1 is ignored.
         sizes: The number of entities, and of relations without their inverses.
 
     Returns:
@@ -35,7 +35,8 @@ def filtered_ranks(
     (entities, relations), triples = sizes, np.asarray(triples)
     is_whole = (triples >= 0).all(1)
     asked, ranks = both_ways(triples[is_whole], relations), np.full((2, len(triples)), (entities + 1) / 2)
-    answers, found = Answers(np.r_[both_ways(np.asarray(known), relations), asked]), []
+    others = np.asarray(known)[(np.asarray(known) >= 0).all(1)]
+    answers, found = Answers(np.r_[both_ways(others, relations), asked]), []
     size = int(np.clip(SCORES_AT_ONCE // entities, 1, max(len(asked), 1)))
     for first in range(0, len(asked), size):
         head, relation, tail = np.resize(asked[first : first + size], (size, 3)).T  # one shape, to compile once

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gated_jax.data import Scaling
+from gated_jax.data import Coding, Scaling
 from gated_jax.errors import InputError
 from tests.helpers import normal
 
@@ -64,3 +64,11 @@ def test_rows_may_come_flat_but_not_transposed():
 def test_values_that_would_overflow_in_a_model_are_refused():
     with pytest.raises(InputError, match=r"x .* training"):
         Scaling.fit(VALUES).apply(VALUES * 1e30, "x")
+
+
+def test_a_coding_keeps_its_kinds_through_json(rng):
+    data = np.c_[rng.integers(2, size=50), rng.normal(size=50)]
+    coding = Coding.for_density(data)
+    again = Coding.from_json(json.loads(json.dumps(coding.to_json())))
+    assert again.kinds == ("binary", "real")
+    np.testing.assert_array_equal(again.apply(data, "x"), coding.apply(data, "x"))

@@ -105,4 +105,20 @@ def test_rescal_keeps_a_matrix_for_each_relation():
     learner = graphs.learner(optax.adam(0.1), model="rescal")
     trained = training.fit(KEY, learner, gate, TRIPLES, steps=5, batch_size=10).params
     assert_close(trained.core.filters(2), np.eye(6), 0)
+    assert_close(trained.biases, gate.biases, 0)
     assert not np.allclose(trained.core.centre, gate.core.centre)
+
+
+def test_rows_that_hold_their_own_inverses_give_the_same_loss():
+    gate, options = randomised(lambda: graphs.init(KEY, (7, 3), rank=2)), {"n3": 0.1, "relation_weight": 0.5}
+    directed = graphs.loss(KEY, gate, graphs.both_ways(TRIPLES, 3), inverses=False, **options)
+    assert_close(directed, graphs.loss(KEY, gate, TRIPLES, **options))
+    assert not np.isclose(directed[0], graphs.loss(KEY, gate, TRIPLES, inverses=False, **options)[0])
+
+
+def test_a_known_triple_with_a_new_name_hides_no_entity():
+    known = np.array([[0, 0, -1], [-1, 0, 1]])
+    ranks = filtered_ranks(
+        lambda head, _: np.tile(np.arange(4.0), (len(head), 1)), np.array([[0, 0, 1]]), known, (4, 1)
+    )
+    np.testing.assert_array_equal(ranks, [[3], [4]])
