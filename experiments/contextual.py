@@ -10,6 +10,9 @@ Logistic regression then learns the labels from h. The baseline is a plain netwo
 as many weights, and 12 units in its last hidden layer. Figures are accuracies in % with 16 / 64 / 256 / 4,096 labels:
 the mean of three seeds, each with five draws of labels. The task and the sizes were revised on validation digits, after
 a first form, whose motors nearly all pulled one way, had shown no gain on the test digits.
+
+With the side information, the gate does as well on 256 labels as it does without on 4,096. But the plain network gains
+as much from it, and more at 16 labels: the saving is the side information's, not the gate's.
 """
 
 import dataclasses

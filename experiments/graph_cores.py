@@ -3,7 +3,7 @@
 Each cell is the filtered mean reciprocal rank on test triples: the mean of three seeds, with their range. The second of
 a row adds the loss of predicting the relation, at a weight of 0.25. An entity has 100 numbers in ComplEx and DistMult,
 and 50 in the two Tucker cores. Runs are short, and all else is the default of `gated-jax train graph`, which was chosen
-for ComplEx without that loss.
+for ComplEx without that loss. At these sizes the symmetric loss helps no core; its published gains are at rank 1,000.
 """
 
 import dataclasses

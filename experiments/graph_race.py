@@ -1,6 +1,10 @@
 """Time to a result on knowledge graphs, beside PyKEEN.
 
-TODO
+PyKEEN 1.11 trains ComplEx of rank 200 with our recipe, as nearly as it allows: inverse relations, a softmax over all
+entities, a penalty on cubes, and Adagrad from small weights. Its rate and penalty are the best on validation triples of
+five settings for UMLS and four for CoDEx-S. Its figure is the filtered mean reciprocal rank on test triples, at the
+epoch that validation prefers. Ours is the training of `gated-jax train graph` with no settings, looked at every 100
+steps. Our clock includes our validation, and theirs has none. Neither includes imports or reading. One seed.
 """
 
 import dataclasses
@@ -20,7 +24,7 @@ from gated_jax.relational import filtered_ranks, graphs
 
 NEEDS_DATA, NEEDS_PACKAGE = True, "pykeen"
 # PyKEEN's epochs, batch, Adagrad's rate, and the penalty's weight.
-TUNED = {"umls": (100, 128, 0.1, 0.0), "codex-s": (100, 256, 0.1, 0.0)}
+TUNED = {"umls": (40, 128, 0.1, 0.01), "codex-s": (30, 256, 0.1, 0.01)}
 
 Scores = Callable[..., Any]
 
@@ -32,7 +36,7 @@ class Settings:
     graphs: tuple[str, ...] = tuple(TUNED)
 
 
-QUICK = Settings(share_of_run=0.02, graphs=("umls",))
+QUICK = Settings(share_of_run=0.05, graphs=("umls",))
 
 
 class Stopwatch:
@@ -45,37 +49,34 @@ class Stopwatch:
         self.laps.append((time.perf_counter() - self.start, scores))
 
 
-def by_pykeen(job: Job, seed: int, epochs: int, batch: int, rate: float, penalty: float, rank: int = 200) -> Stopwatch:
-    import copy
-
+def by_pykeen(job: Job, seed: int, epochs: int, batch: int, rate: float, penalty: float) -> Stopwatch:
     import torch
     from pykeen.models import ComplEx
     from pykeen.training import LCWATrainingLoop, TrainingCallback
     from pykeen.triples import CoreTriplesFactory
 
-    def scores(model: Any, head: np.ndarray, relation: np.ndarray) -> np.ndarray:
+    def scores(weights: Any, head: np.ndarray, relation: np.ndarray) -> np.ndarray:
+        model.load_state_dict(weights)
         return model.predict_t(torch.tensor(np.c_[head, relation]).long()).detach().numpy()
 
     class Keep(TrainingCallback):
         def post_epoch(self, epoch: int, *_: Any, **__: Any) -> None:
-            if epoch % max(epochs // 20, 1) == 0:
-                (kept := build()).load_state_dict(copy.copy(model.state_dict()))
-                watch.lap(functools.partial(scores, kept))
+            watch.lap(functools.partial(scores, {name: each.clone() for name, each in model.state_dict().items()}))
 
     entities, relations = job.recipe.sizes
     triples = CoreTriplesFactory(torch.tensor(job.plan.data).long(), entities, 2 * relations)
     small = functools.partial(torch.nn.init.normal_, std=1e-3)
-    build = functools.partial(
-        ComplEx,
+    model = ComplEx(
         triples_factory=triples,
-        embedding_dim=rank,
+        embedding_dim=200,
         loss="crossentropy",
         entity_initializer=small,
         relation_initializer=small,
         regularizer="powersum",
         regularizer_kwargs={"p": 3.0, "weight": penalty},
+        random_seed=seed,
     )
-    model, watch = build(random_seed=seed), Stopwatch()
+    watch = Stopwatch()
     loop = LCWATrainingLoop(
         model=model,
         triples_factory=triples,
@@ -87,7 +88,6 @@ def by_pykeen(job: Job, seed: int, epochs: int, batch: int, rate: float, penalty
 
 
 def by_us(job: Job) -> Stopwatch:
-    jax.clear_caches()
     watch = Stopwatch()
     job.fit(callbacks=[lambda _, gate: watch.lap(functools.partial(graphs.tail_logits, gate))], progress=False)
     return watch
@@ -102,15 +102,14 @@ def curve(job: Job, watch: Stopwatch, triples: np.ndarray) -> tuple[np.ndarray, 
 def raced(settings: Settings, graph: str) -> Outcome:
     (job, test), (epochs, *options) = graph_runs.job_and_test(graph, seed=settings.seed), TUNED[graph]
     peer = by_pykeen(job, settings.seed, round(settings.share_of_run * epochs), *options)
-    lines = {"ours": curve(job, by_us(job), test), "PyKEEN": curve(job, peer, test)}
-    best = curve(job, peer, job.valid)[1].argmax()
-    (seconds, figures), (needed, reached) = lines["ours"], (each[best] for each in lines["PyKEEN"])
-    passed = seconds[figures >= reached]
-    ours = f"that after {passed[0]:.1f} s" if len(passed) else "never that"
-    rows = [
-        Row(f"{graph}: PyKEEN", f"{reached:.3f} after {needed:.1f} s"),
-        Row(f"{graph}: ours", f"{ours}; {figures[-1]:.3f} after {seconds[-1]:.1f} s"),
-    ]
+    best, lines = curve(job, peer, job.valid)[1].argmax(), {"PyKEEN": curve(job, peer, test)}
+    needed, reached = (each[best] for each in lines["PyKEEN"])
+    rows = [Row(f"{graph}: PyKEEN", f"{reached:.3f} after {needed:.1f} s")]
+    jax.clear_caches()
+    for name in ("ours, with compiling", "ours, compiled"):
+        seconds, figures = lines[name] = curve(job, by_us(job), test)
+        passed = f"that after {seconds[figures >= reached].min(initial=np.inf):.1f} s"
+        rows.append(Row(f"{graph}: {name}", f"{passed}; {figures[-1]:.3f} after {seconds[-1]:.1f} s"))
     return Outcome(rows, {graph: plots.comparison(lines, x="seconds", y=f"mean reciprocal rank, {graph}", log_x=True)})
 
 

@@ -4,6 +4,9 @@ With layer-wise tying all hops share their embeddings, so the weights do not gro
 each hop has its own. Training is that of `memn2n_babi`, on six tasks of the 1k set that rest on two or more facts. Each
 figure is a mean over the tasks of the test error in %: of the best of 5 seeds by training error, and in brackets of the
 median seed. One hop is the baseline.
+
+Sharing saves weights from three hops up, but learns worse and less reliably. The training settings are the authors' for
+adjacent tying, and were not tuned for the other.
 """
 
 import dataclasses
@@ -51,7 +54,10 @@ def run(settings: Settings) -> Outcome:
             build = functools.partial(memn2n.init, vocabulary=48, words=1, tying=tying, hops=hops)
             count = common.weights(jax.eval_shape(build, jax.random.key(0)))
             rows.append(
-                Row(f"{tying.capitalize()}, {hops} hops, {count:,} weights at most", f"{best:.1f} ({median:.1f})")
+                Row(
+                    f"{tying.capitalize()}, {hops} hop{'s' * (hops > 1)}, {count:,} weights at most",
+                    f"{best:.1f} ({median:.1f})",
+                )
             )
             chosen.append(best)
         lines[tying] = settings.hops, chosen

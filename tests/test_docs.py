@@ -1,3 +1,5 @@
+import ast
+import doctest
 import re
 import runpy
 from pathlib import Path
@@ -6,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOURCES = sorted((ROOT / "gated_jax").rglob("*.py"))
 
 
 def examples(page):
@@ -23,6 +26,23 @@ def test_links_lead_somewhere(page):
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "path", [path for path in SOURCES if ">>> " in path.read_text("utf-8")], ids=lambda path: path.stem
+)
+def test_a_modules_examples_print_what_they_show(path):
+    # From the source, since doctest's own search passes over what `jax.jit` has wrapped.
+    nodes = [
+        node
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.FunctionDef | ast.ClassDef)
+    ]
+    runner = doctest.DocTestRunner()
+    for node in nodes:
+        runner.run(doctest.DocTestParser().get_doctest(ast.get_docstring(node) or "", {}, node.name, str(path), 0))
+    assert runner.tries and not runner.failures
 
 
 def test_the_api_page_shows_the_present_package():

@@ -44,6 +44,9 @@ def init(key: Key, sizes: tuple[int, int], *, model: Model = "complex", rank: in
             an identity bank for them, so that each has a matrix (Nickel et al. 2011).
         rank: The length of an embedding, in complex numbers for `complex`.
         dtype: The parameters' type, by default JAX's default float.
+
+    Returns:
+        A gate whose x and y are entities, and whose h is a relation or its inverse.
     """
     entities, relations = sizes[0], 2 * sizes[1]
     form: dict = {
@@ -66,7 +69,15 @@ def init(key: Key, sizes: tuple[int, int], *, model: Model = "complex", rank: in
 
 
 def both_ways(triples: Integer[ArrayLike, "rows 3"], relations: int) -> Any:
-    """The triples, and then each as `(tail, relation + relations, head)`."""
+    """Adds each triple's inverse, so that predicting tails also predicts heads.
+
+    Args:
+        triples: Numbers of heads, relations and tails.
+        relations: The number of relations without their inverses.
+
+    Returns:
+        `(2 rows, 3)`: the triples, and then each as `(tail, relation + relations, head)`.
+    """
     xp = jnp if isinstance(triples, Array) else np
     return xp.concatenate([triples, xp.asarray(triples)[:, ::-1] + np.array([0, relations, 0], np.int32)])
 
@@ -75,7 +86,16 @@ def both_ways(triples: Integer[ArrayLike, "rows 3"], relations: int) -> Any:
 def tail_logits(
     gate: Gate, head: Integer[ArrayLike, "..."], relation: Integer[ArrayLike, "..."]
 ) -> Float[Array, "... entities"]:
-    """`log p(tail | head, relation)` for every entity, up to a constant. For heads, give the tail and the inverse."""
+    """Scores every entity as the tail: `log p(tail | head, relation)`, up to a constant.
+
+    Args:
+        gate: From `init`.
+        head: Numbers of entities. To score heads instead, give the tails here.
+        relation: Numbers of relations. To score heads, add the number of relations to each, for its inverse.
+
+    Returns:
+        A logit for each entity.
+    """
     return gating.drive(gate, Indices(head), None, Indices(relation))
 
 
@@ -136,17 +156,22 @@ def learner(
     inverses: bool = True,
     negatives: int | None = None,
 ) -> Learner:
-    """Descends `loss` on batches of triples. The biases stay as they are, as in the published models: learning them
-    ranks worse. On a mesh, the entities are split over the devices.
+    """Builds a learner that descends `loss` on batches of triples.
+
+    The biases stay as they are: the published models have none, and learning them ranks worse. On a mesh, the entities
+    are split over the devices.
 
     Args:
-        optimizer: `optax.adagrad(0.1, 0.0, 1e-20)` is Lacroix et al.'s.
-        model: As for `init`. That of `rescal` keeps its identity bank.
-        n3: As for `loss`.
-        relation_weight: As for `loss`.
-        inverses: As for `loss`.
+        optimizer: Any Optax optimizer. `optax.adagrad(0.1, 0.0, 1e-20)` is that of Lacroix et al. (2018).
+        model: The one given to `init`. That of `rescal` keeps its identity bank.
+        n3: The weight of the penalty on the embeddings' cubes.
+        relation_weight: The weight of predicting the relation.
+        inverses: Whether to add each batch's inverses. Without, train on `both_ways` of the graph.
         negatives: For a large graph, the softmax is over so many random entities, and a step reads and updates only
             those and the batch's. The optimizer must then treat each weight alone, as Adagrad and Adam do.
+
+    Returns:
+        A learner for `training.fit`.
     """
 
     def frozen(gate: Tree) -> Tree:

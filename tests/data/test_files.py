@@ -19,6 +19,7 @@ def test_names_match_in_any_case_and_labels_may_be_text(tmp_path):
 def test_a_path_may_be_a_string(tmp_path):
     np.savez(tmp_path / "a.npz", x=X)
     assert read_arrays(str(tmp_path / "a.npz"), ["x"])["x"].tolist() == X.tolist()
+    assert read_arrays(tmp_path / "a.npz", ["X"])["X"].tolist() == X.tolist()
 
 
 def test_names_that_differ_only_in_case_are_refused(tmp_path):
