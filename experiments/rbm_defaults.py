@@ -9,7 +9,8 @@ Wolf's).
 
 MNIST's pixels are sampled from their grey levels, several times over for 200,000 rows. Its training images helped to
 choose the defaults, and these clusters did not. On 200,000 rows of MNIST our estimate rests on under 10 chains, and so
-is flagged as unreliable. Each figure is the most cautious of three runs of AIS, from one seed.
+is flagged as unreliable: it moves by about a nat between runs on one model. Each figure is the most cautious of three
+runs of AIS, from one seed.
 """
 
 import dataclasses
