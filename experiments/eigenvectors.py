@@ -45,7 +45,9 @@ def trained(settings: Settings, seed: int, rows: Any, factors: int, *, shared: b
 
 
 def run(settings: Settings) -> Outcome:
-    rows, (x, label) = ((images.reshape(-1, 784), labels) for images, labels in map(data.mnist, ("train", "test")))
+    rows, (x, label) = (
+        (images.reshape(-1, 784), labels) for images, labels in (data.mnist("train"), data.mnist("test"))
+    )
 
     def accuracy(logits: Any) -> float:
         return 100 * float(np.mean(logits.argmax(-1) == label))

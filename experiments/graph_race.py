@@ -19,7 +19,6 @@ import numpy as np
 from experiments import graph_runs
 from experiments.outcome import Outcome, Row
 from gated_jax import plots
-from gated_jax.recipes.job import Job
 from gated_jax.relational import filtered_ranks, graphs
 
 NEEDS_DATA, NEEDS_PACKAGE = True, "pykeen"
@@ -49,7 +48,7 @@ class Stopwatch:
         self.laps.append((time.perf_counter() - self.start, scores))
 
 
-def by_pykeen(job: Job, seed: int, epochs: int, batch: int, rate: float, penalty: float) -> Stopwatch:
+def by_pykeen(job: Any, seed: int, epochs: int, batch: int, rate: float, penalty: float) -> Stopwatch:
     import torch
     from pykeen.models import ComplEx
     from pykeen.training import LCWATrainingLoop, TrainingCallback
@@ -87,21 +86,21 @@ def by_pykeen(job: Job, seed: int, epochs: int, batch: int, rate: float, penalty
     return watch
 
 
-def by_us(job: Job) -> Stopwatch:
+def by_us(job: Any) -> Stopwatch:
     watch = Stopwatch()
     job.fit(callbacks=[lambda _, gate: watch.lap(functools.partial(graphs.tail_logits, gate))], progress=False)
     return watch
 
 
-def curve(job: Job, watch: Stopwatch, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def curve(job: Any, watch: Stopwatch, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The times, and the mean reciprocal rank at each."""
     ranks = [filtered_ranks(scores, triples, job.recipe.known_triples, job.recipe.sizes) for _, scores in watch.laps]
     return np.array([seconds for seconds, _ in watch.laps]), np.mean(1 / np.array(ranks), (1, 2))
 
 
 def raced(settings: Settings, graph: str) -> Outcome:
-    (job, test), (epochs, *options) = graph_runs.job_and_test(graph, seed=settings.seed), TUNED[graph]
-    peer = by_pykeen(job, settings.seed, round(settings.share_of_run * epochs), *options)
+    (job, test), (epochs, batch, rate, penalty) = graph_runs.job_and_test(graph, seed=settings.seed), TUNED[graph]
+    peer = by_pykeen(job, settings.seed, round(settings.share_of_run * epochs), batch, rate, penalty)
     best, lines = curve(job, peer, job.valid)[1].argmax(), {"PyKEEN": curve(job, peer, test)}
     needed, reached = (each[best] for each in lines["PyKEEN"])
     rows = [Row(f"{graph}: PyKEEN", f"{reached:.3f} after {needed:.1f} s")]

@@ -43,7 +43,7 @@ def recall_case(size: int, count: int, batch_size: int, repeats: int) -> Case:
     weights = np.asarray(network.weights, np.float32)
 
     def batched() -> np.ndarray:
-        states, before = probes.T.copy(), None
+        states, before = probes.T.copy(), 0 * probes.T
         while not np.array_equal(states, before):
             before = states.copy()
             for row, unit in zip(weights, states, strict=True):

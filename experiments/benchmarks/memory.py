@@ -65,8 +65,8 @@ class Embedding:
 
     def __init__(self, vocabulary: int, words: int, size: int) -> None:
         j, k = np.arange(1, words + 1), np.arange(1, size + 1)
-        self.by_place = tensor(np.float32([np.ones(words), 4 * (j - (words + 2) / 2) / (words + 1)]))
-        self.by_dimension = tensor(np.float32([np.ones(size), (k - (size + 1) / 2) / size]))
+        self.by_place = tensor(np.array([np.ones(words), 4 * (j - (words + 2) / 2) / (words + 1)], np.float32))
+        self.by_dimension = tensor(np.array([np.ones(size), (k - (size + 1) / 2) / size], np.float32))
         self.position, self.vocabulary, self.counts = self.by_place.T @ self.by_dimension, vocabulary, vocabulary <= 256
 
     def prepared(self, ids: torch.Tensor) -> torch.Tensor:

@@ -127,7 +127,7 @@ def loss(
     Returns:
         The loss, and its first term as `cross_entropy`.
     """
-    rows = both_ways(triples, gate.sizes[H] // 2) if inverses else triples
+    rows: Any = both_ways(triples, gate.sizes[H] // 2) if inverses else triples
     indices = dict(zip((X, H, Y), rows.T, strict=True))
     factors = {layer: gate.factors(layer, Indices(each)) for layer, each in indices.items()}
 
