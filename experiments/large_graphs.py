@@ -2,8 +2,8 @@
 
 Each figure is the filtered mean reciprocal rank of test heads and tails, by `gated-jax train graph --rank 25`, from one
 seed. The softmax is over a few thousand random entities, where the paper's is over all. Their number and the rate were
-chosen on validation triples; that for FB15k-237 was raised after 1,024 had given 0.325 on the test set. `--full` is
-rank 1,000 with the whole softmax, which needs a GPU and has not been run.
+chosen on validation triples; that for FB15k-237 was raised after 1,024 had given 0.325 on the test set, and gained
+nothing. `--full` is rank 1,000 with the whole softmax, which needs a GPU and has not been run.
 """
 
 import dataclasses

@@ -138,8 +138,10 @@ def torch_up_down(network: Any, x: torch.Tensor) -> torch.Tensor:
         below, awake = awake, draw(up(recogniser, awake))
         costs.append(cost(down(generator, awake), below))
     drive = first = up(top, awake)
-    for _ in range(3):
-        drive = up(top, asleep := draw(down(top, draw(drive))))
+    rounded = rbm.bfloat16_is_fast() and top.weights.numel() >= rbm._FEWEST_ROUNDED  # as our later sweeps are
+    with torch_precision("medium" if rounded else torch.get_float32_matmul_precision()):
+        for _ in range(3):
+            drive = up(top, asleep := draw(down(top, draw(drive))))
     costs += [
         ((asleep - awake) @ top.visible_bias).sum(),
         (functional.softplus(drive) - functional.softplus(first)).sum(),

@@ -36,7 +36,9 @@ _NOTES = {
     "command": """\
 One run each, in a new process with the compilation cache filled: it reads the file, trains, saves, evaluates and draws
 the report. *Compiles in* is what the run before it took beyond that, with an empty cache, and *Memory* is the process's
-peak. The peer's figure is a lower bound: the time to start Python and import it, plus that many of its timed steps.""",
+peak. The peer's figure is a lower bound: the time to start Python and import it, plus that many of its timed steps.
+These rows are from release 0.2.0, whose recipes did less. Their memory network's peer looks each word up, which takes
+about twice as long as counting words.""",
     "scaling": """\
 Here the peer is ourselves. Against a bare `scan` of the same step, with its batches chosen beforehand and the same
 compiler option, `fit` logs every 100 steps and keeps a run's folder,

@@ -183,8 +183,12 @@ def torch_precision(precision: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _in_float32() -> Iterator[None]:
-    """For a check: on a GPU the two sides round to TF32 in different places, which flips units near a threshold."""
-    with torch_precision("highest"), jax.default_matmul_precision("highest"):
+    """For a check: the two sides round narrow products in different places, which flips units near a threshold."""
+    with (
+        torch_precision("highest"),
+        jax.default_matmul_precision("highest"),
+        mock.patch("gated_jax.energy.rbm.bfloat16_is_fast", lambda: False),
+    ):
         yield
 
 
