@@ -4,7 +4,8 @@ PyKEEN 1.11 trains ComplEx of rank 200 with our recipe, as nearly as it allows: 
 entities, a penalty on cubes, and Adagrad from small weights. Its rate and penalty are the best on validation triples of
 five settings for UMLS and four for CoDEx-S. Its figure is the filtered mean reciprocal rank on test triples, at the
 epoch that validation prefers. Ours is the training of `gated-jax train graph` with no settings, looked at every 100
-steps. Our clock includes our validation, and theirs has none. Neither includes imports or reading. One seed.
+steps. Our clock includes our validation, and theirs has none. Neither includes imports or reading. One seed. On CoDEx-S
+PyKEEN gets 30 epochs, at the end of which it still gains slowly.
 """
 
 import dataclasses

@@ -21,7 +21,7 @@ _INTRODUCTION = """\
 # Replications
 
 `python -m experiments NAME` runs one of these from a checkout and writes its record and pictures under
-`runs/experiments`. The default size ends within 45 minutes on a CPU. `--quick` takes under a minute and only
+`runs/experiments`. The default size ends within 70 minutes on a CPU. `--quick` takes under a minute and only
 shows that the script runs, `--full` is the size for a GPU, and `--help` lists the settings.
 MNIST, bAbI, the Penn Treebank and the stereo pair are looked for under `$GATED_JAX_DATA`, and else downloaded. The
 faces, motion capture, skeletons and pen digits must be put there; the error names each file. `--keep` stores the record

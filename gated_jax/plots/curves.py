@@ -5,7 +5,7 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import LogFormatter, MaxNLocator
+from matplotlib.ticker import LogFormatter, LogLocator, MaxNLocator
 from numpy.typing import ArrayLike
 
 from gated_jax.plots.style import COLOURS, WIDTH, Figure, new_figure, tidy
@@ -60,6 +60,10 @@ def comparison(lines: Mapping[str, tuple[ArrayLike, ArrayLike]], *, x: str, y: s
     axes = figure.add_subplot(xscale="log" if log_x else "linear")
     for (name, points), colour, marker in zip(lines.items(), cycle(COLOURS), cycle("os^vD")):
         axes.plot(*points, color=colour, marker=marker, markersize=3.5, lw=1.3, label=name)
+    if log_x:  # the default labels overlap where the axis spans a decade or two
+        axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
+        if np.ptp(np.log10(axes.get_xlim())) < 3:
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.legend(frameon=False, fontsize=8)
     tidy(axes, x=x, y=y)
     return figure
