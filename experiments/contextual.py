@@ -116,5 +116,5 @@ def run(settings: Settings) -> Outcome:
     means = {name: np.mean(each, 0) for name, each in found.items()}
     rows = [Row(name, " / ".join(f"{mean:.1f}" for mean in each)) for name, each in means.items()]
     rows.append(Row("Widest range over the seeds", f"{np.ptp([*found.values()], 1).max():.1f}"))
-    lines = {name: (settings.labels, each) for name, each in means.items()}
+    lines = {name: (np.array(settings.labels), each) for name, each in means.items()}
     return Outcome(rows, {"labels": plots.comparison(lines, x="labels", y="accuracy, %", log_x=True)})

@@ -60,5 +60,5 @@ def run(settings: Settings) -> Outcome:
                 )
             )
             chosen.append(best)
-        lines[tying] = settings.hops, chosen
+        lines[tying] = np.array(settings.hops), np.array(chosen)
     return Outcome(rows, {"hops": plots.comparison(lines, x="hops", y="mean test error, %")})
