@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import optax
 
 from experiments import babi
-from experiments.memn2n_babi import BATCH, authors_learner, restarts
+from experiments.memn2n_babi import authors_learner, restarts, steps_of
 from experiments.outcome import Outcome
 from gated_jax.memory import memn2n
 
@@ -41,7 +41,7 @@ def run(settings: Settings) -> Outcome:
     gated = memn2n.learner(optax.chain(optax.clip_by_global_norm(1.0), adamw))
 
     def attempts(task: babi.Task) -> Iterator[babi.Measure]:
-        linear, steps = (epochs * (len(task.train) // BATCH) for epochs in (settings.linear_epochs, settings.epochs))
+        linear, steps = steps_of(task, settings.linear_epochs, settings.epochs)
         yield restarts(task, settings.seed, settings.restarts, authors_learner(linear, steps), linear + steps)
         yield restarts(task, settings.seed, settings.gated_restarts, gated, settings.gated_steps, size=50, gated=True)
 

@@ -11,7 +11,7 @@ import itertools
 import jax.numpy as jnp
 
 from experiments import babi
-from experiments.memn2n_babi import BATCH, authors_learner, restarts
+from experiments.memn2n_babi import authors_learner, restarts, steps_of
 from experiments.outcome import Outcome
 
 NEEDS_DATA = True
@@ -36,7 +36,7 @@ def run(settings: Settings) -> Outcome:
     tasks = babi.load("1k", settings.tasks, validate=settings.validate)
     own = [task.train + task.validation for task in tasks]
     joint = babi.Task(0, list(itertools.chain(*own)), [], [])
-    linear, steps = (epochs * (len(joint.train) // BATCH) for epochs in (settings.linear_epochs, settings.epochs))
+    linear, steps = steps_of(joint, settings.linear_epochs, settings.epochs)
     measure = restarts(joint, settings.seed, settings.restarts, authors_learner(linear, steps), linear + steps, size=50)
     chosen = babi.best(tuple(jnp.array([measure(questions) for questions in own]).mean(0)))
     return Outcome(babi.table([{task.number: float(measure(task.test)[0][chosen]) for task in tasks}], [PUBLISHED]))
