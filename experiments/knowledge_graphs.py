@@ -2,8 +2,8 @@
 
 Each figure is the filtered mean reciprocal rank of test heads and tails: the mean of three seeds, with their range.
 Each run is that of `gated-jax train graph`, and its time that of the whole call, with compiling and the report. The
-defaults were chosen on these two graphs' validation triples, ranked with all three parts as the filter, where they
-score about 0.965 and 0.48. The published figure is that of Chen et al. (2021), at rank 1,000 against our 200.
+defaults were chosen on these two graphs' validation triples, ranked with all three parts as the filter. The published
+figure is that of Chen et al. (2021), at rank 1,000 against our 200.
 """
 
 import dataclasses

@@ -86,7 +86,7 @@ def _section(name: str) -> str:
         method,
         "\n".join(f"| {' | '.join(row[:width])} |" for row in rows),
         f"`python -m experiments {name}` with {settings}. {record['seconds']} s on {machine['hardware']}, "
-        f"JAX {machine['jax']}.",
+        f"release {machine['gated-jax']}, JAX {machine['jax']}.",
         *(f"![{Path(picture).stem}](../experiments/results/{picture})" for picture in record["pictures"]),
     ]
     return "\n\n".join(parts) + "\n"
