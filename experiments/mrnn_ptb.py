@@ -24,12 +24,12 @@ STREAMS, LENGTH = 96, 50
 @dataclasses.dataclass(frozen=True)
 class Settings:
     seed: int = 0
-    hidden: int = 512
-    steps: int = 3000
+    hidden: int = 640
+    steps: int = 9000
     small_hidden: int = 175
     small_steps: int = 1200
-    rate: float = 0.02
-    decay: float = 0.05
+    rate: float = 0.015
+    decay: float = 0.075
     validate: bool = True
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.animation import Animation
 from matplotlib.figure import Figure
 
-PUBLISHED = "Published"
+PUBLISHED, RACE = "Published", "Time to the peer's result"
 
 Table = Mapping[str, Mapping[str, Any]]
 """By row and then by column, a number, or an array with one for each seed. A cell may be left out.

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from experiments.outcome import Table
+from experiments.outcome import RACE, Table
 from gated_jax.recipes.job import Job
 from gated_jax.recipes.settings import Settings
 from gated_jax.recipes.settings.registry import recipe_class
-
-CAPTION = "Time to the peer's result"
 
 Curve = tuple[np.ndarray, np.ndarray]
 """Seconds, and the score at each."""
@@ -44,4 +42,4 @@ def time_to(result: float, curve: Curve, *, higher_is_better: bool = False) -> f
 
 def standing(name: str, result: float, theirs: float, ours: float, **others: float) -> dict[str, Table]:
     """A race's row, from the seconds that each side took to the result."""
-    return {CAPTION: {name: {"Result": result, "Peer, s": theirs, "Ours, s": ours, "Ratio": theirs / ours, **others}}}
+    return {RACE: {name: {"Result": result, "Peer, s": theirs, "Ours, s": ours, "Ratio": theirs / ours, **others}}}

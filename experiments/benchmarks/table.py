@@ -6,7 +6,7 @@ from typing import Any
 
 from experiments import RACES, pages, records
 from experiments.benchmarks import FAMILIES
-from experiments.stopwatch import CAPTION
+from experiments.outcome import RACE
 
 RESULTS, PAGE = records.RESULTS / "benchmarks", records.ROOT / "docs" / "benchmarks.md"
 
@@ -84,7 +84,7 @@ def cells(row: dict[str, Any]) -> dict[str, str]:
 
 def page() -> str:
     """The text of docs/benchmarks.md."""
-    rows = {row: found for name in RACES for row, found in records.kept(name)["tables"].get(CAPTION, {}).items()}
+    rows = {row: found for name in RACES for row, found in records.kept(name)["tables"].get(RACE, {}).items()}
     columns = "Result", "Peer, s", "Ours, s", "Ratio"
     shown = {row: {column: found[column] for column in columns if column in found} for row, found in rows.items()}
     return _PAGE.format(

@@ -63,7 +63,7 @@ class PairsRecipe(SkipRecipe):
                 raise InputError(f"{name} is the same in every training row, so there is no relation to learn")
         settings = settings.with_defaults(
             mappings=min(max(round(0.6 * y.mean.size), 4), 100),
-            learning_rate=min(1.5 / max(x.mean.size, y.mean.size), 0.005),
+            learning_rate=_rate(data),
             weight_decay=min(max(200 / row_count(data), 0.02), 0.5),
         )
         recipe = cls(settings, x, y)
@@ -157,6 +157,11 @@ class PairsRecipe(SkipRecipe):
         return relative_error(np.reshape(predicted, y.shape) * (self.y.spread.ravel() > 0), y)
 
 
+def _rate(data: Arrays) -> float:
+    """Adam's, for batches of 100."""
+    return min(1.5 / max(data["x"][0].size, data["y"][0].size), 0.005)
+
+
 def _ridge(rows: Pairs) -> np.ndarray:
     from sklearn.linear_model import RidgeCV
 
@@ -168,9 +173,12 @@ def _ridge(rows: Pairs) -> np.ndarray:
 class GaeRecipe(PairsRecipe):
     settings: Gae
 
+    revision = 2
+
     @classmethod
     def prepare(cls, settings: Gae, data: Arrays) -> Self:
-        return super().prepare(settings.with_defaults(factors=32 if settings.core == "tucker" else 400), data)
+        factors, rate = 32 if settings.core == "tucker" else 400, 2 * _rate(data)
+        return super().prepare(settings.with_defaults(factors=factors, learning_rate=rate, batch_size=200), data)
 
     def plan(self, train: Pairs) -> Plan:
         settings, corrupt = self.settings, self._noise()
@@ -178,7 +186,7 @@ class GaeRecipe(PairsRecipe):
         loss = functools.partial(
             gae.loss, reconstruct=settings.reconstruct, x_noise=corrupt, y_noise=corrupt, factor_noise=drop
         )
-        learner = training.gradient(loss, adamw(settings.learning_rate, settings.weight_decay))
+        learner = training.gradient(loss, adamw(settings.learning_rate, settings.weight_decay, b2=0.95))
         return Plan(self._init, learner, train, settings.batch_size)
 
     def _init(self, key: Key) -> Gate:
@@ -188,7 +196,8 @@ class GaeRecipe(PairsRecipe):
         if core == "dense":
             return gating.dense(key, sizes, tied=tied)
         shared = core == "rotational" and sizes[0] == sizes[1]
-        return getattr(gating, core)(key, sizes, factors=self.settings.factors, tied=tied, shared=shared)
+        gate = getattr(gating, core)(key, sizes, factors=self.settings.factors, tied=tied, shared=shared)
+        return gae.pooling_start(gate) if core == "factored" else gate
 
     def _noise(self) -> noise.Noise:
         if not (level := self.settings.noise_level):

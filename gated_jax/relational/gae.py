@@ -16,10 +16,10 @@ from gated_jax import gating
 from gated_jax._checks import check_batch
 from gated_jax._precision import precise
 from gated_jax._types import Key
-from gated_jax.gating import Filtered, Gate, H, X, Y
+from gated_jax.gating import Factored, Filtered, Gate, H, X, Y
 from gated_jax.noise import Noise, clean
 
-__all__ = ["analogy", "loss", "normalise_filters", "reconstruct", "score", "supervised_loss"]
+__all__ = ["analogy", "loss", "normalise_filters", "pooling_start", "reconstruct", "score", "supervised_loss"]
 
 _RECONSTRUCTED = {"x": (X,), "y": (Y,), "both": (X, Y)}
 
@@ -171,6 +171,33 @@ def score(gate: Gate, x: Shaped[ArrayLike, "... x"], y: Shaped[ArrayLike, "... y
         raise ValueError("an untied gate has no score: build it with tied=True")
     hidden, y = gate.units[H].potential(gating.drive(gate, x, y, None)), gate.checked(Y, y)
     return hidden + y @ gate.biases[Y] - gate.units[Y].self_energy(y)
+
+
+def pooling_start(gate: Gate) -> Gate:
+    """Turns a fresh factored gate into a simple energy model, from which `loss` finds relations sooner.
+
+    From independent random filters, h first learns to copy part of y, and leaves that plateau slowly. Here y starts
+    with the filters of x if it is as wide, each decoder starts as its encoder, and each unit of h pools its own few
+    factors. The filters of x and y are doubled. Nothing is tied by this: the copies part as they train.
+
+    Args:
+        gate: A gate of three layers, as `gating.factored` builds it. Another core raises `ValueError`.
+
+    Returns:
+        The gate with those filters.
+    """
+    if type(core := gate.core) is not Factored or len(gate.sizes) != 3:
+        raise ValueError("`pooling_start` needs a gate of three layers from `gating.factored`")
+    x, y, h = map(core.filters, (X, Y, H))
+    unit, factor = jnp.indices(h.shape)
+    start = 2 * x, 2 * (x if x.shape == y.shape else y), 0.3 * ((factor - unit) % min(h.shape) == 0) + 0.1 * h
+
+    def stored(banks: tuple) -> tuple:
+        return tuple(
+            None if bank is None else jnp.array(new, bank.dtype) for bank, new in zip(banks, start, strict=True)
+        )
+
+    return gate.replace(core=core.replace(inward=stored(core.inward), outward=stored(core.outward)))
 
 
 def normalise_filters(gate: Gate) -> Gate:

@@ -32,8 +32,8 @@ class Gae(Settings):
     """Adam's rate. By default it follows the data's width."""
     weight_decay: NonNegative | None = None
     """AdamW's weight decay. By default it is stronger for fewer rows."""
-    batch_size: Count = 100
-    """Pairs in a step."""
+    batch_size: Count | None = None
+    """Pairs in a step. By default 200."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
