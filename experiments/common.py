@@ -13,7 +13,9 @@ import optax
 
 import gated_jax
 from gated_jax import layers, noise, recipes, training, units
+from gated_jax.recipes.job import Job
 from gated_jax.recipes.run import Run
+from gated_jax.recipes.settings.registry import recipe_class
 
 Mlp = tuple[layers.Linear, ...]
 
@@ -65,6 +67,14 @@ def classifier(seed: int, rows: Any, sizes: Sequence[int], steps: int, corrupt: 
         return units.label_loss(apply(network, corrupt(key, batch[0])), batch[1])
 
     return descend(seed, loss, mlp(jax.random.key(seed), sizes), rows, steps, **options)
+
+
+def job_and_test(given: recipes.Settings) -> tuple[Job, Any]:
+    """The training of `gated-jax train`, with no folder and no report, and the encoded test data."""
+    kind: Any = recipe_class(given.kind)
+    rest, test = kind.datasets(given)
+    recipe = kind.prepare(given, rest)
+    return Job.of(recipe, rest), recipe.encode(test)
 
 
 def default_rbm(train: np.ndarray | Path, test: np.ndarray | Path | None, **settings: Any) -> tuple[Run, float]:

@@ -12,8 +12,8 @@ At these sizes the symmetric loss helps no core; its published gains are at rank
 import dataclasses
 
 from experiments import graph_runs
+from experiments.common import job_and_test
 from experiments.outcome import Outcome
-from experiments.stopwatch import job_and_test
 from gated_jax import training
 
 NEEDS_DATA = True

@@ -16,8 +16,9 @@ import jax
 import numpy as np
 
 from experiments import graph_runs
+from experiments.common import job_and_test
 from experiments.outcome import Outcome
-from experiments.stopwatch import Curve, Stopwatch, job_and_test, standing, time_to
+from experiments.stopwatch import COMPILED, Curve, Stopwatch, standing
 from gated_jax import plots
 from gated_jax.relational import filtered_ranks, graphs
 
@@ -96,8 +97,8 @@ def raced(settings: Settings, graph: str) -> Outcome:
     needed, reached = (each[best] for each in lines["PyKEEN"])
     jax.clear_caches()
     ours = {name: curve(job, by_us(job), test) for name in ("ours, with compiling", "ours, compiled")}
-    cold, warm = (time_to(reached, each, higher_is_better=True) for each in ours.values())
-    others = {"Ours once compiled, s": warm, "Our last result": ours["ours, compiled"][1][-1]}
+    cold, warm = (each.time_to(reached, higher_is_better=True) for each in ours.values())
+    others = {COMPILED: warm, "Our last result": ours["ours, compiled"][1][-1]}
     picture = plots.comparison(lines | ours, x="seconds", y=f"mean reciprocal rank, {graph}", log_x=True)
     return Outcome(standing(f"ComplEx, {graph}", reached, needed, cold, **others), {graph: picture})
 

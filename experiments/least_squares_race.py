@@ -18,6 +18,7 @@ import numpy as np
 from experiments import racing
 from experiments.equations import EQUATIONS, Equation
 from experiments.outcome import Outcome
+from experiments.stopwatch import Curve
 
 NEEDS_PACKAGE = "nlls_gram"
 
@@ -91,18 +92,18 @@ def somax(equation: Equation) -> list[racing.Runner]:
 def run(settings: Settings) -> Outcome:
     equation, rows = EQUATIONS["Poisson"], {}
 
-    def curves(runner: racing.Runner, seconds: float) -> list[racing.Curve]:
+    def curves(runner: racing.Runner, seconds: float) -> list[Curve]:
         return [racing.timed(runner, equation, seed, seconds) for seed in range(settings.seeds)]
 
     with jax.enable_x64():
         compiling, _ = racing.compiled(runner := racing.least_squares(equation), equation)
         ours = curves(runner, settings.seconds / 5)
-        rows["gated_jax"] = {"Relative error": np.median([each.errors[-1] for each in ours]), "Compiling, s": compiling}
+        rows["gated_jax"] = {"Relative error": np.median([each.scores[-1] for each in ours]), "Compiling, s": compiling}
         for name, peer in {"Optimistix": optimistix, "python-somax": somax, "nlls-gram": nlls_gram}.items():
             setup = {each: racing.compiled(each, equation)[0] for each in peer(equation)}
             best = racing.tuned([*setup], equation, settings.seconds)
             theirs = curves(best, settings.seconds)
-            error = np.median([np.nanmin(each.errors) for each in theirs])
+            error = np.median([np.nanmin(each.scores) for each in theirs])
             needed = np.median([each.time_to(error) for each in ours])
             rows[name] = {"Relative error": error, "Ours reaches that in, s": needed, "Compiling, s": setup[best]}
     return Outcome({"Median over seeds": rows})

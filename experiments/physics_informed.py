@@ -51,7 +51,7 @@ def compared(settings: Settings, name: str) -> Outcome:
     curves = {
         how: [racing.timed(each, equation, seed, seconds) for seed in range(seeds)] for how, each in runners.items()
     }
-    errors = {how: float(np.median([curve.errors[-1] for curve in each])) for how, each in curves.items()}
+    errors = {how: float(np.median([curve.scores[-1] for curve in each])) for how, each in curves.items()}
     times = {"Allowed": seconds, "Compiling least squares": compiling}
     tables = {"Median relative error": {name: errors}, "Time, s": {name: times}}
     if name != "Poisson":

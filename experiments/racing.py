@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 from experiments.equations import Equation
+from experiments.stopwatch import Curve
 from gated_jax import optim, training
 
 
@@ -18,16 +19,6 @@ class Runner(NamedTuple):
 
     start: Callable[[Any, Any], Any]
     advance: Callable[[Any, Any], Any]
-
-
-class Curve(NamedTuple):
-    """The error at the end of each call of `advance`, or at some of them."""
-
-    seconds: np.ndarray
-    errors: np.ndarray
-
-    def time_to(self, error: float) -> float:
-        return float(self.seconds[self.errors <= error].min(initial=np.inf))
 
 
 def of_learner(learner: training.Learner, steps: int = 1) -> Runner:
@@ -66,7 +57,7 @@ def compiled(runner: Runner, equation: Equation) -> tuple[float, float]:
 
 
 def timed(runner: Runner, equation: Equation, seed: int, seconds: float) -> Curve:
-    """Only `advance` is on the clock."""
+    """The error after some of the calls of `advance`, which alone is on the clock."""
     points, spent, kept = equation.points(seed), 0.0, list[tuple[float, Any]]()
     state = runner.start(equation.init(seed), points)
     while spent < seconds:
@@ -83,6 +74,6 @@ def tuned(runners: list[Runner], equation: Equation, seconds: float) -> Runner:
 
     def final_error(runner: Runner) -> float:
         compiled(runner, equation)
-        return float(np.nan_to_num(timed(runner, equation, 999, seconds).errors[-1], nan=np.inf))
+        return float(np.nan_to_num(timed(runner, equation, 999, seconds).scores[-1], nan=np.inf))
 
     return min(runners, key=final_error)

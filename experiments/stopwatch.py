@@ -1,18 +1,24 @@
-"""What the races share: a recipe's training, models kept with their times to be scored off the clock, and the table."""
+"""What the races share: models kept with their times to be scored off the clock, and the table."""
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from experiments.outcome import RACE, Table
-from gated_jax.recipes.job import Job
-from gated_jax.recipes.settings import Settings
-from gated_jax.recipes.settings.registry import recipe_class
 
-Curve = tuple[np.ndarray, np.ndarray]
-"""Seconds, and the score at each."""
+COMPILED = "Ours once compiled, s"
+
+
+class Curve(NamedTuple):
+    seconds: np.ndarray
+    scores: np.ndarray
+
+    def time_to(self, result: float, *, higher_is_better: bool = False) -> float:
+        """When it first gets to a result, or infinity."""
+        reached = self.scores >= result if higher_is_better else self.scores <= result
+        return float(self.seconds[reached].min(initial=np.inf))
 
 
 class Stopwatch:
@@ -23,21 +29,8 @@ class Stopwatch:
         self.laps.append((time.perf_counter() - self.start, model))
 
     def curve(self, score: Callable[[Any], float]) -> Curve:
-        return np.array([seconds for seconds, _ in self.laps]), np.array([score(model) for _, model in self.laps])
-
-
-def job_and_test(given: Settings) -> tuple[Job, Any]:
-    """The training of `gated-jax train`, with no folder and no report, and the encoded test data."""
-    kind: Any = recipe_class(given.kind)
-    rest, test = kind.datasets(given)
-    recipe = kind.prepare(given, rest)
-    return Job.of(recipe, rest), recipe.encode(test)
-
-
-def time_to(result: float, curve: Curve, *, higher_is_better: bool = False) -> float:
-    """When a curve first gets to a result, or infinity."""
-    seconds, scores = curve
-    return float(seconds[scores >= result if higher_is_better else scores <= result].min(initial=np.inf))
+        seconds, models = zip(*self.laps, strict=True)
+        return Curve(np.array(seconds), np.array([*map(score, models)]))
 
 
 def standing(name: str, result: float, theirs: float, ours: float, **others: float) -> dict[str, Table]:

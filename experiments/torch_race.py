@@ -22,8 +22,9 @@ from typing import Any, NamedTuple
 import jax
 
 from experiments import datasets
+from experiments.common import job_and_test
 from experiments.outcome import Outcome
-from experiments.stopwatch import Stopwatch, job_and_test, standing, time_to
+from experiments.stopwatch import COMPILED, Stopwatch, standing
 from gated_jax import plots, recipes
 from gated_jax.data.public import locate
 from gated_jax.recipes.driver import mesh_for
@@ -97,7 +98,6 @@ def by_torch(job: Job, steps: int, rate: float) -> Stopwatch:
 
 
 def by_us(job: Job) -> Stopwatch:
-    jax.clear_caches()
     mesh, watch = mesh_for(job.recipe.settings), Stopwatch()
     job.fit(callbacks=[lambda _, model: watch.lap(model)], mesh=mesh, progress=False)
     return watch
@@ -107,11 +107,17 @@ def raced(settings: Settings, kind: str) -> Outcome:
     steps = round(settings.share_of_run * (race := RACES[kind]).steps)
     job, test = job_and_test(race.settings(seed=settings.seed, steps=3 * steps // 2))
     scored = functools.partial(score, job, job.valid if settings.validate else test)
-    theirs, ours = by_torch(job, steps, race.rate).curve(scored), by_us(job).curve(scored)
-    result, lines = race.mark or theirs[1][-1], {"PyTorch": theirs, "gated_jax": ours}
+    theirs = by_torch(job, steps, race.rate).curve(scored)
+    jax.clear_caches()
+    ours = {name: by_us(job).curve(scored) for name in ("ours, with compiling", "ours, compiled")}
+    result = race.mark or theirs.scores[-1]
+    needed, (cold, warm) = (
+        min(theirs.time_to(result), theirs.seconds[-1]),
+        (each.time_to(result) for each in ours.values()),
+    )
     return Outcome(
-        standing(race.name, result, min(time_to(result, theirs), theirs[0][-1]), time_to(result, ours)),
-        {kind: plots.comparison(lines, x="seconds", y=race.metric)},
+        standing(race.name, result, needed, cold, **{COMPILED: warm}),
+        {kind: plots.comparison({"PyTorch": theirs} | ours, x="seconds", y=race.metric)},
     )
 
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gated_jax._kernels import uniform
+from gated_jax._kernels import normal, uniform
 from gated_jax._precision import float_type
 from gated_jax._types import Key, Scalar
 
@@ -44,7 +43,7 @@ def gaussian(deviation: Scalar) -> Noise:
     Returns:
         A function `noise(key, array) -> array`.
     """
-    return lambda key, array: array + deviation * jax.random.normal(key, array.shape, float_type(array))
+    return lambda key, array: array + deviation * normal(key, array.shape, float_type(array))
 
 
 def masking(rate: Scalar) -> Noise:

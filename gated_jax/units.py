@@ -22,7 +22,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import _truncated
 from gated_jax._checks import as_one_hot, check_counts, check_width
-from gated_jax._kernels import uniform
+from gated_jax._kernels import normal, uniform
 from gated_jax._precision import DType, builder, cast, float_type
 from gated_jax._types import Key, Leaf, Metrics, Node
 
@@ -247,7 +247,7 @@ class Gaussian(Units):
         return ((target - self.mean(drive)) ** 2 / self.variances() + jnp.log(self.variances())).sum(-1) / 2
 
     def sample(self, key: Key, drive: Array) -> Array:
-        return self.mean(drive) + jnp.sqrt(self.variances()) * jax.random.normal(key, drive.shape, drive.dtype)
+        return self.mean(drive) + jnp.sqrt(self.variances()) * normal(key, drive.shape, drive.dtype)
 
 
 class LearnedGaussian(Gaussian):

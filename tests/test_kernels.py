@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from gated_jax import gating
+from gated_jax import _kernels, gating
 from gated_jax._kernels import step_options, uniform
 from gated_jax.relational import gae
 from tests.helpers import KEY, assert_close, normal
@@ -11,6 +11,11 @@ from tests.helpers import KEY, assert_close, normal
 @pytest.mark.parametrize(("key", "shape"), [(jax.random.fold_in(KEY, 1), (3, 5, 70)), (jax.random.PRNGKey(3), ())])
 def test_uniform_is_that_of_jax(key, shape):
     np.testing.assert_array_equal(uniform(key, shape), jax.random.uniform(key, shape), strict=True)
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 700), ()])
+def test_normal_is_that_of_jax(shape):
+    assert_close(_kernels.normal(KEY, shape), jax.random.normal(KEY, shape), atol=1e-6)
 
 
 def test_several_keys_are_refused():

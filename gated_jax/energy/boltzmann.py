@@ -14,6 +14,7 @@ from jax.scipy.special import xlogy
 from jaxtyping import ArrayLike, Bool, Float, Shaped
 
 from gated_jax._checks import check_counts
+from gated_jax._kernels import normal
 from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf, Node, Scalar
 from gated_jax.energy import hopfield
@@ -101,7 +102,7 @@ def init(
     if allowed.shape != (size, size) or (allowed != allowed.T).any():
         raise ValueError(f"`mask` must be a symmetric matrix of {size} by {size}; its shape is {allowed.shape}")
     upper = np.triu(allowed, 1)
-    couplings = jax.random.normal(key, (int(upper.sum()),)) * scale
+    couplings = normal(key, (int(upper.sum()),)) * scale
     return Boltzmann(couplings, jnp.zeros(size), visible, np.packbits(upper).tobytes().hex())
 
 

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from gated_jax._checks import check_counts
+from gated_jax._kernels import normal
 from gated_jax._precision import DType, builder
 from gated_jax._types import Key
 from gated_jax.energy import rbm
@@ -50,7 +51,7 @@ def init(key: Key, start: Mixture, size: int, *, hidden: Units = Bernoulli(), dt
     """
     check_counts(size=size)
     anchor, (width, components) = start.beside(hidden, size), start.weights.shape
-    fresh = jnp.pad(jax.random.normal(key, (width, size)) * 0.8 / width**0.5, [(0, 0), (0, components)])
+    fresh = jnp.pad(normal(key, (width, size)) * 0.8 / width**0.5, [(0, 0), (0, components)])
     means = anchor.visible.mean(anchor.visible_bias), anchor.hidden.mean(anchor.hidden_bias)
     model = AnchoredRBM(anchor.visible, anchor.hidden, anchor.visible_bias, anchor.hidden_bias, fresh, anchor)
     centred, weights = model.shifted(*means), fresh.at[:, size:].set(start.weights)

@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax._checks import as_floats, check_width
-from gated_jax._kernels import bfloat16_is_fast
+from gated_jax._kernels import bfloat16_is_fast, normal
 from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key, Leaf, Scalar
 from gated_jax.energy.annealing import sample
@@ -137,7 +137,7 @@ def init(
         check_width("data", data, sizes[0])
         check_data(visible, data)
         bias = base_rates(visible, data)
-    return RBM(visible, hidden, bias, jnp.zeros(sizes[1]), scale * jax.random.normal(key, sizes))
+    return RBM(visible, hidden, bias, jnp.zeros(sizes[1]), scale * normal(key, tuple(sizes)))
 
 
 def check_data(units: Units, data: ArrayLike, *, states: bool = False, missing: bool = False) -> None:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gated_jax._kernels import normal
 from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Scalar
 from gated_jax.gating.cores import Convolutional, Core, Dense, Factored, Rotational, Tucker, X, Y
@@ -48,7 +49,7 @@ def dense(
     _check_sizes(sizes, layers=3)
     ties = _per_layer("tied", tied, sizes)
     deviation = _GAIN / math.sqrt(math.prod(sizes) / min(sizes)) if scale is None else scale
-    weights, *own = deviation * jax.random.normal(key, (4, *sizes))
+    weights, *own = deviation * normal(key, (4, *sizes))
     owner = ties.index(True) if any(ties) else X  # `weights` must drive some layer
     outward = tuple(None if ties[layer] or layer == owner else own[layer] for layer in range(3))
     return _gate(Dense(weights, outward), sizes, units)
@@ -89,7 +90,7 @@ def tucker(
     counts = _per_layer("factors", factors, sizes)
     filter_key, centre_key = jax.random.split(key)
     banks = _banks(filter_key, sizes, counts, tied, shared, scale)
-    centre = jax.random.normal(centre_key, counts) / math.sqrt(math.prod(counts) / min(counts))
+    centre = normal(centre_key, tuple(counts)) / math.sqrt(math.prod(counts) / min(counts))
     return _gate(Tucker(*banks, centre), sizes, units)
 
 
@@ -249,7 +250,7 @@ def _banks(
     inward, outward = [], []
     for layer, is_tied in enumerate(_per_layer("tied", tied, sizes)):
         deviation = _GAIN / math.sqrt(sizes[layer]) if scale is None else scale
-        pair = deviation * jax.random.normal(jax.random.fold_in(key, layer), (2, sizes[layer], factors[layer]))
+        pair = deviation * normal(jax.random.fold_in(key, layer), (2, sizes[layer], factors[layer]))
         inward.append(None if shared and layer == Y else pair[0])
         outward.append(None if is_tied else pair[1])
     return tuple(inward), tuple(outward)

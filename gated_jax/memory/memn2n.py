@@ -16,7 +16,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Integer
 
 from gated_jax._checks import check_batch, check_counts
-from gated_jax._kernels import uniform
+from gated_jax._kernels import normal, uniform
 from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.memory.reading import Reading
@@ -106,14 +106,14 @@ def init(
         raise ValueError(f"there is no tying {tying!r} with encoding {encoding!r}")
     keys, adjacent = iter(jax.random.split(key, 5)), tying == "adjacent"
 
-    def normal(*shape: int) -> Array:
-        return 0.1 * jax.random.normal(next(keys), shape)
+    def weights(*shape: int) -> Array:
+        return 0.1 * normal(next(keys), shape)
 
     return MemN2N(
-        words=tuple(normal(hops + 1 if adjacent else 4, vocabulary, size)),
-        ages=tuple(normal(hops + 1 if adjacent else 2, slots, size)),
-        transition=None if adjacent else normal(size, size),
-        gates=tuple(zip(normal(hops, size, size), 0.5 + normal(hops, size), strict=True)) if gated else (),
+        words=tuple(weights(hops + 1 if adjacent else 4, vocabulary, size)),
+        ages=tuple(weights(hops + 1 if adjacent else 2, slots, size)),
+        transition=None if adjacent else weights(size, size),
+        gates=tuple(zip(weights(hops, size, size), 0.5 + weights(hops, size), strict=True)) if gated else (),
         encoding=Encoding(encoding, words),
         hops=hops,
         masked=masked,

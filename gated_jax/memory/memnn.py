@@ -21,6 +21,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Integer
 
 from gated_jax._checks import check_batch, check_counts, check_indices, in_range, unless_nan
+from gated_jax._kernels import normal, uniform
 from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.memory.sentences import check_words
@@ -100,8 +101,8 @@ def bag_of_words(model: MemNN, ids: Integer[ArrayLike, "sentences words"]) -> Fl
     features = len(model.output.question)
     check_indices("word numbers", ids, features)
     ids = jnp.asarray(ids, int)
-    counts = jnp.zeros((len(ids), features), float_type(model)).at[jnp.arange(len(ids))[:, None], ids].add(ids > 0)
-    return jnp.where(in_range(ids, features).all(-1, keepdims=True), counts, jnp.nan)
+    each = jnp.where(in_range(ids, features), (ids > 0).astype(dtype := float_type(model)), jnp.nan)
+    return jnp.zeros((len(ids), features), dtype).at[jnp.arange(len(ids))[:, None], ids].add(each, mode="clip")
 
 
 def store(features: Array, present: Array) -> Memory:
@@ -229,17 +230,20 @@ def init(
         raise ValueError("only an adaptive network answers in several words")
     keys = iter(jax.random.split(key, 11))
 
-    def normal(*shape: int) -> Array:
-        return 0.1 * jax.random.normal(next(keys), (*shape, size))
+    def weights(*shape: int) -> Array:
+        return 0.1 * normal(next(keys), (*shape, size))
 
     output, response = (
         Scorer(
-            normal(features), normal(min(ordered, hops), features), normal(count), normal(size) if non_linear else None
+            weights(features),
+            weights(min(ordered, hops), features),
+            weights(count),
+            weights(size) if non_linear else None,
         )
         for count in (features, vocabulary)
     )
-    stop, said = (normal(), normal(vocabulary)) if adaptive else (None, None)
-    return MemNN(output, response, normal(3), stop, said, hops, answer_words)
+    stop, said = (weights(), weights(vocabulary)) if adaptive else (None, None)
+    return MemNN(output, response, weights(3), stop, said, hops, answer_words)
 
 
 def answer(
@@ -349,7 +353,7 @@ def _retrieval_loss(
     count = len(memory.present)
     drawn = jnp.arange(count)
     if count > rivals:
-        drawn = jnp.concatenate([support, jax.random.randint(key, (rivals,), 0, memory.present.sum())])
+        drawn = jnp.concatenate([support, (uniform(key, (rivals,)) * memory.present.sum()).astype(int)])
     slots = _with_stop(model, drawn)
     contexts = model.output.embed(model.output.contexts(question, memory.at(support))[:-1])
     last, scores = jnp.roll(support, 1).at[0].set(_STOP)[:, None], _fact_scores(model, contexts, memory, slots)
@@ -372,7 +376,7 @@ def _fact_scores(model: MemNN, contexts: Array, memory: Memory, slots: Array) ->
     """`(..., slots)`: the score of the fact in each of these slots, or of the stop fact, for each embedded context."""
     scorer = model.output
     if scorer.hidden is None:  # then no fact need be embedded
-        scores = (contexts @ scorer.candidate.T @ memory.features.T)[..., slots]
+        scores = (memory.features @ (scorer.candidate @ contexts.T))[slots].T
     else:
         scores = contexts @ scorer.embed(memory.features[slots] @ scorer.candidate).T
     return jnp.where(

@@ -18,6 +18,7 @@ from flax import struct
 from jax import Array
 
 from gated_jax._checks import check_batch, check_counts
+from gated_jax._kernels import normal
 from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf, Metrics, Node, Tree
 from gated_jax.layers import Linear, linear
@@ -81,8 +82,8 @@ def init(
     check_counts(vocabulary=vocabulary, words=words, size=size, layers=layers)
     word_key, place_key, gate_key, candidate_key, output_key = jax.random.split(key, 5)
     return QRN(
-        words=jax.random.normal(word_key, (vocabulary, size)) * size**-0.5,
-        places=jax.random.normal(place_key, (2 * words, size)) * size**-0.5 if matching else None,
+        words=normal(word_key, (vocabulary, size)) * size**-0.5,
+        places=normal(place_key, (2 * words, size)) * size**-0.5 if matching else None,
         gates=linear(gate_key, size, 3).replace(bias=jnp.array([_FIRST_UPDATE_BIAS, 0, 0])),
         candidate=linear(candidate_key, 2 * size, size),
         output=linear(output_key, size, vocabulary),

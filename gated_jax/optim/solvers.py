@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_solve
 
+from gated_jax._kernels import normal
 from gated_jax._types import Key
 from gated_jax.optim.cg import conjugate_gradient
 from gated_jax.optim.curvature import Product, linearised
@@ -62,7 +63,7 @@ def linearise(solver: Solver, key: Key, residuals: Residuals, flat: Array, itera
 
 def nystrom(key: Key, product: Product, like: Array, rank: int) -> tuple[Array, Array]:
     """A positive matrix's leading eigenvalues and eigenvectors, from `rank` products (Frangella et al. 2023)."""
-    probes = jnp.linalg.qr(jax.random.normal(key, (len(like), rank), like.dtype))[0]
+    probes = jnp.linalg.qr(normal(key, (len(like), rank), like.dtype))[0]
     sketch = jax.lax.map(product, probes.T, batch_size=_PRODUCTS_AT_ONCE).T
     limits = jnp.finfo(like.dtype)
     shift = 10 * limits.eps * jnp.linalg.norm(sketch) + limits.tiny**0.5  # so that a matrix of lower rank has a factor

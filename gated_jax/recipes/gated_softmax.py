@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from gated_jax import noise, training
+from gated_jax._kernels import normal
 from gated_jax._types import Key, Self
 from gated_jax.data import Coding
 from gated_jax.data.coding import without_gaps
@@ -39,7 +40,7 @@ class GatedSoftmaxRecipe(ClassifierRecipe):
             """With no hidden biases a unit's bend is an even function of x, and the gate stays nearly linear."""
             key, bias_key = jax.random.split(key)
             gate = gated_softmax.init(key, sizes, factors=settings.factors or None)
-            return gate.replace(biases=(*gate.biases[:H], jax.random.normal(bias_key, (settings.hidden,)) - 2))
+            return gate.replace(biases=(*gate.biases[:H], normal(bias_key, (settings.hidden,)) - 2))
 
         loss = functools.partial(gated_softmax.loss, noise=noise.gaussian(settings.noise_level))
         learner = training.gradient(loss, adamw(settings.learning_rate, settings.weight_decay, mask=training.matrices))

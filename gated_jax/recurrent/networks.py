@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gated_jax._checks import as_floats, check_counts
+from gated_jax._kernels import normal
 from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key, Node, Tree
 from gated_jax.layers import Linear, linear, lstm
@@ -219,7 +220,7 @@ def _gated_layers(
 ) -> tuple[Linear, ...]:
     (inputs, hidden, _), keys = sizes, jax.random.split(key, 4)
     check_counts(factors=(factors := hidden if factors is None else factors))
-    fx = Linear(0.1 * jax.random.normal(keys[1], (inputs, factors)), jnp.ones(factors))
+    fx = Linear(0.1 * normal(keys[1], (inputs, factors)), jnp.ones(factors))
     fh, hf = (
         _recurrent(keys[2], hidden, factors, connections, 1),
         _recurrent(keys[3], factors, drives, connections, 0.9),
@@ -230,7 +231,7 @@ def _gated_layers(
 def _ends(key: Key, sizes: tuple[int, int, int], drives: int) -> tuple[Linear, Linear]:
     (inputs, hidden, outputs), (input_key, output_key) = sizes, jax.random.split(key)
     check_counts(inputs=inputs, hidden=hidden, outputs=outputs)
-    hx = Linear(0.1 * jax.random.normal(input_key, (inputs, drives)), jnp.zeros(drives))
+    hx = Linear(0.1 * normal(input_key, (inputs, drives)), jnp.zeros(drives))
     return hx, linear(output_key, hidden, outputs)
 
 
@@ -240,4 +241,4 @@ def _recurrent(key: Key, inputs: int, outputs: int, connections: int | None, gai
     check_counts(connections=connections)
     (weight_key, place_key), count = jax.random.split(key), min(connections, inputs)
     chosen = jax.random.permutation(place_key, jnp.tile(jnp.arange(inputs)[:, None] < count, outputs), independent=True)
-    return Linear(chosen * jax.random.normal(weight_key, (inputs, outputs)) * gain / count**0.5, None)
+    return Linear(chosen * normal(weight_key, (inputs, outputs)) * gain / count**0.5, None)

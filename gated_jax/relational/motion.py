@@ -14,6 +14,7 @@ from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import gating
 from gated_jax._checks import as_floats, check_batch, check_counts
+from gated_jax._kernels import normal
 from gated_jax._precision import DType, builder, float_type, precise
 from gated_jax._types import Key, Leaf, Metrics, Node, Scalar, Tree
 from gated_jax.energy import bipartite, contrastive, rbm
@@ -136,7 +137,7 @@ def fcrbm(
         gating.factored(each, (order * sizes[0], size), factors=factors).core
         for each, size in zip(keys, sizes, strict=True)
     )
-    features = (1 + jax.random.normal(style_key, (styles, style_features))) / style_features
+    features = (1 + normal(style_key, (styles, style_features))) / style_features
     return FCRBM(features, gate, *cores)  # type: ignore[arg-type]
 
 
