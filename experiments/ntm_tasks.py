@@ -4,13 +4,12 @@ Each model is scored on 200 fresh sequences, the same for all. A seed has *solve
 wrong. All seeds count, and one that met a NaN would end the run. The LSTM beside each has two layers of 128, and trains
 on as many sequences.
 
-Departures: Adam with a cosine decay, on batches of 4, for far fewer sequences than the paper's (its n-gram and sort
-curves run to a million); the controllers, heads and training memories of `PRESETS`, with 128 slots for long copies; and
-write heads that start `in_order`, in all tasks but copy. Repeat copy spends its first steps on up to 6 vectors and 4
-repeats. Settings were chosen on other sequences than those scored. The published costs are read from plots.
-
-**On n-grams and sorting the machine is far from the paper's**, after these few sequences. Recall and repeat copy depend
-on the seed, and even on a processor's rounding.
+Departures: Muon with a cosine decay (for copy, Adam) in place of RMSProp, for under 130,000 sequences (the paper's
+n-gram and sort curves run to a million); the controllers, heads and training memories of `PRESETS`, with 128 slots for
+long copies; and write heads that start `in_order`, in all tasks but copy. Those tasks also start on smaller cases:
+fewer items, or shorter contexts. Without that the machine stays with what its controller can do alone. Settings were
+chosen on other sequences than those scored. The published costs are read from plots, and are of other sequences, whose
+optimum for n-grams is 133.
 """
 
 import dataclasses
@@ -32,25 +31,42 @@ class Phase(NamedTuple):
     steps: int
     rate: float
     slots: int
+    batch: int
     sizes: Mapping[str, Any] | None = None
+    muon: bool = True
 
 
 PUBLISHED_BITS = {"ngrams": (134, 136), "priority-sort": (20, 60)}
-SHORT_REPEATS = {"lengths": (1, 6), "repeats": (1, 4)}
+# fmt: off
 PRESETS: dict[str, tuple[dict[str, Any], list[Phase]]] = {
-    "ngrams": ({"in_order": True}, [Phase(1500, 0.005, 200)]),
-    "repeat-copy": ({"in_order": True}, [Phase(2500, 0.005, 32, SHORT_REPEATS), Phase(1500, 0.002, 128)]),
-    "priority-sort": ({"in_order": True, "reads": 3}, [Phase(4000, 0.005, 40)]),
-    "associative-recall": ({"in_order": True, "reads": 3, "controller": "feed-forward"}, [Phase(4900, 0.003, 32)]),
-    "copy": ({}, [Phase(1500, 0.01, 32)]),
+    "ngrams": ({"in_order": True, "hidden": (64,), "width": 12}, [
+        Phase(2500, 0.01, 64, 8, {"length": 64, "order": 4}),
+        Phase(2500, 0.007, 128, 8, {"length": 128, "order": 5}),
+        Phase(3500, 0.005, 200, 8),
+    ]),
+    "priority-sort": ({"in_order": True, "reads": 4}, [
+        Phase(2000, 0.007, 12, 16, {"vectors": 6, "top": 5}),
+        Phase(2000, 0.005, 16, 16, {"vectors": 12, "top": 10}),
+        Phase(4000, 0.004, 24, 16),
+    ]),
+    "repeat-copy": ({"in_order": True}, [
+        Phase(2500, 0.005, 32, 8, {"lengths": (1, 6), "repeats": (1, 4)}),
+        Phase(1500, 0.002, 128, 4),
+    ]),
+    "associative-recall": ({"in_order": True, "reads": 4, "controller": "feed-forward"}, [
+        Phase(1500, 0.004, 16, 16, {"items": (2, 3)}),
+        Phase(1000, 0.003, 32, 8),
+    ]),
+    "copy": ({}, [Phase(1500, 0.01, 32, 4, muon=False)]),
 }
+# fmt: on
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     seed: int = 0
     copy_seeds: int = 10
-    recall_seeds: int = 6
+    recall_seeds: int = 10
     seeds: int = 1
     """For each of the other tasks."""
     effort: float = 1.0
@@ -60,7 +76,7 @@ class Settings:
 
 
 QUICK = Settings(copy_seeds=1, effort=0.04, tasks=("copy",))
-FULL = Settings(seeds=3, effort=20)
+FULL = Settings(seeds=3, effort=5)
 
 loss = jax.jit(functools.partial(ntm.loss, jax.random.key(0)))
 
@@ -71,14 +87,16 @@ def episodes(task: str, count: int, **sizes: Any) -> Any:
 
 
 @functools.cache
-def learner(rate: float, steps: int) -> training.Learner:
+def learner(rate: float, steps: int, muon: bool) -> training.Learner:
     schedule = optax.warmup_cosine_decay_schedule(0, rate, 50, steps, rate / 30)
-    return training.gradient(ntm.loss, optax.chain(optax.clip_by_global_norm(10.0), optax.adam(schedule, b2=0.99)))
+    orthogonal = optax.contrib.muon(schedule, beta=0.9, adam_b2=0.99, consistent_rms=0.2)
+    optimizer = orthogonal if muon else optax.adam(schedule, b2=0.99)
+    return training.gradient(ntm.loss, optax.chain(optax.clip_by_global_norm(10.0), optimizer))
 
 
 def train(effort: float, job: tuple[str, int, bool]) -> ntm.NTM:
     task, seed, baseline = job
-    (form, phases), (key, *keys) = PRESETS[task], jax.random.split(jax.random.key(seed), 3)
+    (form, phases), (key, *keys) = PRESETS[task], jax.random.split(jax.random.key(seed), 5)
     inputs, outputs = (array.shape[-1] for array in jax.eval_shape(episodes(task, 1), key)[:2])
     model = (
         ntm.lstm_baseline(key, inputs, outputs, hidden=(128, 128))
@@ -87,8 +105,10 @@ def train(effort: float, job: tuple[str, int, bool]) -> ntm.NTM:
     )
     for key, phase in zip(keys, phases, strict=False):
         model, steps = model if baseline else model.replace(slots=phase.slots), round(effort * phase.steps)
-        source = episodes(task, 4, **phase.sizes or {})
-        model = training.fit(key, learner(phase.rate, steps), model, source, steps=steps, progress=False).params
+        source = episodes(task, phase.batch, **phase.sizes or {})
+        model = training.fit(
+            key, learner(phase.rate, steps, phase.muon), model, source, steps=steps, progress=False
+        ).params
     return model
 
 
