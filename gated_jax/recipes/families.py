@@ -33,7 +33,7 @@ class FamilyRecipe(DensityRecipe):
             return data, _read(settings.test_data, settings, str(data["alphabet"][0]))
         if row_count(data) < 4:
             warnings.warn(
-                "there are too few sequences to hold any out, so the test figures are of training data", stacklevel=2
+                "there are too few sequences to hold any out, so the test metrics are of training data", stacklevel=2
             )
             return data, data
         return cls.split(data)

@@ -103,7 +103,7 @@ def reconstruct(model: Clustering, *inputs: ArrayLike | None) -> tuple[Array, ..
     """
     given = _given(model, inputs)
     logits = _logits(model, *given)
-    return _rebuilt(model, jax.nn.one_hot(logits.argmax(-1), logits.shape[-1], dtype=logits.dtype), *given)
+    return _reconstructed(model, jax.nn.one_hot(logits.argmax(-1), logits.shape[-1], dtype=logits.dtype), *given)
 
 
 def loss(
@@ -151,9 +151,9 @@ def loss(
     def costs(outputs: Sequence[Array]) -> Array:
         return jnp.stack([Gaussian().loss(output, x) for output, x in zip(outputs, targets, strict=True)]).sum(0)
 
-    rebuilding, apart = costs(_rebuilt(model, tried, inputs, shares)), costs([tried @ c for c in model.centres])
-    credit = jax.lax.stop_gradient(jax.nn.softmax(-rebuilding - compactness * apart, 0))
-    reconstruction, spread = ((credit * each).sum(0).mean() for each in (rebuilding, apart))
+    errors, apart = costs(_reconstructed(model, tried, inputs, shares)), costs([tried @ c for c in model.centres])
+    credit = jax.lax.stop_gradient(jax.nn.softmax(-errors - compactness * apart, 0))
+    reconstruction, spread = ((credit * each).sum(0).mean() for each in (errors, apart))
     sorting = Softmax().loss(logits, (credit[..., None] * tried).sum(0)).mean()
     return reconstruction + spread + sorting, {"reconstruction": reconstruction}
 
@@ -174,7 +174,7 @@ def _logits(model: Clustering, inputs: Sequence[Array], shares: Array) -> Array:
     return jnp.asarray(sum(share * sorter(x) for sorter, x, share in zip(model.sorters, inputs, shares, strict=True)))
 
 
-def _rebuilt(model: Clustering, cluster: Array, inputs: Sequence[Array], shares: Array) -> tuple[Array, ...]:
+def _reconstructed(model: Clustering, cluster: Array, inputs: Sequence[Array], shares: Array) -> tuple[Array, ...]:
     parts = list(zip(model.gates, (cluster @ centres for centres in model.centres), inputs, shares, strict=True))
     drive = sum(share * gating.drive(gate, x - centre, cluster, None) for gate, centre, x, share in parts)
     h = Softplus().mean(jnp.asarray(drive))
