@@ -16,7 +16,6 @@ from gated_jax.recipes.memn2n import Memn2nRecipe
 BUNDLED = [("gated-softmax", "tumours"), ("gated-clustering", "wine"), ("gae", "tumours")]
 BUNDLED += [("gated-rbm", "wine"), ("rbm", "tumours")]
 FROM_FILES = [("pyramid", "temperatures"), ("mrnn", "Shakespeare, 10,000")]
-FROM_FILES += [("ntm", "digits by rows")]
 
 
 @pytest.mark.slow

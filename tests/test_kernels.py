@@ -15,7 +15,7 @@ def test_uniform_is_that_of_jax(key, shape):
 
 @pytest.mark.parametrize("shape", [(3, 5, 700), ()])
 def test_normal_is_that_of_jax(shape):
-    assert_close(_kernels.normal(KEY, shape), jax.random.normal(KEY, shape), atol=1e-6)
+    assert_close(_kernels.normal(KEY, shape), jax.random.normal(KEY, shape), 1e-6)
 
 
 def test_several_keys_are_refused():

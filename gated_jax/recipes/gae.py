@@ -129,7 +129,9 @@ class PairsRecipe(SkipRecipe):
         if isinstance(model.core, gating.Filtered):
             drawn["The filters of some of the stronger factors."] = plots.filter_pairs(model, x_shape, y_shape=y_shape)
         if x_shape == y_shape and min(x_shape) > 1 and x.shape[1] <= 4096:
-            caption = "Held-out pairs, standardised. An arrow points from a pixel of x to that of y which it excites most."
+            caption = (
+                "Held-out pairs, standardised. An arrow points from a pixel of x to that of y which it excites most."
+            )
             drawn[caption] = plots.flow_fields(model, x[:6], y[:6], x_shape)
         return drawn
 

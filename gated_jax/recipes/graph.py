@@ -2,6 +2,7 @@
 
 import functools
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,9 @@ class GraphRecipe(Recipe):
         parts = files.read_triples(settings.data)
         if (train := parts.get("train", parts.get(""))) is None:
             raise InputError(f"{settings.data} has no file named train, such as train.txt")
-        train = files.without_header(train, str(settings.data))
+        first, train = train[0], files.without_header(train, str(settings.data))
+        if (train[0] != first).any():  # the other parts have that header too
+            parts = {part: names[(names != first).any(1)] for part, names in parts.items()}
         names = np.r_[train, parts["valid"]] if "valid" in parts else train
         if (names == _ASKED).any():
             raise InputError(f"{settings.data} has a {_ASKED} for a name: training needs whole triples")
@@ -141,7 +144,7 @@ class GraphRecipe(Recipe):
 
     def ranks(self, model: Gate, rows: np.ndarray) -> np.ndarray:
         """Of the tails and of the heads."""
-        return filtered_ranks(functools.partial(graphs.tail_logits, model), rows, self.known_triples, self.sizes)
+        return self._ranks(functools.partial(graphs.tail_logits, model), rows)
 
     def score(self, model: Gate, rows: np.ndarray) -> float:
         return float(np.mean(1 / self.ranks(model, rows)))
@@ -154,17 +157,10 @@ class GraphRecipe(Recipe):
         _, relation, tail = graphs.both_ways(train, len(self.relations)).T
         shape = 2 * len(self.relations), len(self.entities)
         counts = sparse.csr_array((np.ones(len(tail), np.float32), (relation, tail)), shape)
-        return float(
-            np.mean(
-                1
-                / filtered_ranks(
-                    lambda _, asked: counts[asked].toarray(), self._sample(test), self.known_triples, self.sizes
-                )
-            )
-        )
+        return float(np.mean(1 / self._ranks(lambda _, asked: counts[asked].toarray(), test)))
 
     def evaluate(self, model: Gate, data: Arrays) -> Json:
-        ranks = self.ranks(model, rows := self._sample(self.encode(data)))
+        ranks, rows = self.ranks(model, whole := self.encode(data)), self._sample(whole)
         hits = {f"test_hits_at_{most}": float(np.mean(ranks <= most)) for most in (1, 3, 10)}
         counts = {"test_triples_ranked": len(rows), "test_triples_with_new_names": int((rows < 0).any(1).sum())}
         return (
@@ -177,8 +173,8 @@ class GraphRecipe(Recipe):
     def plots(self, model: Gate, data: Arrays) -> Json:
         from gated_jax import plots
 
-        rows = self._sample(self.encode(data))
-        names = np.array([*self.relations, "(new)"], object)[rows[:, 1]]
+        rows = self.encode(data)
+        names = np.array([*self.relations, "(new)"], object)[self._sample(rows)[:, 1]]
         return {
             "The test triples' mean reciprocal rank, by relation.": plots.ranks_by_relation(
                 self.ranks(model, rows), names
@@ -204,11 +200,14 @@ class GraphRecipe(Recipe):
         answers = {name: np.concatenate([each[name] for each in found])[order] for name in found[0]}
         return dict(zip(("head", "relation", "tail"), names.T, strict=True)) | answers
 
-    def embeddings(self, model: Any, names: Any = None) -> Arrays:
-        """Each `entity` and its `embedding`, by default for all. A complex one has its real parts first."""
-        names = np.array(self.entities if names is None else names, str)
+    def embeddings(self, model: Any, names: np.ndarray) -> Arrays:
+        """Each `entity` and its `embedding`. A complex one has its real parts first."""
         _refuse(names[(rows := pd.Index(self.entities).get_indexer(names)) < 0])
         return {"entity": names, "embedding": np.asarray(model.core.filters(X))[rows]}
+
+    def _ranks(self, scores: Callable[..., Any], rows: np.ndarray) -> np.ndarray:
+        """Rows that are left out of the sample are still no wrong answers."""
+        return filtered_ranks(scores, self._sample(rows), np.r_[self.known_triples, rows], self.sizes)
 
     def _sample(self, rows: np.ndarray) -> np.ndarray:
         """All of a test set, unless ranking it among a great many entities would take minutes."""

@@ -94,6 +94,7 @@ class Run:
         if data is not None and inputs:
             raise InputError(f"give the data either whole or by name, not also as {', '.join(inputs)}")
         if data is None and not self.schema:
+            check_columns(inputs.get("x"), self.columns)
             return self._outputs(inputs)
         return self.predict_beside(inputs if data is None else data)[0]
 

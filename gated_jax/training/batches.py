@@ -174,7 +174,7 @@ def _narrowable(data: Tree) -> Tree:
         if isinstance(leaf, np.ndarray) and leaf.size and leaf.dtype.kind in "iuf":
             narrow = jax.dtypes.canonicalize_dtype(leaf.dtype)
             limits = (np.finfo if leaf.dtype.kind == "f" else np.iinfo)(narrow)
-            for value in (leaf.min(), leaf.max()) if narrow != leaf.dtype else ():
+            for value in (np.fmin.reduce(leaf, None), np.fmax.reduce(leaf, None)) if narrow != leaf.dtype else ():
                 if np.isfinite(value) and not limits.min <= value <= limits.max:
                     raise InputError(
                         f"`data{jax.tree_util.keystr(path)}` holds the {leaf.dtype} {value}, which overflows JAX's "

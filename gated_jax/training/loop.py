@@ -184,6 +184,8 @@ def fit(
             while (
                 position.step < steps and (active := _active(position, patience)).any() and _goes_on(history, position)
             ):
+                if journal:  # only now, since a last step may yet get an evaluation
+                    journal.save_if_due(position)
                 stop = min(steps, *(every * (position.step // every + 1) for every in (log_every, evaluate_every)))
                 advanced, record = _chunk(stepper, source, position, active, stop)
                 if advanced.step == position.step:
@@ -199,8 +201,6 @@ def fit(
                 if journal:
                     journal.append(record)
                 position = advanced  # only now, so that an interrupted run saves no step that lacks its record
-                if journal:
-                    journal.save_if_due(position)
                 show(record)
                 if _stopped_by(callbacks, record, position.state.params):
                     break

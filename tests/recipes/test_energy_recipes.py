@@ -2,6 +2,7 @@ import itertools
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -166,6 +167,8 @@ def test_columns_in_another_order_are_refused(tmp_path, capsys):
         assert_refused(
             command(*words, tmp_path / "swapped"), capsys, "'right' as column 1, and training had it as column 3"
         )
+    with pytest.raises(InputError, match="'right' as column 1"):
+        gated_jax.load(run).predict(x=pd.read_csv(tmp_path / "swapped"))
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,14 @@ def test_a_split_keeps_its_parts_and_training_never_has_a_triple_twice(form, tmp
     assert [len(part["triples"]) for part in parts] == [100, 20, 24]
 
 
+def test_a_header_of_unknown_words_leaves_every_part(tmp_path):
+    for name, part in {"train": CLOCK[:120], "valid": CLOCK[120:130], "test": CLOCK[130:]}.items():
+        part.to_csv(tmp_path / f"{name}.csv", header=["who", "does", "whom"], index=False)
+    with pytest.warns(UserWarning, match="taken for a header"):
+        data, test = GraphRecipe.datasets(recipes.Graph(data=tmp_path))
+    assert (len(data["triples"]), len(data["entities"]), len(test["triples"])) == (130, 12, 14)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

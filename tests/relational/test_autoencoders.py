@@ -139,3 +139,17 @@ def test_each_preset_learns(name):
         assert relational.relative_error(gae.reconstruct(result.params, x, y), y) < 0.3
     else:
         assert result.history[-1]["loss"] < 0.8 * result.history[0]["loss"]
+
+
+@pytest.mark.parametrize(("sizes", "factors", "tied"), [((4, 4, 3), 7, False), ((4, 5, 6), 2, True)])
+def test_a_pooling_start_keeps_the_gates_form_and_gives_every_unit_a_factor(sizes, factors, tied):
+    fresh = gating.factored(KEY, sizes, factors=factors, tied=tied)
+    core = (gate := gae.pooling_start(fresh)).core
+    assert jax.tree.structure(gate) == jax.tree.structure(fresh)
+    assert np.array_equal(core.filters(0), core.filters(1)) == (sizes[0] == sizes[1])
+    assert all(np.array_equal(core.filters(layer), core.filters(layer, outward=True)) for layer in range(3))
+    pooled = np.asarray(core.filters(2)) > 0.2
+    assert pooled.any(0).all() and pooled.any(1).all() and pooled.sum() == max(pooled.shape)
+    assert len(np.unique(core.filters(2), axis=0)) == sizes[2]  # or two units would stay alike
+    with pytest.raises(ValueError, match="factored"):
+        gae.pooling_start(gating.dense(KEY, sizes))

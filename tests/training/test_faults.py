@@ -51,7 +51,7 @@ def test_a_loss_may_mask_its_nans():
 @pytest.mark.parametrize("way", ["arrays", "disk", "stream"])
 @pytest.mark.parametrize(("value", "kind"), [(2**32 + 1, "int64"), (-1e39, "float64")])
 def test_a_number_that_32_bits_cannot_hold_is_refused(tmp_path, way, value, kind):
-    np.save(tmp_path / "labels.npy", np.full(20, value))
+    np.save(tmp_path / "labels.npy", np.r_[np.full(19, value), np.nan if kind == "float64" else 0])
     data = DATA[0], np.load(tmp_path / "labels.npy", mmap_mode="r" if way == "disk" else None)
     with pytest.raises(InputError, match=rf"`data\[1\]` holds the {kind} .* overflows"):
         fit([data] if way == "stream" else data, learner=CLASSIFIER)

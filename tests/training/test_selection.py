@@ -36,6 +36,15 @@ def test_each_member_keeps_its_best_weights_and_the_table_says_so(tmp_path):
     ]
 
 
+def test_a_run_that_is_stopped_between_evaluations_saves_its_last_one(tmp_path):
+    def stop(record, params):
+        if record["step"] == 10:
+            raise StopIteration
+
+    result = walk(evaluate_every=4, callbacks=[stop], save_seconds=0, directory=tmp_path)
+    assert gated_jax.load(tmp_path).members == result.params.tolist() == [5, 8, 10]
+
+
 def test_patience_stops_each_member_and_then_the_run(tmp_path):
     result = walk(steps=100, patience=2, directory=tmp_path)
     assert (result.step, result.state.params.tolist(), result.params.tolist()) == (24, [12, 16, 14], [10, 8, 10])
