@@ -90,8 +90,6 @@ def read_alignment(path: str | os.PathLike[str], *, alphabet: str | None = None)
     Raises:
         InputError: The file cannot be read, or its sequences are not aligned.
     """
-    if alphabet not in (None, PROTEIN, DNA, RNA):
-        raise InputError(f"`alphabet` must be {PROTEIN!r}, {DNA!r} or {RNA!r}, not {alphabet!r}")
     with opened(path := Path(path), _EXPECTED):
         lines = _lines(_read(path))
         if not lines:
@@ -232,6 +230,8 @@ def _insert_columns(letters: np.ndarray) -> np.ndarray:
 
 
 def _coded(path: Path | str, names: list[str], letters: np.ndarray, alphabet: str | None) -> Alignment:
+    if alphabet not in (None, PROTEIN, DNA, RNA):
+        raise InputError(f"`alphabet` must be {PROTEIN!r}, {DNA!r} or {RNA!r}, not {alphabet!r}")
     letters = _codes(bytes(range(128)).decode().upper())[letters]
     counts = collections.Counter({chr(code): int(n) for code, n in enumerate(np.bincount(letters.ravel())) if n})
     if not alphabet and counts.keys() <= set(_GAPS + _UNKNOWN):

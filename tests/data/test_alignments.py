@@ -154,3 +154,8 @@ def test_a_pipe_is_left_for_the_reader(tmp_path):
     threading.Thread(target=pipe.write_bytes, args=[gzip.compress(CLEAN.encode())], daemon=True).start()
     assert not data.is_alignment(pipe)
     assert data.read_alignment(pipe).fasta() == CLEAN
+
+
+def test_strings_are_not_coded_in_an_unknown_alphabet():
+    with pytest.raises(InputError, match="`alphabet` must be"):
+        data.Alignment.of(["ACGT"], alphabet="ACGT")
