@@ -1,17 +1,14 @@
 """The twenty bAbI tasks (Weston et al. 2015), version 1.2, from their folder or archive. Nothing is unpacked."""
 
-import contextlib
-import functools
 import os
 import re
 import tarfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
-from gated_jax._memory import check_fits
-from gated_jax.data.files import PARSED_COPIES, opened
-from gated_jax.data.public import locate
+from gated_jax.data.files import archive_members, opened
+from gated_jax.data.public import check_split, locate
 from gated_jax.data.stories import Question, parse_stories, read_stories
 from gated_jax.errors import InputError
 
@@ -45,15 +42,24 @@ def babi(
     Returns:
         For each task's number, its list of `Question`s.
     """
+    check_split(split)
     path = locate("babi/tasks_1-20_v1-2.tar.gz") if path is None else Path(path)
     parts: dict[int, dict[str, list[Question]]] = {}
-    with opened(path, "a bAbI folder or archive"), _files(path) as files:
-        matches = [match for name in files if (match := _TASK_FILE.search(name))]
+    with opened(path, "a bAbI folder or archive"), archive_members(path) as members:
+        if not is_collection(path):
+            raise ValueError("it is no folder or tar archive")
+        names = list(members) or [file.as_posix() for file in path.resolve().rglob("qa*.txt")]
+        matches = [match for name in names if (match := _TASK_FILE.search(name))]
         folder = _folder(path, {match["folder"] or "" for match in matches}, size)
         for match in matches:  # in the archive's order, since it is slow to go back
             task, is_test = int(match["task"]), match["split"] == "test"
             if (match["folder"] or "", is_test) == (folder, split == "test") and (tasks is None or task in tasks):
-                parts.setdefault(task, {})[match["split"]] = files[match.string]()
+                name = match.string
+                parts.setdefault(task, {})[match["split"]] = (
+                    parse_stories(members[name]().decode("utf-8-sig"), source=f"{path}: {name}")
+                    if members
+                    else read_stories(name)
+                )
     found = {task: _joined(each.get(split, []), each.get("valid", [])) for task, each in sorted(parts.items())}
     if (absent := set(tasks or ()) - set(found)) or not found:
         which = f"task {min(absent)}" if absent else "any task"
@@ -74,23 +80,3 @@ def _folder(path: Path, folders: set[str], size: str | None) -> str:
 
 def _joined(first: list[Question], second: list[Question]) -> list[Question]:
     return first + [each._replace(story=each.story + first[-1].story + 1) for each in second] if first else second
-
-
-@contextlib.contextmanager
-def _files(path: Path) -> Iterator[dict[str, Callable[[], list[Question]]]]:
-    """By its name, a way to read each file."""
-
-    def read(member: tarfile.TarInfo) -> list[Question]:
-        check_fits(f"reading {member.name} in {path}", PARSED_COPIES * member.size)
-        content = archive.extractfile(member)
-        assert content
-        return parse_stories(content.read().decode("utf-8-sig"), source=f"{path}: {member.name}")
-
-    if path.is_dir():
-        yield {file.as_posix(): functools.partial(read_stories, file) for file in path.resolve().rglob("qa*.txt")}
-        return
-    try:
-        with tarfile.open(path) as archive:
-            yield {member.name: functools.partial(read, member) for member in archive if member.isfile()}
-    except tarfile.TarError as error:
-        raise ValueError(str(error).splitlines()[0]) from error

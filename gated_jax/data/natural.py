@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gated_jax.data.public import check_split
+
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -51,8 +53,7 @@ def photographs(split: Literal["train", "test"]) -> list[np.ndarray]:
     """
     from sklearn.datasets import load_sample_images
 
-    if split not in ("train", "test"):
-        raise ValueError(f"`split` must be 'train' or 'test', not {split!r}")
+    check_split(split)
     cuts = [128, 192, 448, 512]
     bands = [np.split(whiten(grey(image)), cuts, axis=1) for image in load_sample_images().images]
     return [band for image in bands for band in image[split == "test" :: 2]]

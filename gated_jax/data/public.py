@@ -46,6 +46,12 @@ def locate(name: str) -> Path:
         raise InputError(f"could not download {source}{cached.name}: put it at $GATED_JAX_DATA/{name}") from error
 
 
+def check_split(split: str, known: tuple[str, ...] = ("train", "test")) -> None:
+    """Refuses a part that a data set does not have."""
+    if split not in known:
+        raise ValueError(f"`split` must be {', '.join(map(repr, known[:-1]))} or {known[-1]!r}, not {split!r}")
+
+
 def mnist(split: Literal["train", "test"]) -> tuple[np.ndarray, np.ndarray]:
     """Loads LeCun, Cortes and Burges's MNIST digits, from `$GATED_JAX_DATA` or by a download that is cached.
 
@@ -55,8 +61,7 @@ def mnist(split: Literal["train", "test"]) -> tuple[np.ndarray, np.ndarray]:
     Returns:
         `(count, 28, 28)` float32 images in [0, 1], and their `(count,)` int32 labels.
     """
-    if split not in ("train", "test"):
-        raise ValueError(f"`split` must be 'train' or 'test', not {split!r}")
+    check_split(split)
     prefix = "mnist/train" if split == "train" else "mnist/t10k"
     images, labels = (read_array(locate(f"{prefix}-{part}-ubyte.gz")) for part in ("images-idx3", "labels-idx1"))
     return images.astype(np.float32) / 255, labels.astype(np.int32)
@@ -74,8 +79,7 @@ def penn_treebank(split: Literal["train", "valid", "test"]) -> Text:
     Returns:
         A `Text` with an alphabet of its own. `in_alphabet(train.alphabet)` gives it the training text's symbols.
     """
-    if split not in ("train", "valid", "test"):
-        raise ValueError(f"`split` must be 'train', 'valid' or 'test', not {split!r}")
+    check_split(split, ("train", "valid", "test"))
     lines = locate(f"ptb/ptb.{split}.txt").read_text("utf-8").splitlines()
     return as_text("".join(line.strip() + "\n" for line in lines))
 

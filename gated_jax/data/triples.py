@@ -1,14 +1,10 @@
 """A knowledge graph's files: a head, a relation and a tail on each line. Names are text, even 007 and NA."""
 
-import contextlib
 import csv
-import functools
 import io
 import os
 import tarfile
 import warnings
-import zipfile
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +14,7 @@ import pandas as pd
 from gated_jax._memory import check_fits
 from gated_jax._types import Self
 from gated_jax.data.cells import spelled
-from gated_jax.data.files import opened
+from gated_jax.data.files import archive_members, opened
 from gated_jax.data.formats import UNNAMED, contents
 from gated_jax.data.tables import Table
 from gated_jax.errors import InputError
@@ -77,15 +73,21 @@ def read_triples(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
     Returns:
         The head, relation and tail of each line, under the name of its part, or for one file under `""`.
     """
-    with opened(path := Path(path), "triples"), _members(path) as members:
+    with opened(path := Path(path), "triples"), archive_members(path, copies=_COPIES) as members:
+        names = [file.name for file in path.iterdir() if file.is_file()] if path.is_dir() else list(members)
         found: dict[str, str] = {}
-        for name in sorted(members):
+        for name in sorted(names):
             part = _PARTS.get(Path(name).name.split(".")[0].lower())
             if part and found.setdefault(part, name) != name:
                 raise InputError(f"{path} has both {found[part]} and {name}: keep one")
         if found:
-            return {part: _checked(members[name](), f"{path}: {name}") for part, name in found.items()}
-        if path.is_dir() or tarfile.is_tarfile(path):
+            return {
+                part: _checked(
+                    _parsed(io.BytesIO(members[name]())) if members else _cells(path / name), f"{path}: {name}"
+                )
+                for part, name in found.items()
+            }
+        if path.is_dir() or (path.is_file() and tarfile.is_tarfile(path)):
             raise InputError(f"{path} has no file named train, valid or test, such as train.txt")
         return {"": _checked(_cells(path), str(path))}
 
@@ -106,34 +108,6 @@ def as_names(frame: pd.DataFrame) -> np.ndarray:
     columns = [pd.factorize(column) for _, column in frame.items()]
     cells = np.stack([np.array([*map(spelled, distinct), ""], object)[places] for places, distinct in columns], 1)
     return np.r_[[list(frame.columns)], cells] if _order(list(frame.columns)) else cells
-
-
-@contextlib.contextmanager
-def _members(path: Path) -> Iterator[dict[str, Callable[[], np.ndarray]]]:
-    """By its name, a way to read each file of a folder or an archive, in place."""
-
-    def read(size: int, content: Callable[[], Any]) -> np.ndarray:
-        check_fits(f"reading {path}", _COPIES * size)
-        return _parsed(io.BytesIO(content().read()))
-
-    if path.is_dir():
-        yield {file.name: functools.partial(_cells, file) for file in path.iterdir() if file.is_file()}
-    elif zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as bundle:
-            listed = [each for each in bundle.infolist() if not each.is_dir()]
-            yield {
-                each.filename: functools.partial(read, each.file_size, functools.partial(bundle.open, each))
-                for each in listed
-            }
-    elif path.is_file() and tarfile.is_tarfile(path):
-        with tarfile.open(path) as archive:
-            yield {
-                each.name: functools.partial(read, each.size, functools.partial(archive.extractfile, each))
-                for each in archive
-                if each.isfile()
-            }
-    else:
-        yield {}
 
 
 def _cells(path: Path) -> np.ndarray:

@@ -1,6 +1,11 @@
+import os
+import tarfile
+import zipfile
+
 import numpy as np
 import pytest
 
+from gated_jax import data
 from gated_jax._writers import write_predictions
 from gated_jax.data.arrays import read_arrays
 from gated_jax.errors import InputError
@@ -34,3 +39,27 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         write_predictions(tmp_path / "a.npz", {"x": 2 * X, "ragged": [[1], [1, 2]]})
     assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]
     assert read_arrays(tmp_path / "a.npz", ["x"])["x"].tolist() == X.tolist()
+
+
+def test_an_archive_that_cannot_be_read_is_refused(tmp_path):
+    (tmp_path / "train.txt").write_text("a\tr\tb\n" * 1000)
+    with tarfile.open(tmp_path / "cut.tar", "w") as tar:
+        tar.add(tmp_path / "train.txt", "train.txt")
+    os.truncate(tmp_path / "cut.tar", 4000)
+    with zipfile.ZipFile(tmp_path / "locked.zip", "w") as zipped:
+        zipped.write(tmp_path / "train.txt", "train.txt")
+        zipped.getinfo("train.txt").flag_bits |= 1
+    for name, fault in {"cut.tar": "end of data", "locked.zip": "password", "absent": "No such file"}.items():
+        with pytest.raises(InputError, match=fault):
+            data.read_triples(tmp_path / name)
+    for name, fault in {"cut.tar": "end of data", "train.txt": "no folder or tar", "absent": "No such file"}.items():
+        with pytest.raises(InputError, match=fault):
+            data.babi("train", size=None, path=tmp_path / name)
+
+
+def test_triples_come_through_a_pipe():
+    out, into = os.pipe()
+    os.write(into, b"a\tr\tb\n")
+    os.close(into)
+    with os.fdopen(out):
+        assert data.read_triples(f"/dev/fd/{out}")[""].tolist() == [["a", "r", "b"]]

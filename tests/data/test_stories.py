@@ -1,3 +1,4 @@
+import inspect
 import io
 import os
 import tarfile
@@ -158,3 +159,9 @@ def test_other_layouts_and_languages_of_babi(tmp_path):
         data.babi("test", size=None, path=tmp_path)
     write("en-valid")
     assert data.babi("test", size=None, path=tmp_path) == {1: QUESTIONS}
+
+
+def test_babi_has_two_splits(tmp_path):
+    (tmp_path / "qa1_valid.txt").write_text(CLEAN)
+    with pytest.raises(ValueError, match="`split` must be 'train' or 'test', not 'valid'"):
+        inspect.unwrap(data.babi)("valid", size=None, path=tmp_path)  # as for a user, with no type checks
