@@ -9,7 +9,7 @@ from gated_jax.data.rows import subsample
 from gated_jax.plots.style import COLOURS, Figure, new_figure, tidy
 
 _MOST_POINTS = 5000
-_CELLS = 250  # across a panel, so that a point covers a few
+_GRID_CELLS = 250  # across a panel, so that a point covers a few
 
 
 def principal_components(data: ArrayLike, samples: ArrayLike, *, weights: ArrayLike | None = None) -> Figure:
@@ -25,24 +25,16 @@ def principal_components(data: ArrayLike, samples: ArrayLike, *, weights: ArrayL
     Returns:
         A Matplotlib figure.
     """
-    from sklearn.utils.extmath import randomized_svd
-
     data, samples, shares = comparable(data, samples, weights)
     kept = subsample(np.flatnonzero(shares), _MOST_POINTS)
     data, samples, shares = data[kept], subsample(samples, _MOST_POINTS), shares[kept] / shares[kept].sum()
-    dtype = np.result_type(data, np.float32)
-    mean = shares.astype(dtype) @ data
-    scaled = (data - mean) * np.sqrt(shares[:, None]).astype(dtype)
-    _, spreads, directions = randomized_svd(scaled, 2, random_state=0)
-    lacking = 2 - len(spreads)  # one row or one feature has no second component
-    explained = np.pad(spreads, (0, lacking)) ** 2 / (np.linalg.norm(scaled) ** 2 or 1)
-    points = [(rows - mean) @ np.pad(directions, ((0, lacking), (0, 0))).T for rows in (data, samples)]
+    mean, directions, labels = principal_plane(data, shares)
+    points = [(rows - mean) @ directions for rows in (data, samples)]
 
     figure = new_figure(2.8)
     panels = figure.subplot_mosaic([["data", "samples", "0"], ["data", "samples", "1"]], width_ratios=[3, 3, 2])
     panels["samples"].sharex(panels["data"])
     panels["samples"].sharey(panels["data"])
-    labels = [f"component {index + 1} ({part:.1%})" for index, part in enumerate(explained)]
     bins = [np.histogram_bin_edges(values, 30) for values in np.concatenate(points).T.astype(float)]
     both = shares, np.full(len(samples), 1 / len(samples))
     for name, cloud, share, colour in zip(("data", "samples"), points, both, COLOURS, strict=False):
@@ -78,7 +70,7 @@ def moments(data: ArrayLike, samples: ArrayLike, *, states: int = 1, weights: Ar
     titles = ("one-site frequencies", "two-site covariances") if states > 1 else ("means", "covariances")
     figure = new_figure(3.4)
     for axes, pair, title in zip(figure.subplots(1, 2), pairs, titles, strict=True):
-        drawn = _thinned(pair)
+        drawn = _grid_subsample(pair)
         area, opacity = (14, 0.8) if drawn.shape[1] < 200 else (5, 0.45)
         axes.scatter(*drawn, s=area, color=COLOURS[0], alpha=opacity, linewidths=0)
         limits = min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1])
@@ -91,11 +83,25 @@ def moments(data: ArrayLike, samples: ArrayLike, *, states: int = 1, weights: Ar
     return figure
 
 
-def _thinned(pair: np.ndarray) -> np.ndarray:
+def principal_plane(rows: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The mean of weighted rows, their `(features, 2)` principal axes, and labels with the variance explained."""
+    from sklearn.utils.extmath import randomized_svd
+
+    dtype = np.result_type(rows, np.float32)
+    mean = shares.astype(dtype) @ rows
+    scaled = (rows - mean) * np.sqrt(shares[:, None]).astype(dtype)
+    _, spreads, directions = randomized_svd(scaled, 2, random_state=0)
+    lacking = 2 - len(spreads)  # one row or one feature has no second component
+    explained = np.pad(spreads, (0, lacking)) ** 2 / (np.linalg.norm(scaled) ** 2 or 1)
+    labels = [f"component {index + 1} ({part:.1%})" for index, part in enumerate(explained)]
+    return mean, np.pad(directions, ((0, lacking), (0, 0))).T, labels
+
+
+def _grid_subsample(pair: np.ndarray) -> np.ndarray:
     """One point from each cell of a fine grid. A random choice would miss the few covariances that are far from 0."""
     if pair.shape[1] <= _MOST_POINTS:
         return pair
-    across, up = ((pair - pair.min()) / (np.ptp(pair) or 1) * (_CELLS - 1)).astype(np.int32)
-    kept = np.full((_CELLS, _CELLS), -1)
+    across, up = ((pair - pair.min()) / (np.ptp(pair) or 1) * (_GRID_CELLS - 1)).astype(np.int32)
+    kept = np.full((_GRID_CELLS, _GRID_CELLS), -1)
     kept[across, up] = np.arange(pair.shape[1])
     return pair[:, kept[kept >= 0]]

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from gated_jax.plots.agreement import principal_plane
 from gated_jax.plots.style import COLOURS, Figure, new_figure, tidy
 
 _MOST_PANELS, _MOST_BARS, _MOST_CORRELATED, _MOST_CLASSES, _MOST_NAMED = 24, 12, 30, 25, 21
@@ -94,19 +95,16 @@ def clusters(rows: ArrayLike, cluster: ArrayLike) -> Figure:
     Returns:
         A Matplotlib figure, with a legend for up to 21 clusters.
     """
-    from sklearn.utils.extmath import randomized_svd
-
-    centred, cluster = (x := np.asarray(rows, float)) - x.mean(0), np.asarray(cluster)
-    left, spreads, _ = randomized_svd(centred, 2, random_state=0)
-    points = np.pad(left * spreads, ((0, 0), (0, 2 - len(spreads))))
+    x, cluster = np.asarray(rows, float), np.asarray(cluster)
+    mean, directions, labels = principal_plane(x, np.full(len(x), 1 / len(x)))
+    points = (x - mean) @ directions
     axes = (figure := new_figure(4.2)).subplots()
     for index, name in enumerate(names := np.unique(cluster)):
         style = {"color": COLOURS[index % len(COLOURS)], "marker": "o^s"[index // len(COLOURS) % 3]}
         axes.plot(*points[cluster == name].T, ls="", ms=4, mew=0, alpha=0.6, label=f"cluster {name}", **style)  # type: ignore[arg-type]
     if len(names) <= _MOST_NAMED:
         figure.legend(loc="outside right upper", frameon=False, fontsize=8)
-    first, second = np.square(points).sum(0) / (np.square(centred).sum() or 1)
-    tidy(axes, x=f"component 1 ({first:.1%})", y=f"component 2 ({second:.1%})")
+    tidy(axes, x=labels[0], y=labels[1])
     return figure
 
 
