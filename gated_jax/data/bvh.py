@@ -43,7 +43,7 @@ class Motion(NamedTuple):
 
     def positions(self) -> np.ndarray:
         """The joints' `(frames, joints, 3)` positions in world coordinates, by forward kinematics."""
-        return self._placed()[0]
+        return self._forward_kinematics()[0]
 
     def up(self) -> str:
         """Guesses the axis that points up, such as `y` or `-z`, which the BVH format does not record.
@@ -69,7 +69,7 @@ class Motion(NamedTuple):
         """
         if (up := up or self.up()) not in _UPRIGHT:
             raise ValueError(f"`up` must be one of {', '.join(_UPRIGHT)}, not {up!r}")
-        (places, turns), upright = self._placed(), np.transpose(_UPRIGHT[up])
+        (places, turns), upright = self._forward_kinematics(), np.transpose(_UPRIGHT[up])
         places, x, z = places @ upright, turns[0].apply([1, 0, 0]) @ upright, turns[0].apply([0, 0, 1]) @ upright
         sideways = (z if np.abs(x[:, 1]).mean() > 0.9 else x) @ [1, 0, 1j]  # some rigs have x along the spine
         ground = (places - places[:, :1]) @ [1, 0, 1j]
@@ -77,7 +77,7 @@ class Motion(NamedTuple):
         grain = 1e-6 * (np.abs(self.offsets).max() or 1)  # so that rounding errors cannot pass for movement
         return (np.round(np.stack([ground.real, places[..., 1], ground.imag], -1) / grain) * grain).astype(np.float32)
 
-    def _placed(self) -> tuple[np.ndarray, list[Rotation]]:
+    def _forward_kinematics(self) -> tuple[np.ndarray, list[Rotation]]:
         """The positions, and each joint's turn."""
         columns = iter(self.values.T)
         turns: list[Rotation] = []
@@ -141,7 +141,7 @@ def _from_hips(motion: Motion) -> Motion:
     # Beside a joint that stays in its place, the other branches are limbs at rest.
     if not hips or not shifts.size or (forks and np.ptp(shifts, axis=0).max() <= 0.01 * np.abs(offsets).max()):
         return motion
-    (places, turns), limbs = motion._placed(), slice(hips + 1, hips + sizes[hips])
+    (places, turns), limbs = motion._forward_kinematics(), slice(hips + 1, hips + sizes[hips])
     with warnings.catch_warnings(action="ignore"):  # at a gimbal lock, the angles still give the right turn
         angles = turns[hips].as_euler("ZXY", degrees=True)
     return Motion(

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from gated_jax._types import Self
 from gated_jax.data.columns import Column
-from gated_jax.data.outliers import inner_scale
+from gated_jax.data.outliers import winsorised_scale
 from gated_jax.data.scaling import Scaling, as_rows
 from gated_jax.errors import InputError
 
 Kind = Literal["real", "bounded", "binary", "probability", "categorical", "constant"]
 
 _VALUES_AT_ONCE = 2**22  # scaling works in float64
-_FEWEST_INKED, _FEWEST_PHOTOGRAPHED = 32, 256  # columns with which flat rows may be images
+_FEWEST_DRAWING_PIXELS, _FEWEST_PHOTO_PIXELS = 32, 256  # columns with which flat rows may be images
 _KNEE, _FARTHEST = 3, 30  # in spreads: where a heavy tail turns logarithmic, and how far it goes on
 
 
@@ -132,7 +132,7 @@ class Coding(Scaling):
         """A copy that scales each real column of `data` by its bulk, where outliers or heavy tails would flatten it."""
         mean, spread = self.mean.astype(float), self.spread.astype(float)
         real = [place for place in self.columns("real").tolist() if data.ndim == 2 and spread[place]]
-        scales = {place: found for place in real if (found := inner_scale(data[:, place], float(spread[place])))}
+        scales = {place: found for place in real if (found := winsorised_scale(data[:, place], float(spread[place])))}
         for place, scale in scales.items():
             mean[place], spread[place] = scale
         return dataclasses.replace(self, mean=mean, spread=spread, tails=tuple(scales)) if scales else self
@@ -178,7 +178,7 @@ class Coding(Scaling):
         given = as_rows(data, self.mean.shape, name)
         blocks = np.array_split(given, min(given.size // _VALUES_AT_ONCE + 1, max(len(given), 1)))
         rows = np.concatenate([Scaling.apply(self, block, name) for block in blocks])
-        rows[:, self.tails] = _bent(rows[:, self.tails], np.log1p)
+        rows[:, self.tails] = _map_tails(rows[:, self.tails], np.log1p)
         if self.kinds:
             self._check(given, rows, name, column_names)
             bounded = self.columns("bounded")
@@ -195,7 +195,7 @@ class Coding(Scaling):
         placed, bits, (low, high) = self.in_columns(rows), self.columns("binary"), self.levels
         for column, units in self._codes():
             placed[:, column] = np.reshape(np.asarray(rows), (len(placed), -1))[:, units].argmax(1)
-        placed[:, self.tails] = _bent(placed[:, self.tails].clip(-_FARTHEST, _FARTHEST), np.expm1)
+        placed[:, self.tails] = _map_tails(placed[:, self.tails].clip(-_FARTHEST, _FARTHEST), np.expm1)
         values = super().invert(placed).reshape(placed.shape)
         bits = bits[(self.mean.ravel()[bits] == low) & (self.spread.ravel()[bits] == high - low)]
         values[:, bits] = (1 - placed[:, bits]) * low + placed[:, bits] * high  # exact at each
@@ -230,7 +230,7 @@ class Coding(Scaling):
             raise InputError(f"{name} lies far outside the range of the training data: is it in the same units?")
 
 
-def _bent(values: np.ndarray, function: np.ufunc) -> np.ndarray:
+def _map_tails(values: np.ndarray, function: np.ufunc) -> np.ndarray:
     """The values, with a function applied to what lies beyond the knee."""
     beyond = values - (within := values.clip(-_KNEE, _KNEE))
     return within + np.sign(beyond) * function(np.abs(beyond))
@@ -247,9 +247,9 @@ def _are_images(data: np.ndarray) -> bool:
     low, high = rows.min(0), rows.max(0)
     at_ends = ((rows == low) | (rows == high)).mean(0)
     graded = at_ends[at_ends < 1]
-    inked = len(graded) >= _FEWEST_INKED and graded.mean() > 1 / 3
+    inked = len(graded) >= _FEWEST_DRAWING_PIXELS and graded.mean() > 1 / 3
     return bool(
-        data.ndim > 2 or inked or (len(graded) >= _FEWEST_PHOTOGRAPHED and low.min() >= 0 and high.max() <= 255)
+        data.ndim > 2 or inked or (len(graded) >= _FEWEST_PHOTO_PIXELS and low.min() >= 0 and high.max() <= 255)
     )
 
 

@@ -103,7 +103,7 @@ class Column:
         )
 
 
-def unfit(cells: pd.Series, *, has_name: bool, first: bool) -> str | None:
+def exclusion_reason(cells: pd.Series, *, has_name: bool, first: bool) -> str | None:
     """Why a column is no feature, if it is none: it is an identifier, a counter, a date, text, or empty."""
     name = str(cells.name) if has_name else "?"
     parts = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
@@ -132,7 +132,7 @@ def unfit(cells: pd.Series, *, has_name: bool, first: bool) -> str | None:
     whole = not (values % 1).any()
     if whole and {parts[0], parts[-1]} & {"id", "uuid"} and np.ptp(values) > 1:
         return "identifier"
-    if _counts(values, whole, first):
+    if _is_counter(values, whole, first):
         return "counter"
     serial = parts[-1] in ("no", "nr", "number", "code", "key", "idx") or name.lower().endswith("id")
     return "identifier" if whole and serial and _seldom_repeats(values) else None
@@ -151,7 +151,7 @@ def looks_serial(cells: pd.Series) -> bool:
     )
 
 
-def _counts(values: np.ndarray, whole: bool, first: bool) -> bool:
+def _is_counter(values: np.ndarray, whole: bool, first: bool) -> bool:
     """Whether values rise evenly, or are the rows' numbers in any order."""
     if len(values) < _ENOUGH_ROWS:
         return first and len(values) > 2 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())

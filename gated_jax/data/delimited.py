@@ -48,9 +48,9 @@ def read_delimited(
         lines = text.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
         separator = separator or _separator(lines)
         rows = [_Row(*row[:2], [*map(str.strip, row.cells)]) for row in _rows(text, separator, len(lines))]
-        header, body = _parted([row for row in rows if any(row.cells)], source)
+        header, body = _header_and_body([row for row in rows if any(row.cells)], source)
         names = _names(header, body, separator)
-        kept, width = _checked(_rows(text, separator, len(lines) if head else None), header, body[0], len(names))
+        kept, width = _data_records(_rows(text, separator, len(lines) if head else None), header, body[0], len(names))
         _memory.check_fits(f"reading {source}", _BYTES_A_CELL * int(kept.sum()) * width)
         columns = _columns(text, kept, width, body, separator)
     except _LineError as error:
@@ -83,7 +83,7 @@ def _rows(text: io.TextIOWrapper, separator: str, count: int | None) -> Iterator
         raise _LineError(line, "a quote is not closed: close or remove it") from error
 
 
-def _parted(rows: list[_Row], source: str) -> tuple[_Row | None, list[_Row]]:
+def _header_and_body(rows: list[_Row], source: str) -> tuple[_Row | None, list[_Row]]:
     """The header, if there is one, and the rows of data. Of a title, names and units, the names are the header."""
     numeric, headings = _numeric(rows[len(rows) // 2 :]), list[_Row]()
     width = max((_width(row.cells) for row in rows[len(rows) // 2 :]), default=0)
@@ -102,7 +102,7 @@ def _is_heading(row: _Row, below: list[_Row], numeric: set[int], has_names: bool
     words = {place: cell for place, cell in enumerate(row.cells) if cell not in MISSING and not _NUMBER.fullmatch(cell)}
     numbers = {place: cell for place, cell in enumerate(row.cells) if _NUMBER.fullmatch(cell)}
     if numbers:
-        return not has_names and bool(below) and _is_numbered(row, numbers, words, below, numeric)
+        return not has_names and bool(below) and _is_numeric_header(row, numbers, words, below, numeric)
     if words.keys() & numeric:
         return True
     # Over columns of words, names are what does not come again.
@@ -114,7 +114,7 @@ def _is_heading(row: _Row, below: list[_Row], numeric: set[int], has_names: bool
     return not has_names and 2 * sum(again) < len(again)
 
 
-def _is_numbered(
+def _is_numeric_header(
     row: _Row, numbers: dict[int, str], words: dict[int, str], below: list[_Row], numeric: set[int]
 ) -> bool:
     """Whether a row with numbers is a header, as are `id,11,25`, years, and pandas' `0,1,2`.
@@ -162,7 +162,7 @@ def _names(header: _Row | None, body: list[_Row], separator: str) -> list[str]:
     return []
 
 
-def _checked(rows: Iterator[_Row], header: _Row | None, first: _Row, width: int) -> tuple[np.ndarray, int]:
+def _data_records(rows: Iterator[_Row], header: _Row | None, first: _Row, width: int) -> tuple[np.ndarray, int]:
     """Which records are data, up to the last that is not empty, and the number of columns. No row may lack one."""
     kept, end, shortest, widest = bytearray(), 0, first, header or first
     totals = []

@@ -78,13 +78,13 @@ def _by_rows(array: np.ndarray, shapes: Collection[tuple[int, ...]], name: str) 
     """A variable with its examples along the first axis, as far as the `shapes` of all in its file tell."""
     if array.ndim > 2:
         lengths = {max(shape) for shape in shapes if shape and math.prod(shape) == max(shape) > 1}
-        return np.moveaxis(array, -1, 0) if _counts_last(array.shape, lengths, name) else array
+        return np.moveaxis(array, -1, 0) if _examples_last(array.shape, lengths, name) else array
     # MATLAB has no vectors, so labels often come as one row.
     counts = {size for shape in shapes for size in (*shape[:1], *shape[2:][-1:])}
     return array[0] if array.shape == (1, array.size) and array.size in counts - {1} else array
 
 
-def _counts_last(shape: tuple[int, ...], lengths: set[int], name: str) -> bool:
+def _examples_last(shape: tuple[int, ...], lengths: set[int], name: str) -> bool:
     """Whether a stack is MATLAB's usual height x width x count. The `lengths` of vectors, such as labels, decide."""
     first, second, *_, last = shape
     if first in lengths or last in lengths:

@@ -27,7 +27,7 @@ def sequence_weights(symbols: ArrayLike, *, identity: float = 0.8) -> np.ndarray
         `(sequences,)` weights, whose sum is the effective number of sequences.
     """
     relatives = _Relatives(symbols, identity)
-    return 1 / relatives.survey()[0][relatives.of_row]
+    return 1 / relatives.counts_and_families()[0][relatives.of_row]
 
 
 def hold_out_families(
@@ -53,7 +53,7 @@ def hold_out_families(
     if not 0 < share < 1:
         raise InputError(f"`share` must be between 0 and 1, not {share}")
     relatives = _Relatives(symbols, identity)
-    counts, family = relatives.survey()
+    counts, family = relatives.counts_and_families()
     weights = relatives.copies / counts
     sizes, total = np.bincount(family, weights), weights.sum()
     wanted, spare = share * total, (1 + share) / 2 * total
@@ -112,7 +112,7 @@ class _Relatives:
         step = max(_PAIRS_AT_ONCE // len(self.copies), 1)
         return (rows[start : start + step] for start in range(0, len(rows), step))
 
-    def survey(self) -> tuple[np.ndarray, np.ndarray]:
+    def counts_and_families(self) -> tuple[np.ndarray, np.ndarray]:
         """For each sequence, the number of rows related to it and the index of its family."""
         count = len(self.copies)
         counts, family = np.zeros(count, int), np.arange(count, dtype=np.int32)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from gated_jax._types import Self
 from gated_jax.data.cells import ROW_LABELS, has_names, named, words
-from gated_jax.data.columns import Column, looks_serial, unfit
+from gated_jax.data.columns import Column, exclusion_reason, looks_serial
 from gated_jax.errors import InputError
 
 LABEL_NAMES = "label", "labels", "class", "target"
@@ -166,7 +166,7 @@ def left_out(frame: pd.DataFrame) -> dict[str, str]:
     if frame.shape[1] == 1:
         return dict.fromkeys(frame, "")
     reasons = {
-        name: unfit(cells, has_name=has_names(frame), first=not place) or ""
+        name: exclusion_reason(cells, has_name=has_names(frame), first=not place) or ""
         for place, (name, cells) in enumerate(frame.items())
     }
     serial = [] if has_names(frame) else [name for name, cells in frame.items() if looks_serial(cells)]

@@ -1,11 +1,4 @@
-"""Stories with questions, in the format of bAbI (Weston et al. 2015).
-
-    1 Mary went to the garden.
-    2 Where is Mary?<tab>garden<tab>1
-
-Line 1 starts a story. After a question come its answer and, optionally, the lines that support it. In a story that is
-typed by hand, spaces will do for tabs, and the numbers may be left out: then an empty line starts a story.
-"""
+"""Stories with questions, in the format of bAbI (Weston et al. 2015)."""
 
 import functools
 import os
