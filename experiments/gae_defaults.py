@@ -2,10 +2,10 @@
 
 Each set is written to an `.npz` and trained as `gated-jax train gae --data --test-data` does, with no other setting.
 Reconstruction with x shuffled is a control: were h a mere copy of y, its error would be as low as without. The baseline
-is ridge regression from x to y, and the probe is a logistic regression from h to the transformation. A tenth of the
-training pairs is held out to select the weights. The defaults were chosen on other draws of the generated sets, on
-MNIST's training images, and on another split of the same stereo pair, so the stereo results are not wholly independent
-of them.
+is ridge regression from x to y, and the probe is a logistic regression from h to the transformation. Where that
+explains a tenth of y, the recipe also blends it into its reconstructions, as a skip connection. A tenth of the training
+pairs is held out to select the weights. The defaults were chosen on other draws of the generated sets, on MNIST's
+training images, and on another split of the same stereo pair, so the stereo results are not wholly independent of them.
 
 - *Dots*: the built-in task, 13 x 13 random dots under 49 wrap-around shifts.
 - *MNIST*: digits in grey levels 0 to 255, under 25 shifts or 9 rotations, scored on held-out digits.

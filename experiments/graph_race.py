@@ -17,8 +17,8 @@ import numpy as np
 
 from experiments import graph_runs
 from experiments.common import job_and_test
-from experiments.outcome import Outcome
-from experiments.stopwatch import COMPILED, Curve, Stopwatch, standing
+from experiments.outcome import COMPILED, Outcome
+from experiments.stopwatch import Curve, Stopwatch, standing
 from gated_jax import plots
 from gated_jax.relational import filtered_ranks, graphs
 

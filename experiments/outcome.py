@@ -7,7 +7,8 @@ from typing import Any
 from matplotlib.animation import Animation
 from matplotlib.figure import Figure
 
-PUBLISHED, RACE = "Published", "Time to the peer's result"
+PUBLISHED = "Published"
+RACE, COMPILED = "Time to the peer's result", "Ours once compiled, s"
 
 Table = Mapping[str, Mapping[str, Any]]
 """By row and then by column, a number, or an array with one for each seed. A cell may be left out.

@@ -1,6 +1,6 @@
 """Time to a result: the default RBM beside `rbms`, on the human genomes and on the WW family.
 
-`rbms` 0.5.0, the newest for Python 3.11, trains for four minutes by its own update: with as many hidden units as ours,
+`rbms` 0.5.0, the newest for Python 3.11, trains for three minutes by its own update: with as many hidden units as ours,
 centred PCD-10 on 100 chains, batches of 100, and SGD. Its rate is the best of 0.01, 0.03, 0.1 and, on the genomes, 0.3,
 by validation data; its default of 100 sweeps on 2,000 chains suits only a GPU. The result is the best of its five test
 scores. Ours is the training of `gated-jax train rbm` with no settings, looked at whenever the steps have doubled. Our
@@ -36,7 +36,7 @@ PEER_RATES = {"genome": 0.3, "WW": 0.03}
 class Settings:
     seed: int = 0
     steps: int | None = None
-    seconds: tuple[float, ...] = (15, 30, 60, 120, 240)
+    seconds: tuple[float, ...] = (10, 20, 45, 90, 180)
     temperatures: int = 1000
     sets: tuple[str, ...] = tuple(PEER_RATES)
     validate: bool = True

@@ -8,8 +8,6 @@ import numpy as np
 
 from experiments.outcome import RACE, Table
 
-COMPILED = "Ours once compiled, s"
-
 
 class Curve(NamedTuple):
     seconds: np.ndarray

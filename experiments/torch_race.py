@@ -23,8 +23,8 @@ import jax
 
 from experiments import datasets
 from experiments.common import job_and_test
-from experiments.outcome import Outcome
-from experiments.stopwatch import COMPILED, Stopwatch, standing
+from experiments.outcome import COMPILED, Outcome
+from experiments.stopwatch import Stopwatch, standing
 from gated_jax import plots, recipes
 from gated_jax.data.public import locate
 from gated_jax.recipes.driver import mesh_for
@@ -45,7 +45,7 @@ class Race(NamedTuple):
 
 
 RACES = {
-    "gae": Race("Gated autoencoder, shifted dots", "relative error", recipes.Gae, 8000, 0.01),
+    "gae": Race("Gated autoencoder, shifted dots", "relative error", recipes.Gae, 2000, 0.01),
     "memn2n": Race(
         "Memory network, bAbI task 2",
         "error, %",

@@ -6,7 +6,7 @@ from typing import Any
 
 from experiments import RACES, pages, records
 from experiments.benchmarks import FAMILIES
-from experiments.outcome import RACE
+from experiments.outcome import COMPILED, RACE
 
 RESULTS, PAGE = records.RESULTS / "benchmarks", records.ROOT / "docs" / "benchmarks.md"
 
@@ -85,7 +85,7 @@ def cells(row: dict[str, Any]) -> dict[str, str]:
 def page() -> str:
     """The text of docs/benchmarks.md."""
     rows = {row: found for name in RACES for row, found in records.kept(name)["tables"].get(RACE, {}).items()}
-    columns = "Result", "Peer, s", "Ours, s", "Ratio"
+    columns = "Result", "Peer, s", "Ours, s", "Ratio", COMPILED
     shown = {row: {column: found[column] for column in columns if column in found} for row, found in rows.items()}
     return _PAGE.format(
         races=pages.tables({"tables": {"Model and data": shown}}),

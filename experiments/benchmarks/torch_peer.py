@@ -167,12 +167,14 @@ def _traced_step(
     return functools.partial(compile(make_fx(step)(*state())), *state())
 
 
-def adam(leaves: list, means: list, squares: list, count: torch.Tensor, gradients: list, rate: Any) -> None:
+def adam(
+    leaves: list, means: list, squares: list, count: torch.Tensor, gradients: list, rate: Any, b2: float = 0.999
+) -> None:
     """A step of Adam, in place."""
     count += 1
-    rate, scale = rate / (1 - 0.9**count), 1 / (1 - 0.999**count)
+    rate, scale = rate / (1 - 0.9**count), 1 / (1 - b2**count)
     for leaf, mean, square, gradient in zip(leaves, means, squares, gradients, strict=True):
-        leaf -= rate * mean.lerp_(gradient, 0.1) / ((scale * square.lerp_(gradient**2, 0.001)).sqrt() + 1e-8)
+        leaf -= rate * mean.lerp_(gradient, 0.1) / ((scale * square.lerp_(gradient**2, 1 - b2)).sqrt() + 1e-8)
 
 
 @contextlib.contextmanager

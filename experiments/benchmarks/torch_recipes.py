@@ -26,7 +26,9 @@ def cosine(step: int, steps: int) -> float:
     return min((step + 1) / 50, 1) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
-def compiled(job: Job, model: Any, loss: Callable, rows: Sequence, steps: int, rate: float, decay: float) -> Weights:
+def compiled(
+    job: Job, model: Any, loss: Callable, rows: Sequence, steps: int, rate: float, decay: float, b2: float = 0.999
+) -> Weights:
     """`loss(model, step, *batch)` descended by AdamW, with the whole step as one graph."""
     form, arrays = jax.tree.structure(model), [*map(tensor, rows)]
 
@@ -37,7 +39,7 @@ def compiled(job: Job, model: Any, loss: Callable, rows: Sequence, steps: int, r
         norm = torch.stack([each.square().sum() for each in gradients]).sum().sqrt().clamp(min=1)
         for leaf in leaves:
             leaf *= 1 - rate * decay
-        adam(leaves, means, squares, count, [each / norm for each in gradients], rate)
+        adam(leaves, means, squares, count, [each / norm for each in gradients], rate, b2)
 
     def fresh() -> tuple:
         leaves = [*map(tensor, jax.tree.leaves(model))]
@@ -57,7 +59,7 @@ def gae(job: Job, model: Any, steps: int, rate: float) -> Weights:
     def loss(gate: Any, count: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return torch_rebuilding(gate, x, y)[0]
 
-    return compiled(job, model, loss, job.train, steps, rate, job.recipe.settings.weight_decay)
+    return compiled(job, model, loss, job.train, steps, rate, job.recipe.settings.weight_decay, 0.95)
 
 
 def memn2n(job: Job, model: Any, steps: int, rate: float) -> Weights:
