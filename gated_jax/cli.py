@@ -178,6 +178,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             commands = _commands(list(sys.argv[1:] if arguments is None else arguments))
             config = (tyro.conf.OmitArgPrefixes, tyro.conf.OmitSubcommandPrefixes)
             tyro.cli(commands, args=arguments, prog="gated-jax", description=gated_jax.__doc__, config=config).execute()
+    except BrokenPipeError:  # as after `| head`, which has all that it wants
+        return 141
     except (GatedJaxError, OSError) as error:
         _say(f"error: {error}")
         return 1

@@ -311,3 +311,11 @@ def test_what_the_machine_cannot_hold_is_refused_before_any_work(
 def test_cores_become_devices_only_where_that_is_faster(settings, count, monkeypatch):
     monkeypatch.setattr("gated_jax.recipes.settings.base.cpu_cores", lambda: 4)
     assert settings.cpu_devices() == count
+
+
+def test_a_reader_that_has_had_enough_is_no_error(monkeypatch, capsys, tmp_path):
+    def close(*_, **__):
+        raise BrokenPipeError(32, "Broken pipe")
+
+    monkeypatch.setattr("gated_jax.cli.tyro.cli", close)
+    assert (command("couplings", tmp_path), capsys.readouterr().err) == (141, "")

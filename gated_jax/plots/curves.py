@@ -109,6 +109,8 @@ def forecasts(frames: ArrayLike, predicted: ArrayLike, *, count: int = 3) -> Fig
         for start in range(0, length, horizon):
             label = f"{horizon} frames ahead" if not start else None
             axes.plot(start + np.arange(horizon), ahead[start, :, feature], color=COLOURS[1], lw=1.3, label=label)
+        if (spread := np.ptp(true[:, feature])) > 0:  # a forecast that diverges would flatten all the rest
+            axes.set_ylim(np.clip(axes.get_ylim(), true[:, feature].min() - spread, true[:, feature].max() + spread))
         tidy(axes, x="frame" * int(feature == features[-1]), y=f"feature {feature + 1}")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
     return figure
