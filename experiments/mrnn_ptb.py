@@ -1,8 +1,9 @@
 """The multiplicative RNN on Penn Treebank characters (Sutskever, Martens and Hinton 2011; Mikolov et al. 2012).
 
-Each network is scored on the whole test text, from one seed. Training is truncated back-propagation over 50 characters
-on 96 streams, by `recurrent.muon` at a learning rate that falls linearly to zero. The rates were chosen on the
-validation text. The two small networks have about as many weights as each other.
+Each network is scored on the whole test text, from one seed and one run. Training is truncated back-propagation over 50
+characters on 96 streams, by `recurrent.muon` at a learning rate that falls linearly to zero. The rate and the decay
+were extrapolated from shorter runs on the validation text, and not tuned at this size. The two small networks share
+them, and have about as many weights as each other.
 
 The published result on this corpus is by Hessian-free, which is far too slow on two cores for a network of this size:
 the next section has it on a smaller one.
