@@ -123,7 +123,7 @@ def test_a_run_that_is_terminated_and_resumed_equals_an_unbroken_one(run, folder
     ("options", "message"),
     [
         (["--dropout", 0.1], "dropout was 0.0 and is now 0.1"),
-        (["--learning-rate", 0.1], "learning_rate was 0.005 and is now 0.1"),
+        (["--learning-rate", 0.1], "learning_rate was 0.01 and is now 0.1"),
         (["--seed", 1], "seed was 0 and is now 1"),
         (["--steps", 5], "past the total"),
     ],

@@ -34,6 +34,7 @@ def test_a_search_over_a_pipeline_prefers_the_trained_model():
     assert np.mean(search.predict(1e6 * x) == names) > 0.9
 
 
+@pytest.mark.slow
 def test_the_rbms_score_is_a_normalised_log_likelihood(rng):
     rows = np.repeat(rng.random((200, 1)) < 0.3, 3, 1)
     machine = RBM(n_components=2, steps=600, random_state=0).fit(rows)

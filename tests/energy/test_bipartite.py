@@ -50,6 +50,7 @@ def test_gibbs_takes_exactly_the_sweeps_asked_for():
     assert_drawn_from(exact.h[nearest.argmin(1)], exact.h, exact.posterior(exact.v[0]))
 
 
+@pytest.mark.slow
 def test_annealed_samples_find_the_mode_that_gibbs_misses():
     exact = Exact(BINARY)
     assert_drawn_from(rbm.sample(KEY, BINARY, 4000, sweeps=200), exact.v, exact.p)

@@ -46,6 +46,7 @@ def test_persistent_chains_reach_the_distribution_of_a_model_that_mixes():
 
 
 @pytest.mark.parametrize(("model", "temperatures", "draws"), [(BIMODAL, 6, 300), (MODELS["learned"], 3, 30)])
+@pytest.mark.slow
 def test_tempering_reaches_the_distribution_even_across_a_barrier(model, temperatures, draws):
     exact, run = Exact(model), runner(chains.tempering(chains=3000, temperatures=temperatures))
     v, metrics = run(model, ZEROS, draws)

@@ -160,6 +160,7 @@ def test_drawn_samples_add_the_visible_units_variance_to_that_of_the_means():
     np.testing.assert_allclose((drawn - means).var(0), REAL.layers[0].visible.variances(), 0.04)
 
 
+@pytest.mark.slow
 def test_a_population_learns_to_classify_with_its_top_layer(rng):
     labels = rng.integers(3, size=300)
     x = np.float32(np.repeat(np.eye(3), 4, 1)[labels] != (rng.random((300, 12)) < 0.05))

@@ -67,6 +67,7 @@ def test_anchored_chains_take_the_models_weights_of_separate_modes_and_not_the_a
 
 
 @pytest.mark.parametrize("name", ["spin", "learned", "mixed"])
+@pytest.mark.slow
 def test_anchored_chains_reach_the_distribution_of_other_layers(name):
     plain, rows = MODELS[name], Exact(MODELS[name]).draw(20)  # so few that the anchor is far from it
     model, exact = anchored_to(rows, plain).replace(visible=plain.visible), Exact(plain)
@@ -85,6 +86,7 @@ def test_anchored_training_resumes_exactly(rng, tmp_path):
     assert_same(resumed.state, whole.state)
 
 
+@pytest.mark.slow
 def test_a_mode_that_the_anchor_lacks_is_found_by_scouts_samples_and_the_likelihood():
     """The data and the anchor are all off or all on. Nearly all the mass is at the state that alternates."""
     far, data = np.tile([1.0, -1.0], 15), np.float32([[0] * 30, [1] * 30] * 50)
@@ -119,6 +121,7 @@ def test_missing_entries_are_summed_out_of_a_likelihood(rng):
     )
 
 
+@pytest.mark.slow
 def test_pcd_says_that_it_has_collapsed_where_anchored_chains_reach_the_truth(rng):
     (x, test), (_, truth) = (np.split(each, 2) for each in clusters(rng, 6000))
 

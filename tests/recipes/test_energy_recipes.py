@@ -36,6 +36,7 @@ def test_hopfield_recalls_in_the_coding_it_is_given_and_writes_a_report(tmp_path
     assert samples.shape == (7, 60) and set(samples.flat) == {3, 7}
 
 
+@pytest.mark.slow
 def test_the_rbm_likelihood_is_that_of_enumeration_and_near_the_truth(tmp_path, rng):
     prototypes = np.array([[1, 1, 1, 0, 0, 0, 1], [0, 0, 1, 1, 1, 0, 0]])
     train, test = (prototypes[rng.integers(2, size=n)] ^ (rng.random((n, 7)) < 0.05) for n in (3000, 300))
@@ -187,6 +188,7 @@ def test_units_titles_and_row_labels_do_not_confuse_the_order_of_columns(tmp_pat
         check_columns(tmp_path / "swapped", columns)
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_knows_its_columns(tmp_path, rng, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

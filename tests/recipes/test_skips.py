@@ -91,6 +91,7 @@ def test_an_rbms_blend_is_one_normalised_density_behind_all_its_outputs(tmp_path
     assert alone.metrics["test_log_likelihood"] == run.metrics["test_log_likelihood_network"] < truth - 0.5
 
 
+@pytest.mark.slow
 def test_a_pyramid_forecasts_from_six_frames_if_it_has_them_and_else_from_three(tmp_path, rng):
     series = np.tile(rng.normal(size=5), 100)[:, None] + 0.01 * rng.normal(size=(500, 1))
     run = gated_jax.train(recipes.Pyramid(out=tmp_path, steps=2, reconstruction_steps=2, factors=4), series)

@@ -101,6 +101,7 @@ def test_batches_on_the_device_and_from_grain_train_alike():
     assert_same(fit(jax.device_put(BATCHES)).params, fit(BATCHES).params)
 
 
+@pytest.mark.slow
 def test_the_programs_of_old_learners_are_let_go(monkeypatch):
     monkeypatch.setattr(stepping, "_compiled", functools.lru_cache(1)(stepping._compiled.__wrapped__))
     counts = []
