@@ -10,8 +10,9 @@ The result is the peer's last score on test data: the relative error on 13 x 13 
 megabyte of Shakespeare. On bAbI's task 2 at 10k it is the pass mark, 5% wrong. We get half as many steps again as the
 peer, and a seed in which we do not reach the result counts as a ratio of 0.
 
-**We lose two of the three.** On the dots both sides level off near 0.04, and in some seeds the peer's level is a little
-the lower. On bAbI nearly all our time goes on compiling, once for the linear start and once for the rest.
+**We lose two of the three.** On the dots the peer, whose rate falls to zero, ends lower than we ever get: our schedule
+knows no last step, so that a run can be extended, and it levels off near 0.03. On bAbI most of our time goes on
+compiling, once for the linear start and once for the rest.
 """
 
 import dataclasses
