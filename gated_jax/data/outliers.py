@@ -33,8 +33,7 @@ def winsorised_scale(column: np.ndarray, spread: float) -> tuple[float, float] |
         return None
     low, *quartiles, high = np.quantile(values, _QUANTILES)
     inner = values.clip(low, high)
-    if (
-        np.diff(quartiles).all() and _LEAST_INFLATION * inner.std() < 1
-    ):  # a column that mostly holds one value has no tails
+    # A column that mostly holds one value has no tails.
+    if np.diff(quartiles).all() and _LEAST_INFLATION * inner.std() < 1:
         return float(inner.mean() * spread), float(inner.std() * spread)
     return None
