@@ -7,9 +7,8 @@ on as many sequences.
 Departures: Muon with a cosine decay (for copy, Adam) in place of RMSProp, for under 130,000 sequences (the paper's
 n-gram and sort curves run to a million); the controllers, heads and training memories of `PRESETS`, with 128 slots for
 long copies; and write heads that start `in_order`, in all tasks but copy. Those tasks also start on smaller cases:
-fewer items, or shorter contexts. Without that the machine stays with what its controller can do alone. Settings were
-chosen on other sequences than those scored. The published costs are read from plots, and are of other sequences, whose
-optimum for n-grams is 133.
+fewer items, or shorter contexts. Settings were chosen on other sequences than those scored. The published costs are
+read from plots, and are of other sequences, whose optimum for n-grams is 133.
 """
 
 import dataclasses
@@ -139,7 +138,9 @@ def run(settings: Settings) -> Outcome:
         if task in PUBLISHED_BITS:
             costs = {"NTM": bits[:-1], "LSTM": bits[-1]}
             costs |= dict(zip(("Published NTM", "Published LSTM"), PUBLISHED_BITS[task], strict=True))
-            costs |= {"Optimum": tasks.optimal_ngrams(batch).mean()} if task == "ngrams" else {}
+            if task == "ngrams":
+                costs["Optimum"] = tasks.optimal_ngrams(batch).mean()
+                costs |= {"NTM over the optimum": costs["NTM"] - costs["Optimum"], "Published NTM over its optimum": 1}
             parts.append(Outcome({"Bits a sequence": {name: costs}}))
         else:
             parts.append(solved(name, errors, Published="solved"))

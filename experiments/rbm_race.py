@@ -2,11 +2,11 @@
 
 `rbms` 0.5.0, the newest for Python 3.11, trains for three minutes by its own update: with as many hidden units as ours,
 centred PCD-10 on 100 chains, batches of 100, and SGD. Its rate is the best of 0.01, 0.03, 0.1 and, on the genomes, 0.3,
-by validation data; its default of 100 sweeps on 2,000 chains suits only a GPU. The result is the best of its five test
-scores. Ours is the training of `gated-jax train rbm` with no settings, looked at whenever the steps have doubled. Our
-clock includes compiling, choosing the mixture, and validation. Both are scored off the clock by `log_likelihood`, in
-nats a row, from one seed. WW's test sequences have no close relative in training, and both sides weight at 80%
-identity.
+by validation data after 40 s; its default of 100 sweeps on 2,000 chains suits only a GPU. The result is the best of its
+five test scores. Ours is the training of `gated-jax train rbm` with no settings, looked at whenever the steps have
+doubled. Our clock includes compiling, choosing the mixture, and validation. Both are scored off the clock by
+`log_likelihood`, in nats a row, from one seed. WW's test sequences have no close relative in training, and both sides
+weight at 80% identity.
 """
 
 import dataclasses

@@ -68,7 +68,7 @@ PUBLISHED = (
     Claim("Martens and Sutskever 2011", "addition over 100 steps, % wrong", "long_range", "Test | Addition | Hessian-free with structural damping", 1),
     Claim("Mikolov et al. 2012", "mRNN on the Penn Treebank, bits a character", "mrnn_ptb", "Test | mRNN | Measured"),
     Claim("Graves et al. 2014", "NTM, % of bits wrong in copying, the median of ten seeds", "ntm_tasks", "Bits wrong | Copy | Median", 1),
-    Claim("", "n-grams, bits a sequence, where the optimum is 130.4 for ours and 133 for theirs", "ntm_tasks", "Bits a sequence | Ngrams | NTM", "Published NTM"),
+    Claim("", "n-grams, bits a sequence over the optimum", "ntm_tasks", "Bits a sequence | Ngrams | NTM over the optimum", "Published NTM over its optimum"),
     Claim("", "priority sort, bits a sequence", "ntm_tasks", "Bits a sequence | Priority sort | NTM", "Published NTM"),
     Claim("Weston et al. 2015", "supervised memory network, % wrong on bAbI 1k", "memnn_babi", "Test | Mean | Extended", "Published, extended"),
     Claim("Sukhbaatar et al. 2015", "MemN2N, % wrong on bAbI 1k", "memn2n_babi", "Test | Mean | Measured"),
