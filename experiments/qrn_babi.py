@@ -8,8 +8,8 @@ The paper has no word matching, and takes the best of 10 restarts, with 2 layers
 10k. Other departures: AdamW with a cosine decay, dropout on the facts, and a memory of the last 32 facts. The settings
 were chosen on held-out training questions.
 
-**Task 16 fails at 10k.** The network guesses a story's commonest colour, which is right half the time. Where training
-stories have no such colour it stays near chance for 4,000 steps, so the three hops give it little gradient.
+**Task 16 fails at 10k.** The network guesses a story's commonest colour, which is right half the time. In two short,
+unrecorded trials on stories with no such colour it stayed near chance, so the three hops may give it little gradient.
 `gated-jax train memn2n` solves the task, through its linear start.
 """
 

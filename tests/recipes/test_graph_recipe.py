@@ -8,6 +8,7 @@ import pytest
 import gated_jax
 from gated_jax import recipes
 from gated_jax.data import read_triples
+from gated_jax.data.triples import Graph
 from gated_jax.errors import InputError
 from gated_jax.recipes.graph import GraphRecipe
 from tests.helpers import assert_refused, command
@@ -96,3 +97,15 @@ def test_a_graph_is_learned_completed_in_any_place_and_put_in_a_report(tmp_path)
     np.testing.assert_array_equal(exported["embedding"][1], run.model.core.filters(0)[run.recipe.entities.index("n4")])
     with pytest.raises(InputError, match="has no 'n99'"):
         run.predict(triples=[("n99", "plus 1", "?")])
+
+
+def test_a_sampled_test_set_counts_no_other_test_triple_as_a_wrong_answer(monkeypatch):
+    def graph(*tails):
+        return Graph.of(np.array([("a", "likes", tail) for tail in tails]))._asdict()
+
+    names = graph("b", "c", "d", "e")
+    recipe = GraphRecipe.prepare(recipes.Graph(), names | {"triples": names["triples"][3:]})
+    monkeypatch.setattr("gated_jax.recipes.graph._MOST_SCORES", len(recipe.entities))  # so one triple is ranked
+    true_tails = np.float32([0, 1, 1, 1, 0])
+    ranks = recipe._ranks(lambda heads, _: np.tile(true_tails, (len(heads), 1)), recipe.encode(graph("b", "c", "d")))
+    assert ranks[0].tolist() == [1]  # a tie with the other two would make it 2
