@@ -18,7 +18,7 @@ _FEWEST_CHAINS = 256
 
 
 class Seen(NamedTuple):
-    """Visible states, with their hidden drive at both ends of a path: one product each serves every `beta`."""
+    """Visible states, with the hidden pre-activations at both ends of a path: one product each serves every `beta`."""
 
     v: Array
     at_base: Array
@@ -39,8 +39,10 @@ class Path(NamedTuple):
         return Seen(v, self.base.hidden_drive(v), self.model.hidden_drive(v))
 
     def hidden_drive(self, seen: Seen, beta: Scalar) -> Array:
-        drive = _between(seen.at_base, seen.at_model, beta)
-        return drive if self.bends is None else drive + self.bends[jnp.round(beta * (len(self.bends) - 1)).astype(int)]
+        pre_activation = _between(seen.at_base, seen.at_model, beta)
+        if self.bends is None:
+            return pre_activation
+        return pre_activation + self.bends[jnp.round(beta * (len(self.bends) - 1)).astype(int)]
 
     def gain(self, seen: Seen, before: Scalar, after: Scalar) -> Array:
         """`F_before(v) - F_after(v)`, the log importance weight of a move along the path."""
@@ -56,8 +58,8 @@ class Path(NamedTuple):
         """A Gibbs sweep at `beta`. With `known`, only the units where that is NaN move."""
         (hidden_key, visible_key), (visible, hidden) = jax.random.split(key), self._units(beta)
         h = hidden.sample(hidden_key, self.hidden_drive(seen, beta))
-        drive = _between(self.base.visible_drive(h), self.model.visible_drive(h), beta)
-        return sample_missing(visible_key, visible, drive, known)
+        pre_activation = _between(self.base.visible_drive(h), self.model.visible_drive(h), beta)
+        return sample_missing(visible_key, visible, pre_activation, known)
 
     def anneal(self, key: Key, v: Array, betas: Array, known: Array | None = None) -> tuple[Array, Array]:
         """Takes samples at `betas[0]` to `betas[-1]`, and gives them with their log importance weights.

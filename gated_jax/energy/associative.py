@@ -15,7 +15,8 @@ from jaxtyping import ArrayLike, Float, Shaped
 from gated_jax._checks import as_floats
 from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Leaf, Node, Scalar
-from gated_jax.energy.hopfield import Settling, checked_patterns, checked_spins, matmul, settle
+from gated_jax.energy.arguments import checked_patterns, checked_spins
+from gated_jax.energy.hopfield import Settling, matmul, settle
 
 __all__ = ["ContinuousMemory", "DenseMemory", "Memory", "continuous", "dense", "energy", "recall", "update"]
 

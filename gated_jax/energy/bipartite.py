@@ -238,16 +238,16 @@ def row_shares(weights: ArrayLike | None, v: Array) -> Array:
     return shares / shares.sum()
 
 
-def sample_missing(key: Key, units: Units, drive: Array, known: Array | None) -> Array:
+def sample_missing(key: Key, units: Units, pre_activation: Array, known: Array | None) -> Array:
     """A sample that agrees with `known` where that is not NaN."""
     if known is None:
-        return units.sample(key, drive)
-    return jnp.where(jnp.isnan(known), units.sample(key, _clamped(drive, known)), known)
+        return units.sample(key, pre_activation)
+    return jnp.where(jnp.isnan(known), units.sample(key, _clamped(pre_activation, known)), known)
 
 
-def _clamped(drive: Array, known: Array) -> Array:
+def _clamped(pre_activation: Array, known: Array) -> Array:
     """What is known of a softmax group bears on the rest of it."""
-    return jnp.where(jnp.isnan(known), drive, jnp.where(known > 0, 1e9, -1e9))
+    return jnp.where(jnp.isnan(known), pre_activation, jnp.where(known > 0, 1e9, -1e9))
 
 
 @functools.partial(jax.jit, static_argnames="sweeps")
@@ -273,9 +273,9 @@ def inpaint(
 
     def step(index: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
         hidden_key, visible_key = jax.random.split(jax.random.fold_in(key, index))
-        drive = model.visible_drive(model.sample_hidden(hidden_key, carried[0]))
-        total = carried[1] + (index >= sweeps // 2) * model.visible.mean(_clamped(drive, v))
-        return sample_missing(visible_key, model.visible, drive, v), total
+        pre_activation = model.visible_drive(model.sample_hidden(hidden_key, carried[0]))
+        total = carried[1] + (index >= sweeps // 2) * model.visible.mean(_clamped(pre_activation, v))
+        return sample_missing(visible_key, model.visible, pre_activation, v), total
 
     start = jnp.where(missing, model.visible.mean(model.visible_drive(features(model, jnp.nan_to_num(v)))), v)
     _, total = jax.lax.fori_loop(0, sweeps, step, (start, jnp.zeros_like(start)))

@@ -18,17 +18,9 @@ from gated_jax._kernels import normal
 from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf, Node, Scalar
 from gated_jax.energy import hopfield
+from gated_jax.energy.arguments import Temperatures, checked_among, checked_mask, checked_schedule
 from gated_jax.energy.enumeration import all_states
-from gated_jax.energy.hopfield import (
-    Hopfield,
-    Temperatures,
-    checked_among,
-    checked_mask,
-    checked_schedule,
-    matmul,
-    to_bits,
-    to_spins,
-)
+from gated_jax.energy.hopfield import Hopfield, matmul, to_bits, to_spins
 from gated_jax.units import Bernoulli
 
 __all__ = ["Boltzmann", "complete", "energy", "init", "kl", "log_probability", "loss", "sample"]

@@ -93,9 +93,9 @@ def sparsity(target: Scalar, *, cost: Scalar = 1.0) -> Penalty:
         own = parts(model.hidden, model.sizes[1])[0]  # an anchor's components follow these
         if not isinstance(own.units, Bernoulli):
             raise ValueError(f"`sparsity` needs Bernoulli hidden units, not {type(own.units).__name__}")
-        drive = model.hidden_drive(v).reshape(-1, model.sizes[1])[:, own.span]
+        logits = model.hidden_drive(v).reshape(-1, model.sizes[1])[:, own.span]
         # In logarithms, so that a unit that is saturated on every row is still pulled back.
-        log_on, log_off = (jax.nn.logmeanexp(jax.nn.log_sigmoid(signed), 0) for signed in (drive, -drive))
+        log_on, log_off = (jax.nn.logmeanexp(jax.nn.log_sigmoid(signed), 0) for signed in (logits, -logits))
         return -(log_on * target + log_off * (1 - target)).sum() * cost
 
     return penalty

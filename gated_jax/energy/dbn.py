@@ -313,7 +313,7 @@ def _sample(key: Key, network: DBN, count: int, label: ArrayLike | None, sweeps:
     if label is None:
         code, valid = rbm.sample(top_key, top, count, sweeps=sweeps)[:, :width], jnp.array(True)
     else:
-        labels = _one_hot(network, jnp.broadcast_to(label, (count,)))
+        labels = one_hot(jnp.broadcast_to(label, (count,)), network.classes)
         bias = top.hidden_bias + labels @ top.weights[width:]
         given = RBM(Bernoulli(), top.hidden, top.visible_bias[:width], bias, top.weights[:width])
         code, valid = rbm.sample(top_key, given, 1, sweeps=sweeps)[0], jnp.isfinite(labels[:, :1])
@@ -389,18 +389,12 @@ def _recognition_cost(network: DBN, states: list[Array]) -> Array:
 def _logits(network: DBN, code: Array) -> Array:
     _require_classes(network)
     top, width = network.top, code.shape[-1]
-    drive = code @ top.weights[:width] + top.hidden_bias  # shared by all labels
-    return top.hidden.potential(drive[..., None, :] + top.weights[width:]) + top.visible_bias[width:]
+    pre_activation = code @ top.weights[:width] + top.hidden_bias  # shared by all labels
+    return top.hidden.potential(pre_activation[..., None, :] + top.weights[width:]) + top.visible_bias[width:]
 
 
 def _with_label(network: DBN, code: Array, label: Array | None) -> Array:
-    return jnp.concatenate([code, _one_hot(network, label)], -1) if network.classes else code
-
-
-def _one_hot(network: DBN, label: Array | None) -> Array:
-    _require_classes(network)
-    assert label is not None
-    return one_hot(label, network.classes)
+    return code if label is None else jnp.concatenate([code, one_hot(label, network.classes)], -1)
 
 
 def _require_classes(network: DBN) -> None:

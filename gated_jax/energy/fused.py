@@ -1,7 +1,8 @@
 """Gibbs sampling of a binary RBM with one Mosaic GPU kernel a layer, for thousands of chains on a Hopper GPU.
 
-The kernel multiplies, adds the bias, draws its own random numbers and compares, so no drive is written to memory.
-Weights are float16, which has the ten mantissa bits of that GPU's default products; states of 0 and 1 are exact in it.
+The kernel multiplies, adds the bias, draws its own random numbers and compares, so no pre-activation is written to
+memory. Weights are float16, which has the ten mantissa bits of that GPU's default products; states of 0 and 1 are exact
+in it.
 
 This module has not been run on a GPU, so nothing calls it by default. It needs JAX 0.11 or later.
 """
@@ -55,10 +56,10 @@ def _padded(array: Array, *multiples: int) -> Array:
     return jnp.pad(array, [(0, -size % multiple) for size, multiple in zip(array.shape, multiples, strict=True)])
 
 
-def _draw_halves(seed: Any, chain: Array, unit: Array, drives: tuple[Array, Array]) -> list[Array]:
+def _draw_halves(seed: Any, chain: Array, unit: Array, logits: tuple[Array, Array]) -> list[Array]:
     """One counter gives two random words, so it serves a unit in each half of a tile."""
     words = threefry((seed[0], seed[1]), chain, unit)
-    return [jnp.where(as_uniform(w) * (1 + jnp.exp(-a)) < 1, 1.0, 0.0) for w, a in zip(words, drives, strict=True)]
+    return [jnp.where(as_uniform(w) * (1 + jnp.exp(-a)) < 1, 1.0, 0.0) for w, a in zip(words, logits, strict=True)]
 
 
 def _sample_layer(seed: Array, states: Array, weights: Array, bias: Array, interpret: Any = None) -> Array:
@@ -90,12 +91,12 @@ def _sample_layer(seed: Array, states: Array, weights: Array, bias: Array, inter
         )(states, weights)
         chains, units = pl.ds(down * _CHAINS, _CHAINS), pl.ds(across * _OUTPUTS, _OUTPUTS)
         biases = gpu.load(bias.at[units], layout=gpu.Layout.WGMMA.reduce(0), optimized=False)
-        drives = total[...] + jax.lax.broadcast_in_dim(biases, (_CHAINS, _OUTPUTS), (1,))
+        logits = total[...] + jax.lax.broadcast_in_dim(biases, (_CHAINS, _OUTPUTS), (1,))
         chain, unit = (
             gpu.broadcasted_iota(jnp.uint32, (_CHAINS, half), axis, layout=gpu.Layout.WGMMA) + first.astype(jnp.uint32)
             for axis, first in enumerate((down * _CHAINS, across * half))
         )
-        for side, drawn in enumerate(_draw_halves(seed, chain, unit, (drives[:, :half], drives[:, half:]))):
+        for side, drawn in enumerate(_draw_halves(seed, chain, unit, (logits[:, :half], logits[:, half:]))):
             staged[:, side * half : (side + 1) * half] = drawn.astype(staged.dtype)
         gpu.commit_smem()
         gpu.copy_smem_to_gmem(staged, out.at[chains, units])

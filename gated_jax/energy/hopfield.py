@@ -6,10 +6,8 @@ cannot be seen in time, turn the answer into NaN. Recall and sampling have no gr
 
 import functools
 import math
-import operator
-import warnings
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +18,16 @@ from jaxtyping import ArrayLike, Bool, Float, Shaped
 from gated_jax._checks import check_width
 from gated_jax._precision import DType, builder
 from gated_jax._types import Key, Leaf, Node, Scalar
+from gated_jax.energy.arguments import (
+    Temperatures,
+    checked_mask,
+    checked_patterns,
+    checked_schedule,
+    checked_spins,
+    device_floats,
+)
 
 __all__ = ["Hopfield", "Settling", "energy", "is_stable", "recall", "sample", "store", "to_bits", "to_spins"]
-
-Temperatures: TypeAlias = Scalar | Sequence[Scalar]
 
 matmul = functools.partial(jnp.matmul, precision="highest")  # a GPU's default would round the weights to 11 bits
 
@@ -264,12 +268,12 @@ def _sample(
     return states, jnp.moveaxis(energies, 0, -1)
 
 
-def _sign(drive: Array) -> Array:
-    return jnp.where(drive >= 0, 1, -1).astype(drive.dtype)
+def _sign(field: Array) -> Array:
+    return jnp.where(field >= 0, 1, -1).astype(field.dtype)
 
 
 def _tie_margin(network: Hopfield) -> Array:
-    """For each unit, a drive so small that it may be rounding. Whole numbers add exactly, and need only a half."""
+    """For each unit, a local field so small that it may be rounding. Whole numbers add exactly, and need a half."""
     weights, thresholds = network.weights, network.thresholds
     rounding = jnp.finfo(weights.dtype).eps * (jnp.abs(weights).sum(-1) + jnp.abs(thresholds))
     whole = (weights == jnp.round(weights)).all(-1) & (thresholds == jnp.round(thresholds)) & (rounding < 1)
@@ -288,8 +292,8 @@ def _sweep(weights: Array, thresholds: Array, states: Array) -> Array:
     def update(start: int | Array, states: Array, width: int = block) -> Array:
         own = functools.partial(jax.lax.dynamic_slice_in_dim, start_index=start, slice_size=width)
         rows = own(weights)
-        drive = matmul(states, rows.T) - own(thresholds, axis=-1)
-        new = _in_turn(own(rows, axis=1), drive, own(states, axis=-1))
+        field = matmul(states, rows.T) - own(thresholds, axis=-1)
+        new = _in_turn(own(rows, axis=1), field, own(states, axis=-1))
         return jax.lax.dynamic_update_slice_in_dim(states, new, start, -1)
 
     if size >= block:
@@ -297,7 +301,7 @@ def _sweep(weights: Array, thresholds: Array, states: Array) -> Array:
     return update(size - size % block, states, size % block) if size % block else states
 
 
-def _in_turn(weights: Array, drive: Array, old: Array) -> Array:
+def _in_turn(weights: Array, field: Array, old: Array) -> Array:
     """What updating a block's units in order gives, found by correcting a guess for all of them at once.
 
     A unit feels the changes of earlier units only. So the first k are right after k rounds, and the one guess that
@@ -306,9 +310,9 @@ def _in_turn(weights: Array, drive: Array, old: Array) -> Array:
     earlier = jnp.tril(weights, -1).T
 
     def correct(guesses: tuple[Array, Array]) -> tuple[Array, Array]:
-        return guesses[1], _sign(drive + matmul(guesses[1] - old, earlier))
+        return guesses[1], _sign(field + matmul(guesses[1] - old, earlier))
 
-    return jax.lax.while_loop(lambda guesses: (guesses[0] != guesses[1]).any(), correct, (old, _sign(drive)))[1]
+    return jax.lax.while_loop(lambda guesses: (guesses[0] != guesses[1]).any(), correct, (old, _sign(field)))[1]
 
 
 def _random_sweep(key: Key, network: Hopfield, states: Array, noise: Array, margin: Array, held: Array) -> Array:
@@ -320,8 +324,8 @@ def _random_sweep(key: Key, network: Hopfield, states: Array, noise: Array, marg
     def update(states: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
         pick, heat = turn
         unit = (free_so_far <= pick[..., None]).sum(-1)  # past the last unit, once a chain has had its turns
-        drive = (network.weights.take(unit, 0, mode="clip") * states).sum(-1) - heat
-        new = _sign(drive[..., None] - _sticky(network.thresholds, states, margin, False))
+        field = (network.weights.take(unit, 0, mode="clip") * states).sum(-1) - heat
+        new = _sign(field[..., None] - _sticky(network.thresholds, states, margin, False))
         return jnp.where(indices == unit[..., None], new, states), None
 
     return jax.lax.scan(update, states, (jnp.moveaxis(picks, -1, 0), jnp.moveaxis(noise, -1, 0)))[0]
@@ -350,66 +354,8 @@ def settle(
     return jnp.where(valid[..., None], states, jnp.nan), info
 
 
-def checked_among(name: str, states: ArrayLike, size: int, allowed: tuple[int, ...]) -> Array:
-    """States as floats, since sums of small integers would wrap. Other values are refused, or if traced become NaN."""
-    check_width(name, states, size)
-    traced = isinstance(states, jax.core.Tracer)
-    values = jnp.asarray(states, float) if traced else np.asarray(states)
-    right = functools.reduce(operator.or_, (values == value for value in allowed))
-    if traced:
-        return jnp.where(right, values, jnp.nan)
-    if not right.all():
-        raise ValueError(f"`{name}` must hold only {allowed}, not {values[~right][0]}; see `to_spins` and `to_bits`")
-    return _floats(states)
-
-
-def checked_spins(name: str, states: ArrayLike, size: int) -> Array:
-    """Spins, some perhaps unknown. Bits would pass for those, so they get a warning."""
-    spins = checked_among(name, states, size, (-1, 0, 1))
-    if size >= 16 and not isinstance(states, jax.core.Tracer):  # fewer units may lack a -1 by chance
-        values = np.asarray(states)
-        if values.any() and values.min() == 0:
-            warnings.warn(f"`{name}` holds only 0 and 1, but 0 means unknown; `to_spins` converts bits", stacklevel=3)
-    return spins
-
-
-def checked_patterns(patterns: ArrayLike, *, spins: bool = True) -> Array:
-    """Patterns as a matrix of floats."""
-    shape = np.shape(patterns)
-    if len(shape) != 2 or 0 in shape:
-        raise ValueError(f"`patterns` must be a matrix with one pattern a row, not have shape {shape}")
-    return checked_among("patterns", patterns, shape[1], (-1, 1)) if spins else jnp.asarray(patterns, float)
-
-
-def checked_mask(clamped: ArrayLike, states: Array) -> Array:
-    """For each entry of `states`, whether it is held."""
-    try:
-        return jnp.broadcast_to(clamped, states.shape)
-    except ValueError:
-        raise ValueError(f"`clamped` has shape {np.shape(clamped)}, which does not fit {states.shape}") from None
-
-
-def checked_schedule(temperatures: Temperatures) -> Array:
-    """A vector with a temperature for each sweep."""
-    schedule = jnp.atleast_1d(jnp.asarray(temperatures, float))
-    if schedule.ndim > 1 or not schedule.size:
-        raise ValueError(f"`temperatures` must hold one number for each sweep, not have shape {schedule.shape}")
-    if not isinstance(schedule, jax.core.Tracer) and not (np.asarray(schedule) >= 0).all():
-        raise ValueError("`temperatures` cannot be negative or NaN")
-    return schedule
-
-
 def _checked(network: Hopfield) -> Hopfield:
     shapes = np.shape(network.weights), np.shape(network.thresholds)
     if shapes != ((network.size, network.size), (network.size,)):
         raise ValueError(f"`network` must have square weights and a threshold for each unit, not shapes {shapes}")
-    return Hopfield(_floats(network.weights), _floats(network.thresholds))
-
-
-def _floats(array: ArrayLike) -> Array:
-    """Converts on the host where it can, which spares a compilation for each new shape."""
-    return (
-        jnp.asarray(array, float)
-        if isinstance(array, Array)
-        else jax.device_put(np.asarray(array, jnp.result_type(float)))
-    )
+    return Hopfield(device_floats(network.weights), device_floats(network.thresholds))

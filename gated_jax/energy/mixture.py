@@ -51,12 +51,12 @@ class Mixture(Bipartite):
 
     def log_masses(self, known: Array | None = None) -> Array:
         """The log of each component's term of `Z`; or, for rows `known`, of the sum over the states of their NaNs."""
-        bias, drives = self.hidden_bias[self.idle :], self.visible_bias[..., None, :] + self.weights.T
+        bias, pre_activations = self.hidden_bias[self.idle :], self.visible_bias[..., None, :] + self.weights.T
         bias += self.hidden.potential(jnp.zeros_like(self.hidden_bias)) - math.log(len(bias))  # the idle units' part
         if known is None:
-            return bias + self.visible.potential(drives)
-        free, v = jnp.isnan(known).astype(drives.dtype), jnp.nan_to_num(known)
-        terms = v @ drives.T + free @ unit_potentials(self.visible, drives).T
+            return bias + self.visible.potential(pre_activations)
+        free, v = jnp.isnan(known).astype(pre_activations.dtype), jnp.nan_to_num(known)
+        terms = v @ pre_activations.T + free @ unit_potentials(self.visible, pre_activations).T
         return bias + terms - self.visible.self_energy(v)[..., None]
 
     def log_z(self, known: Array | None = None) -> Array:
@@ -67,8 +67,8 @@ class Mixture(Bipartite):
         """Exact samples with these leading axes, which agree with `known` where that is not NaN."""
         (pick_key, key), components = jax.random.split(key), self.weights.shape[1]
         logits = jnp.broadcast_to(self.log_masses(known), (*shape, components))
-        drive = self.visible_bias + Categorical(components).sample(pick_key, logits) @ self.weights.T
-        return sample_missing(key, self.visible, drive, known)
+        pre_activation = self.visible_bias + Categorical(components).sample(pick_key, logits) @ self.weights.T
+        return sample_missing(key, self.visible, pre_activation, known)
 
     def beside(self, hidden: Units, size: int) -> "Mixture":
         """This distribution with `size` idle units of type `hidden` first in its hidden layer."""
@@ -125,15 +125,14 @@ def fit(
     def maximised(memberships: Array) -> Mixture:
         belonging = memberships * counts[:, None]
         sums, sizes = belonging.T @ v, belonging.T @ seen
-        portions = (
-            belonging.sum(0)[:, None] / counts.sum()
-        )  # of one neutral row, so that no state is next to impossible
+        # The components share one neutral row, so that no state is next to impossible.
+        portions = belonging.sum(0)[:, None] / counts.sum()
         means = (sums + smoothing * overall + portions * neutral) / (sizes + smoothing + portions)
         squares = counts @ v**2 + (sizes * means**2 - 2 * sums * means).sum(0)
         units = _with_variances(visible, (squares + components) / jnp.maximum(sizes.sum(0), 1))
-        bias, drives = units.drive_for(overall), units.drive_for(means)
-        logits = jnp.log(belonging.sum(0) + 0.1) - units.potential(drives)
-        return Mixture(units, Categorical(components), bias, logits - logits.mean(), (drives - bias).T)
+        bias, pre_activations = units.drive_for(overall), units.drive_for(means)
+        logits = jnp.log(belonging.sum(0) + 0.1) - units.potential(pre_activations)
+        return Mixture(units, Categorical(components), bias, logits - logits.mean(), (pre_activations - bias).T)
 
     def improved(_: Array, mixture: Mixture) -> Mixture:
         return maximised(jax.nn.softmax(mixture.log_masses(rows)))
@@ -237,7 +236,6 @@ def _overlaps(mixture: Mixture, rows: ArrayLike) -> bool:
 
 def _correlation_left(mixture: Mixture, train: ArrayLike, valid: ArrayLike) -> float:
     """The nats that a Gaussian would gain on held-out rows from the correlations of the mixture's residuals."""
-
     seen, unseen = (np.asarray(_explained(mixture, rows)[1]) for rows in (train, valid))
     deviation = np.sqrt(seen.var(0) + 0.02)  # the floor keeps rare values from counting for much
     _, lengths, axes = np.linalg.svd(seen / deviation, full_matrices=False)

@@ -131,11 +131,11 @@ def _hidden_covariance(model: Bipartite, v: Array, shares: Array) -> Array:
     layer = parts(model.hidden, model.sizes[1])
     site = _site_numbers(layer, [part.width for part in layer])
     place = np.concatenate([np.arange(part.size) % part.width for part in layer])
-    drive = model.hidden_drive(v)
+    pre_activation = model.hidden_drive(v)
 
     def slope(probed: Array) -> Array:
-        probe = jnp.broadcast_to(jnp.equal(place, probed), drive.shape).astype(drive.dtype)
-        return shares @ jax.jvp(model.hidden.mean, (drive,), (probe,))[1]
+        probe = jnp.broadcast_to(jnp.equal(place, probed), pre_activation.shape).astype(pre_activation.dtype)
+        return shares @ jax.jvp(model.hidden.mean, (pre_activation,), (probe,))[1]
 
     return jnp.where(jnp.equal(site[:, None], site), jax.lax.map(slope, jnp.arange(place.max() + 1))[place], 0)
 

@@ -37,19 +37,19 @@ def pseudo_log_likelihood(model: Bipartite, v: Shaped[ArrayLike, "... visible"])
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _pseudo_log_likelihood(model: Bipartite, v: Array) -> Array:
-    drive = model.hidden_drive(v)
-    potential = model.hidden.potential(drive)
+    pre_activation = model.hidden_drive(v)
+    potential = model.hidden.potential(pre_activation)
 
     def of_part(part: Part) -> Array:
         def log_probability(first: Array) -> Array:
             units = first + jnp.arange(part.width)
-            weights = jax.vmap(model.up, out_axes=-2)(jax.nn.one_hot(units, model.sizes[0], dtype=drive.dtype))
+            weights = jax.vmap(model.up, out_axes=-2)(jax.nn.one_hot(units, model.sizes[0], dtype=pre_activation.dtype))
             state, bias = v[..., units], model.visible_bias[..., units]
 
             def log_odds(shift: Array) -> Array:
                 """Of the state that lies `shift` further round, against the site's own."""
                 other = jnp.roll(state, shift, -1) if part.one_hot else int(part.states.sum()) - state
-                changed = drive + jnp.einsum("...s,...sh->...h", other - state, weights)
+                changed = pre_activation + jnp.einsum("...s,...sh->...h", other - state, weights)
                 return model.hidden.potential(changed) - potential + ((other - state) * bias).sum(-1)
 
             return jax.nn.log_sigmoid(-jax.nn.logsumexp(jax.lax.map(log_odds, jnp.arange(1, part.state_count)), 0))

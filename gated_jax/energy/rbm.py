@@ -224,14 +224,14 @@ def normalise_hidden(
     v = as_floats("v", v, model.sizes[0])
     shares = row_shares(weights, v)
 
-    def rescaled(units: Units, drive: Array) -> tuple[Units, Array]:
+    def rescaled(units: Units, pre_activation: Array) -> tuple[Units, Array]:
         if isinstance(units, Mixed):
-            groups, factors = zip(*map(rescaled, units.parts, units.split(drive)), strict=True)
+            groups, factors = zip(*map(rescaled, units.parts, units.split(pre_activation)), strict=True)
             return units.replace(parts=groups), jnp.concatenate(factors)
         if not isinstance(units, DReLU):
-            return units, jnp.ones(drive.shape[-1], drive.dtype)
-        means = units.mean(drive)
-        factor = (shares @ ((means - shares @ means) ** 2 + units.variance(drive))) ** (rate / 2)
+            return units, jnp.ones(pre_activation.shape[-1], pre_activation.dtype)
+        means = units.mean(pre_activation)
+        factor = (shares @ ((means - shares @ means) ** 2 + units.variance(pre_activation))) ** (rate / 2)
         return units.rescaled(factor), factor
 
     hidden, factor = rescaled(model.hidden, model.hidden_drive(v))

@@ -1,4 +1,4 @@
-"""A layer as sites: the groups of units that are independent of each other, given their drive.
+"""A layer as sites: the groups of units that are independent of each other, given their pre-activations.
 
 A site is one unit, or the units of a one-hot code.
 """
@@ -68,21 +68,19 @@ def parts(units: Units, size: int, start: int = 0) -> list[Part]:
     return [part for each in zip(units.parts, units.sizes, starts, strict=True) for part in parts(*each)]
 
 
-def unit_potentials(units: Units, drive: Array) -> Array:
-    """`units.potential(drive)` before its sum. The units of a site share its term evenly."""
+def unit_potentials(units: Units, a: Array) -> Array:
+    """`units.potential` of the pre-activations `a`, before its sum. The units of a site share its term evenly."""
     if isinstance(units, Categoricals):
-        return jnp.repeat(
-            Softmax().potential(units.by_site(drive)) / units.states.astype(drive.dtype), units.states, -1
-        )
+        return jnp.repeat(Softmax().potential(units.by_site(a)) / units.states.astype(a.dtype), units.states, -1)
     if isinstance(units, Mixed):
-        return jnp.concatenate([*map(unit_potentials, units.parts, units.split(drive))], -1)
+        return jnp.concatenate([*map(unit_potentials, units.parts, units.split(a))], -1)
     if isinstance(units, Gaussian):
-        return (drive * units.mean(drive) + jnp.log(2 * np.pi * units.variances())) / 2
-    part = Part(units, 0, drive.shape[-1])
-    terms = units.potential(drive.reshape(*drive.shape[:-1], part.sites, part.width))
+        return (a * units.mean(a) + jnp.log(2 * np.pi * units.variances())) / 2
+    part = Part(units, 0, a.shape[-1])
+    terms = units.potential(a.reshape(*a.shape[:-1], part.sites, part.width))
     return jnp.repeat(terms / part.width, part.width, -1)
 
 
 def is_discrete(units: Units, size: int) -> bool:
-    """Whether every unit of a layer is."""
+    """Whether every site of a layer is binary or one-hot."""
     return all(part.levels for part in parts(units, size))

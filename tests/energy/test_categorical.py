@@ -13,16 +13,17 @@ EXACT = Exact(POTTS)
 
 
 def test_sites_match_enumeration():
-    layer, drive = POTTS.visible, 1.5 * normal(0, 4, 6)
-    log_p = special.log_softmax(logits := drive @ EXACT.v.T, -1)
-    found = jax.jit(lambda a, s: (layer.potential(a), layer.mean(a), layer.loss(a[:, None], s)))(drive, EXACT.v)
+    layer, pre_activation = POTTS.visible, 1.5 * normal(0, 4, 6)
+    log_p = special.log_softmax(logits := pre_activation @ EXACT.v.T, -1)
+    figures = jax.jit(lambda a, s: (layer.potential(a), layer.mean(a), layer.loss(a[:, None], s)))
+    found = figures(pre_activation, EXACT.v)
     assert_close(found, (special.logsumexp(logits, -1), np.exp(log_p) @ EXACT.v, -log_p))
 
 
 def test_samples_have_their_shares_at_any_offset_and_never_take_an_excluded_state():
-    drives = np.float32([normal(0, 6), 500 + normal(1, 6), [-1e9, 0, 1, 1, 0, -1e9]])
-    samples = np.asarray(jax.jit(POTTS.visible.sample)(KEY, np.tile(drives, (ROWS, 1, 1))))
-    for index, p in enumerate(special.softmax(drives @ EXACT.v.T, -1)):
+    pre_activations = np.float32([normal(0, 6), 500 + normal(1, 6), [-1e9, 0, 1, 1, 0, -1e9]])
+    samples = np.asarray(jax.jit(POTTS.visible.sample)(KEY, np.tile(pre_activations, (ROWS, 1, 1))))
+    for index, p in enumerate(special.softmax(pre_activations @ EXACT.v.T, -1)):
         assert_drawn_from(samples[:, index], EXACT.v, p)
     assert not samples[:, 2, [0, 5]].any()
 
@@ -66,11 +67,10 @@ def test_a_layer_must_hold_whole_sites():
 
 def test_sites_of_unequal_sizes_are_the_same_padded_as_apart():
     form = (units.Categorical(2), units.Categorical(3)), (4, 3)
-    padded, apart, drive = units.Categoricals(*form), units.Mixed(*form), jax.device_put(normal(0, 5, 7))
-    for method in (lambda each: each.mean(drive), lambda each: unit_potentials(each, drive)):
+    padded, apart, pre_activation = units.Categoricals(*form), units.Mixed(*form), jax.device_put(normal(0, 5, 7))
+    for method in (lambda each: each.mean(pre_activation), lambda each: unit_potentials(each, pre_activation)):
         assert_close(method(padded), method(apart))
-    assert_close(jax.grad(lambda a: padded.potential(a).sum())(drive), apart.mean(drive))
+    assert_close(jax.grad(lambda a: padded.potential(a).sum())(pre_activation), apart.mean(pre_activation))
     states, _ = layer(apart, 7)
-    assert_drawn_from(
-        padded.sample(KEY, jax.numpy.tile(drive[0], (5000, 1))), states, special.softmax(states @ drive[0])
-    )
+    samples = padded.sample(KEY, jax.numpy.tile(pre_activation[0], (5000, 1)))
+    assert_drawn_from(samples, states, special.softmax(states @ pre_activation[0]))

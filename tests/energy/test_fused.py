@@ -14,9 +14,9 @@ MODEL = MODEL.replace(weights=4 * MODEL.weights)
 def layer_without_a_gpu(seed, states, weights, bias):
     """The kernel's arithmetic and counters, with none of its movement of tiles."""
     assert states.shape[0] % 64 == states.shape[1] % 64 == len(bias) % 128 == 0
-    drives = (states.astype(float) @ weights.astype(float) + bias).reshape(len(states), -1, 2, 64)
-    chain, tile, place = jnp.indices(drives[:, :, 0].shape, jnp.uint32)
-    halves = fused._draw_halves(seed, chain, 64 * tile + place, jnp.unstack(drives, axis=2))
+    logits = (states.astype(float) @ weights.astype(float) + bias).reshape(len(states), -1, 2, 64)
+    chain, tile, place = jnp.indices(logits[:, :, 0].shape, jnp.uint32)
+    halves = fused._draw_halves(seed, chain, 64 * tile + place, jnp.unstack(logits, axis=2))
     return jnp.stack(halves, 2).reshape(len(states), -1).astype(states.dtype)
 
 

@@ -31,8 +31,8 @@ def plain_sweep(network, states, clamped):
         states.astype(float),
     )
     for i in range(len(weights)):
-        drive = states @ weights[i] - thresholds[i]
-        states[:, i] = np.where(clamped[:, i] | (drive == 0), states[:, i], np.sign(drive))
+        field = states @ weights[i] - thresholds[i]
+        states[:, i] = np.where(clamped[:, i] | (field == 0), states[:, i], np.sign(field))
     return states
 
 

@@ -21,8 +21,8 @@ GRID = np.linspace(-25, 25, 5001)[:, None, None]
 def on_grid(model, v):
     """Minus the energy of the two DReLU units, along the grid, for each row."""
     plus, minus, theta = (np.asarray(leaf, float) for leaf in jax.tree.leaves(model.hidden))
-    drive = (v @ np.asarray(model.weights, float) + np.asarray(model.hidden_bias))[:, :2]
-    return drive * GRID - np.exp(np.where(GRID > 0, plus, minus)) * GRID**2 / 2 - theta * np.abs(GRID)
+    pre_activation = (v @ np.asarray(model.weights, float) + np.asarray(model.hidden_bias))[:, :2]
+    return pre_activation * GRID - np.exp(np.where(GRID > 0, plus, minus)) * GRID**2 / 2 - theta * np.abs(GRID)
 
 
 def free_energy(model, v):

@@ -52,7 +52,7 @@ def test_no_data_and_deterministic_hidden_units_are_refused():
         rbm.init(KEY, (4, 3), hidden=units.ReLU())
 
 
-def test_the_autoencoder_rebuilds_the_clean_row_from_the_noisy_one():
+def test_the_autoencoder_reconstructs_the_clean_row_from_the_noisy_one():
     exact = Exact(BINARY)
     v, mask = exact.draw(7), np.float32([1, 0, 1, 0])
     p = sigmoid(exact.features(v * mask) @ exact.model.weights.T + exact.model.visible_bias)
