@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import os
 import tarfile
 import warnings
@@ -68,7 +69,8 @@ def read_triples(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
 
     Args:
         path: A table of three columns: TSV, CSV, Excel, Parquet or an array. A header such as `source,target,type` says
-            which is which. Or a folder, tar or zip archive with files named `train`, `valid` and `test`.
+            which is which, and `#` comments at the top are skipped. Or a folder, tar or zip archive with files named
+            `train`, `valid` and `test`.
 
     Returns:
         The head, relation and tail of each line, under the name of its part, or for one file under `""`.
@@ -92,15 +94,22 @@ def read_triples(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
         return {"": _checked(_cells(path), str(path))}
 
 
-def without_header(names: np.ndarray, source: str) -> np.ndarray:
-    """A training file, less a first line of three names that never come again. It is refused if out of order."""
-    if len(names) > 20 and not any((names[1:] == name).any() for name in names[0]):
-        warnings.warn(f"{source}: its first line, {', '.join(names[0])}, is taken for a header", stacklevel=2)
-        names = names[1:]
-    first, second, third = map(set, names[:10_000].T)
+def read_training_triples(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
+    """As `read_triples`, of a graph to learn from: one file is the part `train`, and is refused if out of order.
+
+    A first line of training whose names never come again is a header, and leaves every part. `read_triples` cannot
+    assume that, since in a file of test triples such a line is common.
+    """
+    parts = {part or "train": names for part, names in read_triples(path).items()}
+    if (train := parts.get("train")) is None:
+        raise InputError(f"{path} has no file named train, such as train.txt")
+    if len(train) > 20 and not any((train[1:] == name).any() for name in train[0]):
+        warnings.warn(f"{path}: its first line, {', '.join(train[0])}, is taken for a header", stacklevel=2)
+        parts = {part: names[(names != train[0]).any(1)] for part, names in parts.items()}
+    first, second, third = map(set, parts["train"][:10_000].T)
     if 2 * len(first & second) > len(second) > 2 * len(third) and not third & (first | second):
-        raise InputError(f"{source} seems to have its relations last: if so, start it with the line head,tail,relation")
-    return names
+        raise InputError(f"{path} seems to have its relations last: if so, start it with the line head,tail,relation")
+    return parts
 
 
 def as_names(frame: pd.DataFrame) -> np.ndarray:
@@ -125,14 +134,15 @@ def _cells(path: Path) -> np.ndarray:
 def _parsed(file: Any) -> np.ndarray:
     """Between tabs a quote is part of a name, unless it encloses the name."""
     file.seek(0)
-    lines = [line for line in file.read(2**16).splitlines()[:50] if line.strip() and not line.startswith(b"# ")]
-    separator = next((mark for mark in "\t,;|" if all(line.count(mark.encode()) >= 2 for line in lines[:5])), r"\s+")
+    lines = [line.decode("utf-8-sig", "replace") for line in (file.read(2**16) + file.readline(2**16)).splitlines()]
+    separator, title_lines = _layout(lines)
     quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
     file.seek(0)
     frame = pd.read_csv(
         file,
         sep=separator,
         header=None,
+        skiprows=title_lines,
         dtype=str,
         na_filter=False,
         quoting=quoting,
@@ -143,6 +153,29 @@ def _parsed(file: Any) -> np.ndarray:
     names = pd.Series(distinct, dtype=object).str.strip()
     names = names.mask(names.str.fullmatch('".*"') & (separator == "\t"), names.str[1:-1].str.replace('""', '"'))
     return names.to_numpy(object)[places].reshape(frame.shape)
+
+
+def _layout(lines: list[str]) -> tuple[str, int]:
+    """The separator, and how many first lines are blank or comments.
+
+    A name or a header may start with `#` too, so a comment is a line that does so and is not as wide as the rows.
+    """
+    filled = [line for line in lines if line.strip()]
+    rows = [line for line in filled if line[0] != "#"] or [line for line in filled if not line.startswith("# ")]
+    if not rows:
+        return "\t", 0
+    mark = next((mark for mark in "\t,;|" if all(row.count(mark) >= 2 for row in rows[:5])), None)
+
+    def width(line: str) -> int:
+        if mark == "\t":
+            return sum(map(bool, line.split(mark)))
+        (cells,) = csv.reader([" ".join(line.split())], delimiter=mark or " ", skipinitialspace=True)
+        return sum(map(bool, cells))
+
+    def is_skipped(line: str) -> bool:
+        return not line.strip() or (line[0] == "#" and width(line) != width(rows[0]))
+
+    return mark or r"\s+", len([*itertools.takewhile(is_skipped, lines)])
 
 
 def _order(cells: Any) -> list[int] | None:

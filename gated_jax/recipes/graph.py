@@ -68,12 +68,8 @@ class GraphRecipe(Recipe):
     def datasets(cls, settings: Graph) -> tuple[Arrays, Arrays]:
         if settings.data is None:
             return super().datasets(settings)
-        parts = files.read_triples(settings.data)
-        if (train := parts.get("train", parts.get(""))) is None:
-            raise InputError(f"{settings.data} has no file named train, such as train.txt")
-        first, train = train[0], files.without_header(train, str(settings.data))
-        if (train[0] != first).any():  # the other parts have that header too
-            parts = {part: names[(names != first).any(1)] for part, names in parts.items()}
+        parts = files.read_training_triples(settings.data)
+        train = parts["train"]
         names = np.r_[train, parts["valid"]] if "valid" in parts else train
         if (names == _ASKED).any():
             raise InputError(f"{settings.data} has a {_ASKED} for a name: training needs whole triples")
@@ -117,7 +113,7 @@ class GraphRecipe(Recipe):
         rows = files.Graph(data["triples"], data["entities"], data["relations"]).numbered(self.entities, self.relations)
         if (rows < 0).any(1).all():
             raise InputError("every triple has a name that training lacks")
-        return rows[int((rows[0] < 0).all()) :]  # a header
+        return rows[1:] if _has_header(rows) else rows
 
     def plan(self, train: np.ndarray) -> Plan:
         settings = self.settings
@@ -142,12 +138,9 @@ class GraphRecipe(Recipe):
             patience=_PATIENCE,
         )
 
-    def ranks(self, model: Gate, rows: np.ndarray) -> np.ndarray:
-        """Of the tails and of the heads."""
-        return self._ranks(functools.partial(graphs.tail_logits, model), rows)
-
     def score(self, model: Gate, rows: np.ndarray) -> float:
-        return float(np.mean(1 / self.ranks(model, rows)))
+        _, ranks = self._ranked(functools.partial(graphs.tail_logits, model), rows)
+        return float(np.mean(1 / ranks))
 
     def validate(self, model: Gate, rows: np.ndarray) -> Json:
         mrr = self.score(model, subsample(rows, min(_MOST_VALIDATED, _MOST_SCORES // 5 // len(self.entities))))
@@ -157,10 +150,11 @@ class GraphRecipe(Recipe):
         _, relation, tail = graphs.both_ways(train, len(self.relations)).T
         shape = 2 * len(self.relations), len(self.entities)
         counts = sparse.csr_array((np.ones(len(tail), np.float32), (relation, tail)), shape)
-        return float(np.mean(1 / self._ranks(lambda _, asked: counts[asked].toarray(), test)))
+        _, ranks = self._ranked(lambda _, asked: counts[asked].toarray(), test)
+        return float(np.mean(1 / ranks))
 
     def evaluate(self, model: Gate, data: Arrays) -> Json:
-        ranks, rows = self.ranks(model, whole := self.encode(data)), self._sample(whole)
+        rows, ranks = self._ranked(functools.partial(graphs.tail_logits, model), self.encode(data))
         hits = {f"test_hits_at_{most}": float(np.mean(ranks <= most)) for most in (1, 3, 10)}
         counts = {"test_triples_ranked": len(rows), "test_triples_with_new_names": int((rows < 0).any(1).sum())}
         return (
@@ -173,13 +167,9 @@ class GraphRecipe(Recipe):
     def plots(self, model: Gate, data: Arrays) -> Json:
         from gated_jax import plots
 
-        rows = self.encode(data)
-        names = np.array([*self.relations, "(new)"], object)[self._sample(rows)[:, 1]]
-        return {
-            "The test triples' mean reciprocal rank, by relation.": plots.ranks_by_relation(
-                self.ranks(model, rows), names
-            )
-        }
+        rows, ranks = self._ranked(functools.partial(graphs.tail_logits, model), self.encode(data))
+        names = np.array([*self.relations, "(new)"], object)[rows[:, 1]]
+        return {"The test triples' mean reciprocal rank, by relation.": plots.ranks_by_relation(ranks, names)}
 
     def predict(self, model: Gate, inputs: dict[str, Any]) -> Arrays:
         """For triples with a `?`, the likeliest answers. For whole ones, their entities' embeddings."""
@@ -188,7 +178,7 @@ class GraphRecipe(Recipe):
             raise InputError('give triples of names, such as triples=[("Paris", "capital of", "?")]')
         names = np.char.strip(names.reshape(-1, 3))
         rows, asked = files.Graph.of(names).numbered(self.entities, self.relations), names == _ASKED
-        if len(rows) > 1 and (rows[0] < 0).all() and not asked[0].any():  # a header
+        if _has_header(rows) and not asked[0].any():
             names, rows, asked = names[1:], rows[1:], asked[1:]
         if not asked.any():
             return self.embeddings(model, np.unique(names[:, ::2]))
@@ -205,13 +195,13 @@ class GraphRecipe(Recipe):
         _refuse(names[(rows := pd.Index(self.entities).get_indexer(names)) < 0])
         return {"entity": names, "embedding": np.asarray(model.core.filters(X))[rows]}
 
-    def _ranks(self, scores: Callable[..., Any], rows: np.ndarray) -> np.ndarray:
-        """Rows that are left out of the sample are still no wrong answers."""
-        return filtered_ranks(scores, self._sample(rows), np.r_[self.known_triples, rows], self.sizes)
+    def _ranked(self, scores: Callable[..., Any], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that are ranked, and the ranks of their tails and heads.
 
-    def _sample(self, rows: np.ndarray) -> np.ndarray:
-        """All of a test set, unless ranking it among a great many entities would take minutes."""
-        return subsample(rows, _MOST_SCORES // len(self.entities))
+        That is a sample where ranking all would take minutes. The rest still count as true triples, and are filtered.
+        """
+        sample = subsample(rows, _MOST_SCORES // len(self.entities))
+        return sample, filtered_ranks(scores, sample, np.r_[self.known_triples, rows], self.sizes)
 
     def _completed(self, model: Gate, rows: np.ndarray, place: int) -> Arrays:
         """The best answers for one place. Where there are under ten, the rest are blank."""
@@ -242,6 +232,11 @@ def _names_to_test(path: Path) -> np.ndarray:
     if (names := parts.get("test", parts.get(""))) is None:
         raise InputError(f"{path} has no file named test: give one of its files")
     return names
+
+
+def _has_header(rows: np.ndarray) -> bool:
+    """Whether numbered triples start with a line of three names that training lacks."""
+    return len(rows) > 1 and bool((rows[0] < 0).all())
 
 
 def _refuse(unknown: np.ndarray) -> None:

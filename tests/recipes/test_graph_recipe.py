@@ -37,6 +37,19 @@ def test_names_stay_as_they_were_written(save, tmp_path):
     np.testing.assert_array_equal(read_triples(tmp_path / "graph")[""], ODD.to_numpy())
 
 
+@pytest.mark.parametrize("separator", ["\t", ",", " "])
+@pytest.mark.parametrize(
+    "title", ["# title\n", "\ufeff#title\r\n", "# A graph, as of May, by Zoë, in 2020\n#\n\n" + "# licence\n" * 60]
+)
+@pytest.mark.parametrize(
+    "lines", [["a r b", "#c r d"], ["#a r b", "c r d"], ["#source target type", "a b r", "c d r"]], ids=str
+)
+def test_comments_at_the_top_are_skipped_but_not_a_name_or_header_with_a_hash(lines, title, separator, tmp_path):
+    (tmp_path / "graph").write_text(title + "\n".join(lines).replace(" ", separator), "utf-8", newline="")
+    expected = [line.split() for line in (lines if len(lines) == 2 else ["a r b", "c r d"])]
+    assert read_triples(tmp_path / "graph")[""].tolist() == expected
+
+
 @pytest.mark.parametrize("form", [None, "zip", "gztar"])
 def test_a_split_keeps_its_parts_and_training_never_has_a_triple_twice(form, tmp_path):
     (folder := tmp_path / "split").mkdir()
@@ -60,6 +73,13 @@ def test_a_header_of_unknown_words_leaves_every_part(tmp_path):
     with pytest.warns(UserWarning, match="taken for a header"):
         data, test = GraphRecipe.datasets(recipes.Graph(data=tmp_path))
     assert (len(data["triples"]), len(data["entities"]), len(test["triples"])) == (130, 12, 14)
+
+
+def test_a_short_test_file_loses_a_header_of_unknown_words_and_no_triple(tmp_path):
+    recipe = GraphRecipe.prepare(recipes.Graph(), Graph.of(CLOCK.to_numpy())._asdict())
+    for header in (["who", "does", "whom"], False):
+        CLOCK.iloc[[13, 27]].to_csv(tmp_path / "test.csv", header=header, index=False)
+        assert len(recipe.encode(recipe.read(tmp_path / "test.csv"))) == 2
 
 
 @pytest.mark.parametrize(
@@ -107,5 +127,6 @@ def test_a_sampled_test_set_counts_no_other_test_triple_as_a_wrong_answer(monkey
     recipe = GraphRecipe.prepare(recipes.Graph(), names | {"triples": names["triples"][3:]})
     monkeypatch.setattr("gated_jax.recipes.graph._MOST_SCORES", len(recipe.entities))  # so one triple is ranked
     true_tails = np.float32([0, 1, 1, 1, 0])
-    ranks = recipe._ranks(lambda heads, _: np.tile(true_tails, (len(heads), 1)), recipe.encode(graph("b", "c", "d")))
+    rows = recipe.encode(graph("b", "c", "d"))
+    _, ranks = recipe._ranked(lambda heads, _: np.tile(true_tails, (len(heads), 1)), rows)
     assert ranks[0].tolist() == [1]  # a tie with the other two would make it 2
