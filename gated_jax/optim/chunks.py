@@ -1,4 +1,4 @@
-"""Means over the rows of a batch, taken a chunk at a time so that memory does not grow with the batch."""
+"""A batch in parts: whether it can be split, and means over chunks, whose memory does not grow with the batch."""
 
 from collections.abc import Callable
 
@@ -16,6 +16,15 @@ _NAME = "to be split, a batch"
 def fits(batch: Tree, rows: int | None) -> bool:
     """Whether a batch is one chunk."""
     return rows is None or row_count(_NAME, batch) <= rows
+
+
+def shape_for_one_row(shape_for: Callable[[Tree], Tree], batch: Tree) -> Tree | None:
+    """`shape_for` the first row alone, or `None` if the batch has no rows or the function needs the whole of it."""
+    try:
+        row_count(_NAME, batch)
+        return shape_for(jax.tree.map(lambda leaf: leaf[:1], batch))
+    except (TypeError, ValueError, IndexError, AssertionError):
+        return None
 
 
 def chunked_mean(mean: Callable[[Key, Tree], Tree], key: Key, batch: Tree, rows: int | None) -> Tree:

@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gated_jax._checks import row_count
 from gated_jax._types import Key, Scalar, Tree
-from gated_jax.optim.chunks import chunked_mean
+from gated_jax.optim.chunks import chunked_mean, shape_for_one_row
 from gated_jax.optim.curvature import Product
 
 Gradient = Callable[[Key, Tree], Tree]  # of the mean loss of a batch
@@ -30,10 +29,7 @@ def kronecker(gradient: Gradient, key: Key, batch: Tree, chunk_rows: int | None,
     layer that is close to K-FAC (Martens and Grosse 2015), yet it needs to know no layers. A side longer than 512 keeps
     only its diagonal. The result is `None` for a batch that cannot be taken a row at a time.
     """
-    try:
-        row_count("a batch", batch)
-        form = jax.eval_shape(gradient, key, jax.tree.map(lambda leaf: leaf[:1], batch))
-    except (TypeError, ValueError, IndexError, AssertionError):
+    if (form := shape_for_one_row(lambda row: jax.eval_shape(gradient, key, row), batch)) is None:
         return None
 
     def sides(each: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 
 from gated_jax._checks import report_fault, row_count
 from gated_jax._types import Key, Tree
-from gated_jax.optim.chunks import chunked_mean
+from gated_jax.optim.chunks import chunked_mean, shape_for_one_row
 from gated_jax.optim.trust import Whole, called
 
 Residual = Callable[[Key, Tree, Tree], Array]
@@ -149,8 +149,5 @@ class Residuals:
 
 def _splits(shape_for: Callable[[Tree], tuple[int, ...]], rows: Tree) -> bool:
     """Whether one row alone gives one entry of the whole's shape."""
-    try:
-        count, first = row_count("a batch", rows), jax.tree.map(lambda leaf: leaf[:1], rows)
-        return shape_for(rows) == (count, *shape_for(first)[1:]) and shape_for(first)[0] == 1
-    except (TypeError, ValueError, IndexError, AssertionError):  # it is made for the whole batch
-        return False
+    one = shape_for_one_row(shape_for, rows)
+    return one is not None and one[0] == 1 and shape_for(rows) == (row_count("a batch", rows), *one[1:])

@@ -30,11 +30,8 @@ def test_a_step_solves_the_explicit_damped_system(options):
     pairs = zip(of_outputs[:rows], softmax(outputs, 1), strict=False)
     matrix = sum(j.T @ (np.diag(p) - np.outer(p, p)) @ j for j, p in pairs) / rows
     if "curvature" in options:
-        nudges, gradient = (
-            1e-3 * np.eye(len(FLAT)),
-            lambda at: finite_gradient(lambda p: numpy_loss(p, slice(rows)), at),
-        )
-        matrix = np.array([gradient(FLAT + d) - gradient(FLAT - d) for d in nudges]) / 2e-3
+        offsets, loss = 1e-3 * np.eye(len(FLAT)), lambda flat: numpy_loss(flat, slice(rows))
+        matrix = np.array([finite_gradient(loss, FLAT + d) - finite_gradient(loss, FLAT - d) for d in offsets]) / 2e-3
     matrix += 0.1 * np.eye(len(FLAT))
     structure = sum(j.T @ j for j in of_hiddens[:rows]) / rows
     gradient = finite_gradient(numpy_loss, FLAT) + 0.1 * FLAT

@@ -34,6 +34,6 @@ def numpy_loss(flat, rows=slice(None)):
 
 def jacobians():
     """The outputs and hiddens, and each one's `(rows, units, parameters)` derivatives by central differences."""
-    nudges = 1e-6 * np.eye(len(FLAT))
-    changes = [[numpy_network(FLAT + d)[part] - numpy_network(FLAT - d)[part] for d in nudges] for part in range(2)]
+    offsets = 1e-6 * np.eye(len(FLAT))
+    changes = [[numpy_network(FLAT + d)[part] - numpy_network(FLAT - d)[part] for d in offsets] for part in range(2)]
     return numpy_network(FLAT), [np.stack(each, -1) / 2e-6 for each in changes]
