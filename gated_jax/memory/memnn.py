@@ -93,7 +93,7 @@ def bag_of_words(model: MemNN, ids: Integer[ArrayLike, "sentences words"]) -> Fl
 
     Args:
         model: The network, for the number of features.
-        ids: Word ids, with 0 for padding. One out of range raises `InputError`, or under `jit` gives a row of NaN.
+        ids: Word ids, with 0 for padding. One out of range raises `InputError`, or under `jit` puts a NaN in its row.
 
     Returns:
         Each sentence's count of each word. Padding is not counted.

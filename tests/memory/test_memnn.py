@@ -45,6 +45,22 @@ def test_answers_follow_the_papers_algorithm():
         assert words[row, 0] == 1 + (MODEL.response.candidate[1:] @ context(MODEL.response, row, found)).argmax()
 
 
+def test_a_non_linear_network_retrieves_by_both_embeddings():
+    model = jax.device_get(randomised(functools.partial(memnn.init, KEY, 7, size=5, non_linear=True)))
+    model, scorer = model.replace(times=0 * model.times), model.output  # then the best score wins every comparison
+    features, questions = normal(0, 6, 7), normal(1, 20, 7)
+
+    def embedded(summed):
+        return np.tanh(np.tanh(summed) @ scorer.hidden)
+
+    facts, asked = embedded(features @ scorer.candidate), questions @ scorer.question
+    first = (embedded(asked) @ facts.T).argmax(1)
+    second = (embedded(asked + features[first] @ scorer.retrieved[0]) @ facts.T).argmax(1)
+    memory = memnn.Memory(features, np.ones(6, bool))
+    slots = jax.jit(jax.vmap(memnn.retrieve, (None, 0, None)))(model, questions, memory)
+    np.testing.assert_array_equal(slots.T, [first, second])
+
+
 def test_the_loss_is_the_margin_loss_in_both_orders():
     support, expected = [2, 0], 0
     for hop, right in enumerate(support):

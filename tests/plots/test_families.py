@@ -22,7 +22,7 @@ def test_one_feature_has_no_second_component():
     np.testing.assert_allclose(abs(points(plots.principal_components([[0], [2]], [[4]]).axes[1])), [[3, 0]])
 
 
-def test_moments_are_thinned_without_losing_the_pair_that_stands_out(rng):
+def test_moments_are_subsampled_without_losing_the_pair_that_stands_out(rng):
     rows, samples = rng.normal(size=(2, 400, 200))
     rows[:, 7] = 5 * rows[:, 3]
     figure = plots.moments(rows, samples)

@@ -27,6 +27,15 @@ def test_a_comparison_names_its_lines():
     assert {line.get_label(): list(line.get_ydata()) for line in axes.lines} == {"tied": [5, 3], "untied": [4]}
 
 
+def test_a_forecast_widens_its_axis_by_at_most_the_true_range():
+    true = np.array([[1.0, 10], [3, 11], [2, 10], [1, 11]])
+    predicted = np.stack([true, true], 1)
+    predicted[0, 1], predicted[2, 1] = (1e6, 11.5), (-1e6, 11)
+    diverged, near = (axes.get_ylim() for axes in plots.forecasts(true, predicted).axes)
+    assert diverged == (1 - 2, 3 + 2)
+    assert 9.9 < near[0] < 10 and 11.5 < near[1] < 11.6
+
+
 def test_the_flow_of_a_shift_is_that_shift():
     shape = (4, 5)
     shift = np.roll(np.eye(20, dtype=np.float32).reshape(20, *shape), (1, -2), (1, 2)).reshape(20, 20, 1)
