@@ -31,7 +31,7 @@ __all__ = ["NTM", "State", "init", "loss", "lstm_baseline", "run", "start", "ste
 
 _MOVES = 3
 _FIRST_MEMORY = 1e-6
-_LARGEST_DRIVE = 20.0
+_LARGEST_PRE_ACTIVATION = 20.0
 
 
 class State(NamedTuple):
@@ -281,7 +281,7 @@ def _cell(readers: int, layers: Tree, state: State, x: Array) -> tuple[State, Ar
             h = jnp.tanh(layer(h))
     if heads is None:
         return state._replace(controller=tuple(controller)), h
-    emitted = jnp.clip(heads(h), -_LARGEST_DRIVE, _LARGEST_DRIVE)
+    emitted = jnp.clip(heads(h), -_LARGEST_PRE_ACTIVATION, _LARGEST_PRE_ACTIVATION)
     memory, weights, reads = _access(readers, state.memory, state.weights, emitted)
     return State(tuple(controller), memory, weights, reads), jnp.concatenate([h, reads], -1)
 

@@ -216,22 +216,22 @@ def mlstm(
 
 
 def _gated_layers(
-    key: Key, sizes: tuple[int, int, int], drives: int, factors: int | None, connections: int | None
+    key: Key, sizes: tuple[int, int, int], pre_activations: int, factors: int | None, connections: int | None
 ) -> tuple[Linear, ...]:
     (inputs, hidden, _), keys = sizes, jax.random.split(key, 4)
     check_counts(factors=(factors := hidden if factors is None else factors))
     fx = Linear(0.1 * normal(keys[1], (inputs, factors)), jnp.ones(factors))
     fh, hf = (
         _recurrent(keys[2], hidden, factors, connections, 1),
-        _recurrent(keys[3], factors, drives, connections, 0.9),
+        _recurrent(keys[3], factors, pre_activations, connections, 0.9),
     )
-    return *_ends(keys[0], sizes, drives), fx, fh, hf
+    return *_ends(keys[0], sizes, pre_activations), fx, fh, hf
 
 
-def _ends(key: Key, sizes: tuple[int, int, int], drives: int) -> tuple[Linear, Linear]:
+def _ends(key: Key, sizes: tuple[int, int, int], pre_activations: int) -> tuple[Linear, Linear]:
     (inputs, hidden, outputs), (input_key, output_key) = sizes, jax.random.split(key)
     check_counts(inputs=inputs, hidden=hidden, outputs=outputs)
-    hx = Linear(0.1 * normal(input_key, (inputs, drives)), jnp.zeros(drives))
+    hx = Linear(0.1 * normal(input_key, (inputs, pre_activations)), jnp.zeros(pre_activations))
     return hx, linear(output_key, hidden, outputs)
 
 

@@ -65,9 +65,9 @@ def run(
 def _run(model: Recurrent, x: Array, mask: Array | None, state: Tree) -> Pass:
     model, state = cast((model, state), float_type(model))
     steps, active, (readers, layers) = x.swapaxes(0, 1), None if mask is None else mask.T, model.parts()
-    drives = tuple(_read(layer, steps, active) for layer in readers)
+    from_inputs = tuple(_read(layer, steps, active) for layer in readers)
     state = model.start(steps.shape[1:2]) if state is None else state
-    state, hiddens = unroll(model.cell, layers, state, drives, active)
+    state, hiddens = unroll(model.cell, layers, state, from_inputs, active)
     return Pass(model.oh(hiddens).swapaxes(0, 1), hiddens.swapaxes(0, 1), state)
 
 
@@ -127,14 +127,12 @@ def cost(
     return (step_costs(units, drives, y, counted).sum(1) / jnp.maximum(counted.sum(1), 1)).mean()
 
 
-def step_costs(units: Units, drives: Array, y: ArrayLike, counted: Array) -> Array:
+def step_costs(units: Units, pre_activations: Array, y: ArrayLike, counted: Array) -> Array:
     """The loss at each step that is counted, and 0 elsewhere, whatever the target there."""
-    symbols = _is_symbols(y)
-    chex.assert_shape(
-        y, drives.shape[:2] if symbols else drives.shape, custom_message="`y` must have a target for each step"
-    )
-    y = as_one_hot("the symbols in `y`", y, drives.shape[-1], counted) if symbols else y
-    return units.loss(drives, jnp.where(counted[..., None], y, 0.0)) * counted
+    symbols, shape = _is_symbols(y), pre_activations.shape
+    chex.assert_shape(y, shape[:2] if symbols else shape, custom_message="`y` must have a target for each step")
+    y = as_one_hot("the symbols in `y`", y, shape[-1], counted) if symbols else y
+    return units.loss(pre_activations, jnp.where(counted[..., None], y, 0.0)) * counted
 
 
 def loss(key: Key, model: Recurrent, batch: Tree, *, burn_in: int = 0) -> Array:
@@ -186,10 +184,10 @@ def truncated(optimizer: optax.GradientTransformation, *, streams: int, length: 
             jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, first, length + overlap, 1), batch)
         )
         new = jnp.broadcast_to(first + jnp.arange(length) >= position, scored.shape)
-        drives, _, state = run(model, x, new if (total - overlap) % length else None, state=state)
+        pre_activations, _, state = run(model, x, new if (total - overlap) % length else None, state=state)
         ended = position + length + overlap >= total
         carry = optax.tree.where(ended, init_carry(model), (position + length, state))
-        return cost(drives, (x, y, scored * new), units=model.units), (carry, {})
+        return cost(pre_activations, (x, y, scored * new), units=model.units), (carry, {})
 
     def init_carry(model: Recurrent) -> Tree:
         return jnp.zeros((), int), model.start((streams,))

@@ -91,8 +91,8 @@ def _generate(key: Key, model: Recurrent, prompt: ArrayLike, count: int, tempera
     def write(carried: tuple[Array, Tree], key: Key) -> tuple[tuple[Array, Tree], Array]:
         logits, state = carried
         symbol = unless_nan((logits + temperature * jax.random.gumbel(key, logits.shape)).argmax(-1), logits)
-        drives, _, state = run(model, symbol[:, None], state=state)
-        return (drives[:, 0], state), symbol[0]
+        logits, _, state = run(model, symbol[:, None], state=state)
+        return (logits[:, 0], state), symbol[0]
 
-    drives, _, state = run(model, jnp.asarray(prompt)[None])
-    return jax.lax.scan(write, (drives[:, -1], state), jax.random.split(key, count))[1]
+    logits, _, state = run(model, jnp.asarray(prompt)[None])
+    return jax.lax.scan(write, (logits[:, -1], state), jax.random.split(key, count))[1]

@@ -21,15 +21,15 @@ MRNN = MODELS["mrnn"]
 def by_hand(model, xs):
     model, h, cell, outputs = jax.device_get(model), np.zeros(4), 0, []
     for x in np.eye(5)[xs] if np.ndim(xs) == 1 else xs:
-        drive = x @ model.hx.weights + model.hx.bias
+        pre_activation = x @ model.hx.weights + model.hx.bias
         if isinstance(model, recurrent.RNN):
-            drive += h @ model.hh.weights
+            pre_activation += h @ model.hh.weights
         else:
-            drive += h @ model.fh.weights @ np.diag(x @ model.fx.weights + model.fx.bias) @ model.hf.weights
+            pre_activation += h @ model.fh.weights @ np.diag(x @ model.fx.weights + model.fx.bias) @ model.hf.weights
         if isinstance(model, recurrent.MLSTM):
-            i, f, o, g = np.split(drive, 4)
+            i, f, o, g = np.split(pre_activation, 4)
             cell = sigmoid(f + 1) * cell + sigmoid(i) * np.tanh(g)
-        h = sigmoid(o) * np.tanh(cell) if isinstance(model, recurrent.MLSTM) else np.tanh(drive)
+        h = sigmoid(o) * np.tanh(cell) if isinstance(model, recurrent.MLSTM) else np.tanh(pre_activation)
         outputs.append(h @ model.oh.weights + model.oh.bias)
     return np.array(outputs)
 
@@ -55,8 +55,8 @@ def test_a_mask_holds_the_state_and_a_state_carries_on():
     model, mask = MODELS["mlstm"], np.arange(12) % [[3], [12]] > 0
     first = recurrent.run(model, TEXT[:, :6], mask[:, :6])
     rest = recurrent.run(model, TEXT[:, 6:], mask[:, 6:], state=first.state)
-    for row, drives in enumerate(np.concatenate([first.drives, rest.drives], 1)):
-        assert_close(drives[mask[row]], by_hand(model, TEXT[row][mask[row]]))
+    for row, logits in enumerate(np.concatenate([first.drives, rest.drives], 1)):
+        assert_close(logits[mask[row]], by_hand(model, TEXT[row][mask[row]]))
 
 
 def test_the_loss_counts_scored_steps_after_the_burn_in():
@@ -69,10 +69,10 @@ def test_the_loss_counts_scored_steps_after_the_burn_in():
 
 
 def test_the_cost_takes_symbols_for_a_softmax_and_guesses_no_units_for_vectors():
-    drives = np.array([by_hand(MRNN, row[:-1]) for row in TEXT], np.float32)
-    assert_close(recurrent.cost(drives, TEXT), np.mean([nats(MRNN, row) for row in TEXT]))
+    logits = np.array([by_hand(MRNN, row[:-1]) for row in TEXT], np.float32)
+    assert_close(recurrent.cost(logits, TEXT), np.mean([nats(MRNN, row) for row in TEXT]))
     with pytest.raises(ValueError, match=r"pass `units=model\.units`"):
-        recurrent.cost(drives, (TEXT[:, :-1], drives))
+        recurrent.cost(logits, (TEXT[:, :-1], logits))
 
 
 def test_symbols_must_be_integers():

@@ -30,5 +30,5 @@ def test_temporal_order_and_memorisation():
 
 def test_a_sequence_is_wrong_by_one_scored_step():
     batch = jax.device_put((np.zeros((3, 2, 1)), np.zeros((3, 2, 1)), np.array([[False, True]] * 3)))
-    drives = jax.device_put(np.array([[9, 0.03], [0, -0.05], [0, np.nan]])[..., None])
-    assert tasks.wrong(drives, batch).tolist() == [False, True, True]
+    outputs = jax.device_put(np.array([[9, 0.03], [0, -0.05], [0, np.nan]])[..., None])
+    assert tasks.wrong(outputs, batch).tolist() == [False, True, True]
