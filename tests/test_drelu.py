@@ -11,15 +11,15 @@ from tests.helpers import KEY, assert_close, normal
 # Each unit is one case. They reach far into both tails, and lie on both sides of every change of formula.
 GAMMAS, THETAS = [(1, 1), (0.3, 4)], [-20, -1.5, 0, 2, 7.9, 8.1, 60, 1000]
 CASES = np.float32([(*np.log(g), t, a) for g, t, a in itertools.product(GAMMAS, THETAS, [-50, -3, 0, 0.01, 9, 50])]).T
-LAYER, DRIVE = units.DReLU(*jax.device_put(list(CASES[:3]))), CASES[3]
+LAYER, A = units.DReLU(*jax.device_put(list(CASES[:3]))), CASES[3]  # the units, and their pre-activations
 NODES, VOLUMES = special.roots_legendre(200)
 
 
-def quadrature(log_gamma_plus, log_gamma_minus, theta, drive):
+def quadrature(log_gamma_plus, log_gamma_minus, theta, a):
     """Points of one unit in order, their probabilities, and the log of the normaliser."""
     sides = []
     for sign, gamma in ((-1, np.exp(log_gamma_minus)), (1, np.exp(log_gamma_plus))):
-        slope = sign * drive - theta
+        slope = sign * a - theta
         peak, reach = max(slope / gamma, 0), min(10 / gamma**0.5, 50 / max(-slope, 1e-9))
         low, high = max(peak - reach, 0), peak + reach
         size = low + (high - low) * (NODES + 1) / 2
@@ -37,12 +37,12 @@ VARIANCE = (P * (H - MEAN[:, None]) ** 2).sum(1)
 def test_moments_and_the_potentials_slopes_match_quadrature(dtype, tolerance):
     @jax.jit
     @jax.vmap
-    def figures(layer, drive):
-        potential, slopes = jax.value_and_grad(units.DReLU.potential, (0, 1))(layer, drive[None])
-        return potential, layer.mean(drive), layer.variance(drive), slopes
+    def figures(layer, a):
+        potential, slopes = jax.value_and_grad(units.DReLU.potential, (0, 1))(layer, a[None])
+        return potential, layer.mean(a), layer.variance(a), slopes
 
     with jax.enable_x64(dtype == np.float64):
-        found = figures(units.DReLU(*CASES[:3].astype(dtype)), DRIVE.astype(dtype))
+        found = figures(units.DReLU(*CASES[:3].astype(dtype)), A.astype(dtype))
     potential, mean, variance, (slopes, slope) = jax.tree.map(np.asarray, found)
     assert variance.dtype == dtype
     assert_close(potential, LOG_Z, tolerance / 10)
@@ -54,15 +54,15 @@ def test_moments_and_the_potentials_slopes_match_quadrature(dtype, tolerance):
 
 
 def test_gradients_are_finite_in_the_tails():
-    def total(layer, drive):
-        return (layer.mean(drive) + layer.variance(drive) + layer.sample(KEY, drive)).sum()
+    def total(layer, a):
+        return (layer.mean(a) + layer.variance(a) + layer.sample(KEY, a)).sum()
 
-    slopes = jax.jit(jax.grad(total, (0, 1)))(LAYER, np.array([DRIVE, 200 * DRIVE]))
+    slopes = jax.jit(jax.grad(total, (0, 1)))(LAYER, np.array([A, 200 * A]))
     assert all(np.isfinite(slope).all() for slope in jax.tree.leaves(slopes))
 
 
 def test_samples_have_the_distribution_and_moments_of_quadrature():
-    samples = np.asarray(jax.jit(units.DReLU.sample)(LAYER, KEY, np.tile(DRIVE, (rows := 10_000, 1))), float)
+    samples = np.asarray(jax.jit(units.DReLU.sample)(LAYER, KEY, np.tile(A, (rows := 10_000, 1))), float)
     fourth = (P * (H - MEAN[:, None]) ** 4).sum(1)
     np.testing.assert_array_less(np.abs(samples.mean(0) - MEAN), 4.5 * np.sqrt(VARIANCE / rows))
     np.testing.assert_array_less(np.abs(((samples - MEAN) ** 2).mean(0) - VARIANCE), 4.5 * np.sqrt(fourth / rows))
@@ -88,7 +88,7 @@ def test_the_loss_is_minus_the_log_of_a_density():
 
 
 def test_fresh_units_are_standard_gaussians_and_drive_for_inverts_the_mean():
-    fresh, drive = units.DReLU.create(len(DRIVE), dtype=jax.numpy.bfloat16), DRIVE
-    assert_close(jax.jit(lambda a: (fresh.mean(a), fresh.variance(a)))(drive), (drive, np.ones_like(drive)), 1e-5)
+    fresh = units.DReLU.create(len(A), dtype=jax.numpy.bfloat16)
+    assert_close(jax.jit(lambda a: (fresh.mean(a), fresh.variance(a)))(A), (A, np.ones_like(A)), 1e-5)
     usual = CASES[2] < 100
-    assert_close(np.asarray(jax.jit(LAYER.drive_for)(np.float32(MEAN)))[usual], DRIVE[usual])
+    assert_close(np.asarray(jax.jit(LAYER.drive_for)(np.float32(MEAN)))[usual], A[usual])

@@ -1,16 +1,8 @@
-"""Unit types: how a layer turns its pre-activation, called its "drive", into an activity.
-
-Every type follows one rule. A layer in state `s` with pre-activation `a` has energy `self_energy(s) - a.s`. Stochastic
-units are distributed as `exp(-energy)`, and `potential(a)` is the log of the normaliser. Deterministic units take the
-state of least energy, and `potential(a)` is minus that energy. Either way, `mean` is the gradient of `potential`.
-
-Features are the last axis. `loss`, `potential` and `self_energy` sum over it.
-"""
+"""The unit types. The rule that they all follow is in the package's docstring."""
 
 import itertools
 import math
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,33 +10,12 @@ import optax
 from flax import struct
 from jax import Array
 from jax.scipy.special import logit, spence
-from jaxtyping import ArrayLike, Float, Shaped
 
 from gated_jax import _truncated
-from gated_jax._checks import as_one_hot, check_counts, check_width
+from gated_jax._checks import check_counts, check_width
 from gated_jax._kernels import normal, uniform
 from gated_jax._precision import DType, builder, cast, float_type
-from gated_jax._types import Key, Leaf, Metrics, Node
-
-__all__ = [
-    "AtMostOne",
-    "Bernoulli",
-    "Categorical",
-    "Categoricals",
-    "DReLU",
-    "Gaussian",
-    "LearnedGaussian",
-    "Mixed",
-    "ReLU",
-    "Softmax",
-    "Softplus",
-    "Spin",
-    "Units",
-    "label_loss",
-    "one_hot",
-    "threshold",
-    "winner_takes_all",
-]
+from gated_jax._types import Key, Leaf, Node
 
 
 class Units(Node):
@@ -191,6 +162,9 @@ class AtMostOne(Units):
 
     size: int = struct.field(pytree_node=False)
 
+    def __post_init__(self) -> None:
+        check_counts(size=self.size)
+
     def mean(self, drive: Array) -> Array:
         return Softmax().mean(self._with_off(drive))[..., 1:].reshape(drive.shape)
 
@@ -198,16 +172,22 @@ class AtMostOne(Units):
         return Softmax().potential(self._with_off(drive)).sum(-1)
 
     def sample(self, key: Key, drive: Array) -> Array:
-        chances = self.mean(drive).reshape(*drive.shape[:-1], -1, self.size)
-        passed = chances.cumsum(-1) > uniform(key, (*chances.shape[:-1], 1))
+        probabilities = self._by_group(self.mean(drive))
+        passed = probabilities.cumsum(-1) > uniform(key, (*probabilities.shape[:-1], 1))
         return jnp.diff(passed.astype(drive.dtype), prepend=0).reshape(drive.shape)
 
     def drive_for(self, mean: Array) -> Array:
-        groups = mean.reshape(*mean.shape[:-1], -1, self.size)
+        groups = self._by_group(mean)
         return jnp.log(groups / (1 - groups.sum(-1, keepdims=True))).reshape(mean.shape)
 
-    def _with_off(self, drive: Array) -> Array:
-        groups = drive.reshape(*drive.shape[:-1], -1, self.size)
+    def _by_group(self, array: Array) -> Array:
+        if array.shape[-1] % self.size:
+            raise ValueError(f"{array.shape[-1]} units are no whole number of groups of `size` {self.size}")
+        return array.reshape(*array.shape[:-1], array.shape[-1] // self.size, self.size)
+
+    def _with_off(self, a: Array) -> Array:
+        """Each group's logits, after a 0 for the state in which all its units are off."""
+        groups = self._by_group(a)
         return jnp.concatenate([jnp.zeros_like(groups[..., :1]), groups], -1)
 
 
@@ -301,12 +281,12 @@ class DReLU(Units):
         return cls(jnp.zeros(size), jnp.zeros(size), jnp.zeros(size))
 
     def mean(self, drive: Array) -> Array:
-        (plus, minus), (above, below) = self._chances(drive), self._side_means(drive)
+        (plus, minus), (above, below) = self._side_probabilities(drive), self._side_means(drive)
         return plus * above - minus * below
 
     def variance(self, drive: Array) -> Array:
         """The variance of each unit, given its pre-activation."""
-        (plus, minus), (above, below) = self._chances(drive), self._side_means(drive)
+        (plus, minus), (above, below) = self._side_probabilities(drive), self._side_means(drive)
         upper, lower = (scale**2 * _truncated.variance(cut) for scale, cut in self._sides(drive))
         return plus * upper + minus * lower + plus * minus * (above + below) ** 2
 
@@ -318,14 +298,15 @@ class DReLU(Units):
         return (gamma * state**2 / 2 + self.theta * jnp.abs(state)).sum(-1)
 
     def drive_for(self, mean: Array) -> Array:
-        def halve(step: Array, guess: Array) -> Array:  # a search over `asinh(drive)`, which spans every scale
+        def halve(step: Array, guess: Array) -> Array:  # a search over `asinh(a)`, which spans every scale
             return guess + jnp.sign(mean - self.mean(jnp.sinh(guess))) * 16 * 0.5 ** step.astype(guess.dtype)
 
         return jnp.sinh(jax.lax.fori_loop(0, 56, halve, jnp.zeros(mean.shape, float_type(self, mean))))
 
     def sample(self, key: Key, drive: Array) -> Array:
         side, share = uniform(key, (2, *drive.shape))
-        (up, up_cut), (down, down_cut), positive = *self._sides(drive), side < self._chances(drive)[0]
+        (up, up_cut), (down, down_cut) = self._sides(drive)
+        positive = side < self._side_probabilities(drive)[0]
         size = _truncated.exceeded(share + 2.0**-24, jnp.where(positive, up_cut, down_cut))
         return (jnp.where(positive, up, -down) * size).astype(drive.dtype)
 
@@ -334,22 +315,22 @@ class DReLU(Units):
         change = 2 * jnp.log(factor)
         return DReLU(self.log_gamma_plus + change, self.log_gamma_minus + change, self.theta * factor)
 
-    def _sides(self, drive: Array) -> list[tuple[Array, Array]]:
+    def _sides(self, a: Array) -> list[tuple[Array, Array]]:
         """For the positive and the negative side: the Gaussian's deviation, and where it is cut, in deviations."""
-        units, drive = cast((self, jnp.asarray(drive)), float_type(self, drive))
+        units, a = cast((self, jnp.asarray(a)), float_type(self, a))
         up, down = jnp.exp(-units.log_gamma_plus / 2), jnp.exp(-units.log_gamma_minus / 2)
-        return [(up, (units.theta - drive) * up), (down, (units.theta + drive) * down)]
+        return [(up, (units.theta - a) * up), (down, (units.theta + a) * down)]
 
-    def _log_masses(self, drive: Array) -> list[Array]:
-        return [_truncated.log_mass(cut) + jnp.log(scale) for scale, cut in self._sides(drive)]
+    def _log_masses(self, a: Array) -> list[Array]:
+        return [_truncated.log_mass(cut) + jnp.log(scale) for scale, cut in self._sides(a)]
 
-    def _chances(self, drive: Array) -> tuple[Array, Array]:
-        plus, minus = self._log_masses(drive)
+    def _side_probabilities(self, a: Array) -> tuple[Array, Array]:
+        plus, minus = self._log_masses(a)
         return jax.nn.sigmoid(plus - minus), jax.nn.sigmoid(minus - plus)
 
-    def _side_means(self, drive: Array) -> list[Array]:
+    def _side_means(self, a: Array) -> list[Array]:
         """The mean of `|h|` on each side."""
-        return [scale * _truncated.mean(cut) for scale, cut in self._sides(drive)]
+        return [scale * _truncated.mean(cut) for scale, cut in self._sides(a)]
 
 
 class Mixed(Units):
@@ -467,8 +448,8 @@ class Softplus(_Rectifier):
 
     def self_energy(self, state: Array) -> Array:
         state = jnp.maximum(state, jnp.finfo(jnp.result_type(state, float)).tiny)
-        drive = state + jnp.log(-jnp.expm1(-state))
-        return (drive * state).sum(-1) - self.potential(drive)
+        a = state + jnp.log(-jnp.expm1(-state))  # the inverse of softplus
+        return (a * state).sum(-1) - self.potential(a)
 
 
 @jax.custom_jvp
@@ -493,42 +474,3 @@ def _softplus_integral(a: Array) -> Array:
 
 
 _softplus_integral.defjvps(lambda tangent, _, a: tangent * jax.nn.softplus(a))
-
-
-def one_hot(label: Shaped[ArrayLike, "..."], classes: int) -> Float[Array, "... classes"]:
-    """Encodes integer labels as one-hot rows, and checks their range.
-
-    Args:
-        label: Integers from 0 to `classes - 1`. One out of range raises `InputError`, or under `jit` gives a row of
-            NaN.
-        classes: The length of a row.
-
-    Returns:
-        Floats that are 1 at each label and 0 elsewhere.
-    """
-    return as_one_hot("labels", label, classes)
-
-
-def label_loss(logits: Array, label: Shaped[ArrayLike, "..."]) -> tuple[Array, Metrics]:
-    """Computes the mean softmax cross-entropy of integer labels, and the classification error.
-
-    Args:
-        logits: Unnormalised log-probabilities, `(..., classes)`.
-        label: An integer for each example, `(...)`. One out of range raises `InputError`, or under `jit` gives NaN.
-
-    Returns:
-        The mean of `-log softmax(logits)[label]` in nats, and the metrics `{"error": percentage misclassified}`.
-    """
-    chex.assert_shape(label, logits.shape[:-1], custom_message="there must be one label for each example")
-    cost = Softmax().loss(logits, one_hot(label, logits.shape[-1])).mean()
-    return cost, {"error": 100 * jnp.mean(logits.argmax(-1) != label)}
-
-
-def threshold(activity: Shaped[ArrayLike, "*shape"], *, level: float = 0.5) -> Float[Array, "*shape"]:
-    """Binarises activities: 1.0 strictly above `level`, and 0.0 elsewhere. It has no gradient."""
-    return (jnp.asarray(activity) > level).astype(float)
-
-
-def winner_takes_all(activity: Shaped[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:
-    """Marks the most active unit along the last axis as a one-hot row, the first on a tie. It has no gradient."""
-    return jax.nn.one_hot(jnp.argmax(activity, -1), jnp.shape(activity)[-1])
