@@ -79,9 +79,9 @@ def lstm(drive: Array, cell: Array) -> tuple[Array, Array]:
     Returns:
         The output and the new cell state `c`, each `(..., units)`.
     """
-    keep_new, keep_old, show, candidate = jnp.split(drive, 4, -1)
-    cell = jax.nn.sigmoid(keep_old + 1) * cell + jax.nn.sigmoid(keep_new) * jnp.tanh(candidate)
-    return jax.nn.sigmoid(show) * jnp.tanh(cell), cell
+    i, f, o, g = jnp.split(drive, 4, -1)
+    c = jax.nn.sigmoid(f + 1) * cell + jax.nn.sigmoid(i) * jnp.tanh(g)
+    return jax.nn.sigmoid(o) * jnp.tanh(c), c
 
 
 def unroll(
@@ -178,7 +178,7 @@ def _hoisted(cell: Cell, outputs: _Shapes, layers: Tree, state: Tree, inputs: Tr
 @_hoisted.defjvp
 def _hoisted_jvp(cell: Cell, outputs: _Shapes, primals: Tree, tangents: Tree) -> tuple[Tree, Tree]:
     """A change in a layer's weights acts as an offset to its output, and all offsets are known once its inputs are."""
-    (layers, state, inputs), (layer_changes, *other_changes) = primals, tangents
+    (layers, state, inputs), (layer_tangents, *other_tangents) = primals, tangents
 
     def step(state: Tree, each: Tree) -> tuple[Tree, Tree]:
         offsets, x = each
@@ -191,5 +191,5 @@ def _hoisted_jvp(cell: Cell, outputs: _Shapes, primals: Tree, tangents: Tree) ->
     steps = len(jax.tree.leaves(inputs)[0])
     zeros = [jnp.zeros((steps, *output.shape), output.dtype) for output in outputs]
     results, derivative, seen = jax.linearize(offset_scan, zeros, state, inputs, has_aux=True)
-    offsets = [jax.vmap(change)(v) for change, v in zip(jax.tree.leaves(layer_changes, _is_layer), seen, strict=True)]
-    return results, derivative(offsets, *other_changes)
+    offsets = [jax.vmap(each)(v) for each, v in zip(jax.tree.leaves(layer_tangents, _is_layer), seen, strict=True)]
+    return results, derivative(offsets, *other_tangents)

@@ -50,7 +50,7 @@ def dense(
     ties = _per_layer("tied", tied, sizes)
     deviation = _GAIN / math.sqrt(math.prod(sizes) / min(sizes)) if scale is None else scale
     weights, *own = deviation * normal(key, (4, *sizes))
-    owner = ties.index(True) if any(ties) else X  # `weights` must drive some layer
+    owner = ties.index(True) if any(ties) else X  # or `weights` would go unused
     outward = tuple(None if ties[layer] or layer == owner else own[layer] for layer in range(3))
     return _gate(Dense(weights, outward), sizes, units)
 
@@ -224,13 +224,15 @@ def with_label_layer(gate: Gate, layer: int) -> Gate:
 
     Args:
         gate: A newly built gate with a factored core. Any other core raises `ValueError`.
-        layer: The index of the one-hot layer, such as `gating.Y`.
+        layer: The index of the one-hot layer, from 0, such as `gating.Y`.
 
     Returns:
         The gate, with 1 added to every entry of the filters that encode that layer.
     """
     if not isinstance(gate.core, Factored):
         raise ValueError("only a factored core has factors that a label scales")
+    if layer not in range(len(gate.sizes)):
+        raise ValueError(f"`layer` must be from 0 to {len(gate.sizes) - 1}, not {layer}")
     inward = tuple(1 + gate.core.filters(each) if each == layer else bank for each, bank in enumerate(gate.core.inward))
     return gate.replace(core=gate.core.replace(inward=inward))
 

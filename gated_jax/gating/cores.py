@@ -106,8 +106,8 @@ class Filtered(Core):
     def expand(self, layer: int, factors: Array) -> Array:
         return factors @ self.filters(layer, outward=True).T
 
-    def _banks(self, driven: int) -> list[Array]:
-        return [self.filters(layer, outward=layer == driven) for layer in range(len(self.inward))]
+    def _banks(self, inferred: int) -> list[Array]:
+        return [self.filters(layer, outward=layer == inferred) for layer in range(len(self.inward))]
 
 
 class Tucker(Filtered):
@@ -145,8 +145,8 @@ class Convolutional(Factored):
     """A factored core applied at every position of two images, `(..., height, width, channels)`, of any size.
 
     The filters of x and y span a window of pixels, with zeros beyond the border, and h is a stack of feature maps of
-    the images' size. `tensor` is that of one position. Every window is copied out, so memory grows with its area. See
-    section 5.4 of Sigaud et al. (2016), and build a gate with one by `gating.convolutional`.
+    the images' size. `tensor` is that of one position. On a CPU every window is copied out, so memory grows with its
+    area. See section 5.4 of Sigaud et al. (2016), and build a gate with one by `gating.convolutional`.
 
     Attributes:
         window: The filters' height and width in pixels, both odd.
@@ -159,36 +159,40 @@ class Convolutional(Factored):
             return super().project(layer, state)
         if state.ndim < 3:
             raise ValueError(f"a convolutional gate takes images, (..., height, width, channels), not {state.shape}")
-        if not windows_are_copied():
-            return self._correlated(self.filters(layer), state)
-        return (self._patches(state).T @ self.filters(layer)).reshape(*state.shape[:-1], -1)
+        bank = self.filters(layer)
+        if windows_are_copied():
+            return (self._patches(state).T @ bank).reshape(*state.shape[:-1], -1)
+        return self._correlate(bank, state)
 
     def expand(self, layer: int, factors: Array) -> Array:
         if layer == H:
             return super().expand(layer, factors)
         bank = self.filters(layer, outward=True)
-        shape, dtype = (*factors.shape[:-1], len(bank) // math.prod(self.window)), jnp.result_type(bank, factors)
-        images = jax.ShapeDtypeStruct(shape, dtype)
-        if not windows_are_copied():
-            return jax.linear_transpose(functools.partial(self._correlated, bank), images)(factors.astype(dtype))[0]
-        patches = bank @ factors.reshape(-1, factors.shape[-1]).T
-        return jax.linear_transpose(self._patches, images)(patches)[0]  # adds them up where they overlap
+        channels = len(bank) // math.prod(self.window)
+        images = jax.ShapeDtypeStruct((*factors.shape[:-1], channels), jnp.result_type(bank, factors))
+        if windows_are_copied():
+            patches = bank @ factors.reshape(-1, factors.shape[-1]).T
+            return jax.linear_transpose(self._patches, images)(patches)[0]  # adds them up where they overlap
+        return jax.linear_transpose(functools.partial(self._correlate, bank), images)(factors.astype(images.dtype))[0]
 
-    def _correlated(self, bank: Array, images: Array) -> Array:
-        dtype, margins = jnp.result_type(bank, images), [(size // 2, (size - 1) // 2) for size in self.window]
-        stack, kernel = images.reshape(-1, *images.shape[-3:]), bank.reshape(*self.window, images.shape[-1], -1)
+    def _correlate(self, bank: Array, images: Array) -> Array:
+        """The filters' responses at every position, by the device's own convolution."""
+        dtype = jnp.result_type(bank, images)
+        stack = images.reshape(-1, *images.shape[-3:])
+        kernel = bank.reshape(*self.window, images.shape[-1], -1)
+        padding = [_margins(size) for size in self.window]
         maps = jax.lax.conv_general_dilated(
-            stack.astype(dtype), kernel.astype(dtype), (1, 1), margins, dimension_numbers=("NHWC", "HWIO", "NHWC")
+            stack.astype(dtype), kernel.astype(dtype), (1, 1), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
         )
         return maps.reshape(*images.shape[:-1], -1)
 
     def _patches(self, images: Array) -> Array:
-        """A column for each place."""
+        """The window around each position as a column (im2col), with its entries in the order of a bank's rows."""
         shifted = jnp.moveaxis(images, -1, 0)
         for axis, size in ((-1, self.window[1]), (-2, self.window[0])):
-            margins = [(0, 0)] * shifted.ndim
-            margins[axis] = size // 2, size // 2
-            padded, length = jnp.pad(shifted, margins), shifted.shape[axis]
+            padding = [(0, 0)] * shifted.ndim
+            padding[axis] = _margins(size)
+            padded, length = jnp.pad(shifted, padding), shifted.shape[axis]
             shifted = jnp.stack([jax.lax.slice_in_dim(padded, i, i + length, axis=axis) for i in range(size)])
         return shifted.reshape(math.prod(shifted.shape[:3]), -1)
 
@@ -209,6 +213,11 @@ class Rotational(Filtered):
     def tensor(self, layer: int = H) -> Array:
         x, y, h = (real + 1j * imaginary for real, imaginary in (jnp.split(b, 2, -1) for b in self._banks(layer)))
         return jnp.einsum("if,jf,kf->ijk", x, y.conj(), h).real
+
+
+def _margins(window: int) -> tuple[int, int]:
+    """The zeros before and after an axis that keep its length under a window of this size."""
+    return window // 2, (window - 1) // 2
 
 
 def _contract_tensor(tensor: Array, layer: int, factors: Mapping[int, Array]) -> Array:

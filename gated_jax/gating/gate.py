@@ -111,8 +111,8 @@ def infer(gate: Gate, *layers: Shaped[ArrayLike, "..."] | Indices | None) -> Flo
         >>> h.shape, gating.infer(gate, x, None, h).shape
         ((2, 3), (2, 4))
     """
-    layer_drive = drive(gate, *layers)
-    return gate.units[_missing(layers)].mean(layer_drive)
+    pre_activation = drive(gate, *layers)
+    return gate.units[_missing(layers)].mean(pre_activation)
 
 
 def o(

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from gated_jax import gating, units
-from tests.helpers import KEY, SIZES, random_gate
+from tests.helpers import KEY, SIZES, assert_close, random_gate
 
 
 @pytest.mark.parametrize(
@@ -46,3 +46,12 @@ def test_fresh_weights_are_independent_and_of_the_given_scale():
 def test_bad_arguments_are_named(build, sizes, options, message):
     with pytest.raises(ValueError, match=message):
         jax.eval_shape(lambda: build(KEY, sizes, **options))
+
+
+def test_a_label_layer_gains_one_and_must_be_among_the_gates():
+    gate = random_gate()
+    wx, wy, wh = gate.core.inward
+    assert_close(gating.with_label_layer(gate, gating.Y).core.inward, (wx, wy + 1, wh))
+    for layer in (-1, 3):
+        with pytest.raises(ValueError, match="`layer`"):
+            gating.with_label_layer(gate, layer)

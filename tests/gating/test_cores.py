@@ -11,7 +11,7 @@ TYINGS = {"tied": {}, "untied": {"tied": False}, "shared": {"shared": True, "tie
 
 
 @jax.jit
-def drives(gate, layers):
+def pre_activations(gate, layers):
     return [gating.drive(gate, *layers[:i], None, *layers[i + 1 :]) for i in range(len(layers))]
 
 
@@ -33,7 +33,7 @@ def test_o_p_and_q_equal_those_of_the_dense_tensor(core, tying):
 def test_a_factored_core_joins_any_number_of_layers(sizes):
     gate = random_gate(sizes=sizes, tied=False)
     layers = states(gate)
-    assert_close(drives(gate, layers), [dense_drive(gate, layers, layer) for layer in range(len(sizes))])
+    assert_close(pre_activations(gate, layers), [dense_drive(gate, layers, layer) for layer in range(len(sizes))])
     assert_close(jax.jit(lambda core: core.tensor(1))(gate.core), dense_tensor(gate.core, 1))
 
 
@@ -50,7 +50,7 @@ def test_exchanging_the_roles_of_layers_changes_nothing(core, order):
     public = {name: v for name, v in vars(gate.core).items() if not name.startswith("_")}
     fields = {name: v.transpose(order) if hasattr(v, "shape") else reorder(v) for name, v in public.items()}
     exchanged = gating.Gate(type(gate.core)(**fields), reorder(gate.biases), reorder(gate.units))
-    assert_close(tuple(drives(exchanged, reorder(states(gate)))), reorder(drives(gate, states(gate))))
+    assert_close(tuple(pre_activations(exchanged, reorder(states(gate)))), reorder(pre_activations(gate, states(gate))))
 
 
 def test_the_rotational_core_is_droniou_and_sigauds_complex_model():
@@ -58,6 +58,6 @@ def test_the_rotational_core_is_droniou_and_sigauds_complex_model():
     x, y, m = states(gate)
     u, w1, w2 = map(as_complex, (gate.core.inward[0], gate.core.outward[2], gate.core.inward[2]))
     f, turned = (y @ u) * np.conj(x @ u), (m @ w2) * (x @ u)
-    _, y_drive, m_drive = drives(gate, [x, y, m])
-    assert_close(m_drive, f.real @ w1.real.T + f.imag @ w1.imag.T + np.asarray(gate.biases[2]))
-    assert_close(y_drive, turned.real @ u.real.T + turned.imag @ u.imag.T + np.asarray(gate.biases[1]))
+    _, on_y, on_m = pre_activations(gate, [x, y, m])
+    assert_close(on_m, f.real @ w1.real.T + f.imag @ w1.imag.T + np.asarray(gate.biases[2]))
+    assert_close(on_y, turned.real @ u.real.T + turned.imag @ u.imag.T + np.asarray(gate.biases[1]))

@@ -7,7 +7,7 @@ from tests.helpers import CORES, assert_close, dense_drive, dense_tensor, finite
 
 
 @pytest.mark.parametrize("core", CORES)
-def test_each_drive_is_minus_the_gradient_of_the_energy(core):
+def test_each_pre_activation_is_minus_the_gradient_of_the_energy(core):
     gate = random_gate(core, units=(units.Gaussian(variance=0.5), units.Spin(), units.Bernoulli()))
     x, y, h = layers = states(gate)
     slope = jax.value_and_grad(lambda gate, *layers: gating.energy(gate, *layers), (1, 2, 3))
@@ -77,3 +77,25 @@ def test_only_a_tied_gate_with_every_layer_given_has_an_energy():
         gating.energy(random_gate(tied=(True, True, False)), *layers)
     with pytest.raises(ValueError, match="3 layers"):
         gating.energy(random_gate(), *layers[:2])
+
+
+@pytest.mark.parametrize("core", CORES)
+def test_indices_are_one_hot_states(core):
+    gate, numbers = random_gate(core), [np.array([[0, 1], [1, 1]]) * (size - 1) for size in (5, 3, 2)]
+    given, codes = (
+        [*map(gating.Indices, numbers)],
+        [np.eye(size, dtype=np.float32)[each] for size, each in zip(gate.sizes, numbers, strict=True)],
+    )
+    for infer, first, second in (gating.o, 0, 1), (gating.p, 1, 2), (gating.q, 0, 2):
+        assert_close(infer(gate, given[first], given[second]), infer(gate, codes[first], codes[second]))
+    assert_close(gating.energy(gate, given[0], codes[1], given[2]), gating.energy(gate, *codes))
+    assert np.isnan(gating.o(gate, gating.Indices(np.array([-1, 5])), gating.Indices(np.array([0, 0])))).all()
+
+
+@pytest.mark.parametrize("core", CORES)
+def test_eigenvectors_explain_an_output_exactly(core):
+    gate, direction, x = random_gate(core, (5, 5, 2)), normal(0, 2), normal(1, 7, 5)
+    values, vectors = gating.eigenvectors(gate, direction)
+    expected = np.einsum("ijk,ni,nj,k->n", dense_tensor(gate.core, 2), x, x, direction)
+    assert_close(((x @ vectors) ** 2 @ values, vectors.T @ vectors), (expected, np.eye(5)))
+    assert (np.diff(np.abs(values)) <= 0).all()
