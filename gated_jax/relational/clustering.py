@@ -17,7 +17,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float
 
 from gated_jax import gating
-from gated_jax._checks import check_batch
+from gated_jax._checks import check_batch, check_counts
 from gated_jax._precision import DType, builder, float_type
 from gated_jax._types import Key, Leaf, Metrics, Node
 from gated_jax.gating import Gate, X, Y
@@ -139,27 +139,29 @@ def loss(
     Raises:
         ValueError: If the modalities differ in their leading axes.
     """
+    check_counts(rivals=rivals)
     (targets, _), (hide_key, *keys) = _given(model, batch), jax.random.split(key, len(batch) + 1)
     check_batch({f"batch[{index}]": x for index, x in enumerate(targets)})
-    luck = jax.random.uniform(hide_key, (len(batch), *targets[0].shape[:-1], 1))
-    shown = ((luck > 0.25) | (luck == luck.max(0))).astype(float_type(model))
+    draws = jax.random.uniform(hide_key, (len(batch), *targets[0].shape[:-1], 1))
+    shown = ((draws > 0.25) | (draws == draws.max(0))).astype(float_type(model))
     inputs, shares = [noise(each, x) for each, x in zip(keys, targets, strict=True)], shown / shown.sum(0)
     logits = _logits(model, inputs, shares)
     _, likeliest = jax.lax.top_k(logits, min(rivals, logits.shape[-1]))
-    tried = jax.nn.one_hot(jnp.moveaxis(likeliest, -1, 0), logits.shape[-1], dtype=logits.dtype)
+    candidates = jax.nn.one_hot(jnp.moveaxis(likeliest, -1, 0), logits.shape[-1], dtype=logits.dtype)
 
     def costs(outputs: Sequence[Array]) -> Array:
         return jnp.stack([Gaussian().loss(output, x) for output, x in zip(outputs, targets, strict=True)]).sum(0)
 
-    errors, apart = costs(_reconstructed(model, tried, inputs, shares)), costs([tried @ c for c in model.centres])
-    credit = jax.lax.stop_gradient(jax.nn.softmax(-errors - compactness * apart, 0))
-    reconstruction, spread = ((credit * each).sum(0).mean() for each in (errors, apart))
-    sorting = Softmax().loss(logits, (credit[..., None] * tried).sum(0)).mean()
-    return reconstruction + spread + sorting, {"reconstruction": reconstruction}
+    errors = costs(_reconstructed(model, candidates, inputs, shares))
+    centre_errors = costs([candidates @ centres for centres in model.centres])
+    responsibilities = jax.lax.stop_gradient(jax.nn.softmax(-errors - compactness * centre_errors, 0))
+    reconstruction, distortion = ((responsibilities * each).sum(0).mean() for each in (errors, centre_errors))
+    cross_entropy = Softmax().loss(logits, (responsibilities[..., None] * candidates).sum(0)).mean()
+    return reconstruction + distortion + cross_entropy, {"reconstruction": reconstruction}
 
 
 def _given(model: Clustering, inputs: Inputs) -> tuple[list[Array], Array]:
-    """Each modality, with zeros for a missing one, and its share in the shared layers' drives."""
+    """Each modality, with zeros for a missing one, and its share in the shared layers' pre-activations."""
     present = [x is not None for x in inputs]
     if len(inputs) != len(model.gates) or not any(present):
         raise ValueError(f"give the {len(model.gates)} modalities in order, of which at least one is not None")
@@ -176,6 +178,6 @@ def _logits(model: Clustering, inputs: Sequence[Array], shares: Array) -> Array:
 
 def _reconstructed(model: Clustering, cluster: Array, inputs: Sequence[Array], shares: Array) -> tuple[Array, ...]:
     parts = list(zip(model.gates, (cluster @ centres for centres in model.centres), inputs, shares, strict=True))
-    drive = sum(share * gating.drive(gate, x - centre, cluster, None) for gate, centre, x, share in parts)
-    h = Softplus().mean(jnp.asarray(drive))
+    pre_activation = sum(share * gating.drive(gate, x - centre, cluster, None) for gate, centre, x, share in parts)
+    h = Softplus().mean(jnp.asarray(pre_activation))
     return tuple(centre + gating.p(gate, cluster, h) for gate, centre, _, _ in parts)

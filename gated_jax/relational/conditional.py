@@ -70,8 +70,8 @@ def walkback_loss(key: Key, gate: Gate, batch: Sequence[ArrayLike], *, sweeps: i
     x, label = gate.checked(X, batch[0]), one_hot(batch[1], gate.sizes[Y])
     state, costs = x, []
     for each in jax.random.split(key, sweeps):
-        drive, state = _step(each, gate, jax.lax.stop_gradient(state), label, noise)
-        costs.append(gate.units[X].loss(drive, x))
+        pre_activation, state = _step(each, gate, jax.lax.stop_gradient(state), label, noise)
+        costs.append(gate.units[X].loss(pre_activation, x))
     return jnp.mean(jnp.stack(costs))
 
 
@@ -96,13 +96,14 @@ def sample(
     labels = one_hot(label, gate.sizes[Y])
     blank = jnp.zeros((*labels.shape[:-1], gate.sizes[X]), float_type(gate))
     keys = jax.random.split(key, sweeps)
-    (drive, _), _ = jax.lax.scan(
+    (pre_activation, _), _ = jax.lax.scan(
         lambda last, key: (_step(key, gate, last[1], labels, noise), None), (blank, blank), keys
     )
-    return gate.units[X].mean(drive)
+    return gate.units[X].mean(pre_activation)
 
 
 def _step(key: Key, gate: Gate, x: Array, labels: Array, noise: Noise) -> tuple[Array, Array]:
+    """One sweep of the chain: the pre-activation of x, and a sample from it."""
     noise_key, sample_key = jax.random.split(key)
-    drive = gating.drive(gate, None, labels, gating.o(gate, noise(noise_key, x), labels))
-    return drive, gate.units[X].sample(sample_key, drive)
+    pre_activation = gating.drive(gate, None, labels, gating.o(gate, noise(noise_key, x), labels))
+    return pre_activation, gate.units[X].sample(sample_key, pre_activation)

@@ -17,7 +17,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Integer
 
 from gated_jax import gating
-from gated_jax._checks import check_counts
+from gated_jax._checks import check_counts, check_indices, in_range
 from gated_jax._precision import DType, builder, precise
 from gated_jax._sharding import split_rows
 from gated_jax._types import Key, Metrics, Scalar, Tree
@@ -180,17 +180,23 @@ def learner(
     cost = functools.partial(loss, n3=n3, relation_weight=relation_weight, inverses=inverses)
     if negatives is None:
         return gradient(
-            lambda key, gate, triples: cost(key, _spread(gate), triples), optimizer, frozen=frozen, project=_spread
+            lambda key, gate, triples: cost(key, _shard_entities(gate), triples),
+            optimizer,
+            frozen=frozen,
+            project=_shard_entities,
         )
     check_counts(negatives=negatives)
     inner = gradient(lambda key, gate, batch: cost(key, gate, batch[0], offsets=batch[1]), optimizer, frozen=frozen)
 
     def step(key: Key, state: State, triples: Array) -> tuple[State, Metrics]:
+        """A sampled softmax: a step of the smaller gate whose entities are those drawn and those of the batch."""
         entities = state.params.sizes[X]
+        check_indices("entities", triples[:, ::2], entities)
         drawn = jax.random.randint(key, (negatives,), 0, entities)
         named = jnp.concatenate([drawn, triples[:, ::2].ravel()])
         rows, places = jnp.unique(named, return_inverse=True, size=len(named), fill_value=entities)
         offsets = jnp.log(jnp.zeros(len(rows)).at[places[:negatives]].add(1)) + math.log(entities / negatives)
+        offsets = jnp.where(in_range(named, entities).all(), offsets, jnp.nan)  # renumbering would hide a wrong one
         local = triples.at[:, ::2].set(places[negatives:].reshape(-1, 2).astype(triples.dtype))
         part = _map_entities(lambda whole: whole.at[rows].get(mode="fill", fill_value=0), state)
         part, metrics = inner.step(key, part, (local, offsets))
@@ -205,7 +211,7 @@ def _cubed_moduli(gate: Gate, factors: Array) -> Array:
     return (squares * jnp.sqrt(squares + 1e-30)).sum(-1).mean()
 
 
-def _spread(gate: Gate) -> Gate:
+def _shard_entities(gate: Gate) -> Gate:
     return _map_entities(split_rows, gate)
 
 

@@ -91,6 +91,6 @@ def loss(
     (x, y, label), (key, x_key, y_key) = batch, jax.random.split(key, 3)
     check_batch({"x": x, "y": y, "label": label}, (1, 1, 0))
     x, y = jnp.asarray(x), jnp.asarray(y)
-    rebuilding = gae.loss(key, model.gate, (x, y), x_noise=noise, y_noise=noise)
-    classifying, metrics = label_loss(logits(model, noise(x_key, x), noise(y_key, y)), label)
-    return generative * rebuilding + discriminative * classifying, {"reconstruction": rebuilding, **metrics}
+    reconstruction = gae.loss(key, model.gate, (x, y), x_noise=noise, y_noise=noise)
+    cross_entropy, metrics = label_loss(logits(model, noise(x_key, x), noise(y_key, y)), label)
+    return generative * reconstruction + discriminative * cross_entropy, {"reconstruction": reconstruction, **metrics}

@@ -28,18 +28,18 @@ def relative_error(predicted: ArrayLike, target: ArrayLike) -> float:
     predicted, target = np.asarray(predicted, float), np.asarray(target, float)
     if predicted.shape != target.shape:
         raise ValueError(f"`predicted` has shape {predicted.shape}, but `target` has shape {target.shape}")
-    size = np.abs(target - target.mean(0)).max()  # divided out, so that no square overflows
-    if not size:
+    if (target == target[:1]).all():  # their computed variance need not be 0, since the mean is rounded
         raise InputError(
             "the test rows are too few or all the same, so an error relative to their variance is undefined"
         )
+    size = np.abs(target - target.mean(0)).max()  # divided out, so that no square overflows
     return float(np.mean(((predicted - target) / size) ** 2) / np.mean(np.var(target / size, axis=0)))
 
 
 def probe_accuracy(features: ArrayLike, labels: ArrayLike) -> float:
     """Computes the accuracy of a linear probe: a logistic regression fitted to the even rows and tested on the odd.
 
-    The features are first standardised over all rows. It runs on the host, with scikit-learn.
+    The features are standardised by the even rows alone. It runs on the host, with scikit-learn.
 
     Args:
         features: The representation to test, `(rows, features)`.

@@ -24,7 +24,7 @@ from gated_jax.units import Bernoulli, Gaussian, Softplus
 
 __all__ = ["PRESETS", "Preset"]
 
-_MASKED: dict[str, Any] = {"x_noise": noise.dropout(0.3), "y_noise": noise.dropout(0.3)}
+_DROPOUT: dict[str, Any] = {"x_noise": noise.dropout(0.3), "y_noise": noise.dropout(0.3)}
 
 
 class Preset(NamedTuple):
@@ -47,7 +47,7 @@ def _gated_rbm(key: Key, sizes: tuple[int, int, int], *, factors: int, dtype: DT
 
 
 def _covariance_loss(key: Key, gate: gating.Gate, x: Array) -> Array:
-    return gae.loss(key, gate, (x, x), **_MASKED)
+    return gae.loss(key, gate, (x, x), **_DROPOUT)
 
 
 @builder
@@ -66,7 +66,7 @@ PRESETS = {
     ),
     "droniou-2013": Preset(
         functools.partial(gating.rotational, units=(Gaussian(), Gaussian(), Softplus())),
-        functools.partial(gradient, functools.partial(gae.loss, reconstruct="y", **_MASKED)),
+        functools.partial(gradient, functools.partial(gae.loss, reconstruct="y", **_DROPOUT)),
         "(x, y)",
     ),
     "rudy-taylor-2014": Preset(

@@ -95,22 +95,22 @@ def rollout(pyramid: Pyramid, frames: Frames, steps: int) -> Float[Array, "... {
     Returns:
         The predicted frames, without those given.
     """
-    return pyramid[0].units[Y].mean(_rollout_drives(pyramid, frames, steps))
+    return pyramid[0].units[Y].mean(_rollout_pre_activations(pyramid, frames, steps))
 
 
 @functools.partial(jax.jit, static_argnames="steps")
-def _rollout_drives(pyramid: Pyramid, frames: Frames, steps: int) -> Array:
+def _rollout_pre_activations(pyramid: Pyramid, frames: Frames, steps: int) -> Array:
     check_counts(steps=steps)
 
     def advance(latest: list[Array], _: None) -> tuple[list[Array], Array]:
         above = latest[-1]
         for depth in reversed(range(len(pyramid))):
-            drive = gating.drive(pyramid[depth], _centred(latest[depth], depth), None, above)
-            above = _uncentred(pyramid[depth].units[Y].mean(drive), depth)
+            pre_activation = gating.drive(pyramid[depth], _centred(latest[depth], depth), None, above)
+            above = _uncentred(pyramid[depth].units[Y].mean(pre_activation), depth)
         following = [above]
         for depth, gate in enumerate(pyramid):
             following.append(gating.o(gate, _centred(latest[depth], depth), _centred(following[-1], depth)))
-        return following, drive
+        return following, pre_activation
 
     seeds = jnp.asarray(frames, float_type(pyramid, frames))[..., -len(pyramid) - 1 :, :]
     latest = [level[..., -1, :] for level in levels(pyramid, seeds)]
@@ -158,7 +158,7 @@ def prediction_loss(key: Key, pyramid: Pyramid, frames: Frames, *, steps: int | 
     """
     seeds, future = jnp.split(jnp.asarray(frames), [len(pyramid) + 1], -2)
     future = future[..., :steps, :]
-    return pyramid[0].units[Y].loss(_rollout_drives(pyramid, seeds, future.shape[-2]), future).mean()
+    return pyramid[0].units[Y].loss(_rollout_pre_activations(pyramid, seeds, future.shape[-2]), future).mean()
 
 
 def _centred(level: Array, depth: int) -> Array:

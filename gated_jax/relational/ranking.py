@@ -42,6 +42,8 @@ def filtered_ranks(
         head, relation, tail = np.resize(asked[first : first + size], (size, 3)).T  # one shape, to compile once
         scored = np.array(scores(head, relation))
         scored = scored.astype(np.result_type(scored, np.float32), copy=False)
+        if np.isneginf(scored[np.arange(size), tail]).any():  # which would tie with the answers that are left out
+            np.maximum(scored, np.finfo(scored.dtype).min, out=scored)
         true = scored[np.arange(size), tail][:, None]
         scored[answers.of(head, relation)] = -np.inf
         found.append(1 + entities - ((scored < true).sum(1) + (scored <= true).sum(1)) / 2)

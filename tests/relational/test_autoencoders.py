@@ -7,7 +7,7 @@ import pytest
 from scipy.special import log_softmax, softmax
 
 from gated_jax import gating, noise, relational, training, units
-from gated_jax.relational import clustering, conditional, gae, hybrid, pyramid, synchrony
+from gated_jax.relational import clustering, conditional, gae, hybrid, synchrony
 from tests.helpers import KEY, assert_close, dense_drive, normal, random_gate, randomised, sigmoid
 
 
@@ -20,8 +20,8 @@ def test_walkback_scores_each_step_against_the_clean_input():
 
     def cost(seen):
         h = np.maximum(dense_drive(gate, [seen, np.eye(3)[label], None], 2), 0)
-        drive = dense_drive(gate, [None, np.eye(3)[label], h], 0)
-        return (np.logaddexp(0, drive) - drive * x).sum(1).mean()
+        logits = dense_drive(gate, [None, np.eye(3)[label], h], 0)
+        return (np.logaddexp(0, logits) - logits * x).sum(1).mean()
 
     assert_close(conditional.walkback_loss(KEY, gate, (x, label), sweeps=1, noise=lambda key, x: 1 - x), cost(1 - x))
     assert_close(
@@ -79,10 +79,10 @@ def test_clustering_follows_its_equations_with_a_modality_missing():
         ),
         normal(0, 7, 5),
     )
-    chances = softmax(x @ model.sorters[0].weights + model.sorters[0].bias, 1)
-    c = np.eye(3)[chances.argmax(1)]
+    probabilities = softmax(x @ model.sorters[0].weights + model.sorters[0].bias, 1)
+    c = np.eye(3)[probabilities.argmax(1)]
     h = np.logaddexp(0, dense_drive(model.gates[0], [x - c @ model.centres[0], c, None], 2))
-    assert_close(jax.jit(clustering.memberships)(model, x, None), chances)
+    assert_close(jax.jit(clustering.memberships)(model, x, None), probabilities)
     assert_close(
         jax.jit(clustering.reconstruct)(model, x, None)[1],
         c @ model.centres[1] + dense_drive(model.gates[1], [None, c, h], 0),
@@ -91,40 +91,17 @@ def test_clustering_follows_its_equations_with_a_modality_missing():
         clustering.memberships(model, x)
 
 
-def test_cluster_accuracy_gives_each_cluster_its_commonest_label():
-    assert relational.cluster_accuracy([0, 0, 0, 1, 1, 2], list("aabbbb")) == 5 / 6
-
-
-def test_a_pyramid_applies_its_top_mapping_and_encodes_what_it_predicts():
-    gates = randomised(lambda: pyramid.init(KEY, (5, 4, 3, 2), factors=6))
-    frames = list(0.3 * normal(0, 5, 5))
-    found = pyramid.rollout(gates, np.array(frames), 3)
-    for _ in range(3):
-        levels = [np.array(frames)]
-        for gate in gates:
-            h = sigmoid(dense_drive(gate, [levels[-1][:-1], levels[-1][1:], None], 2))
-            levels.append(4 * h - 2)
-        above = levels.pop()[-1]
-        for gate, level in zip(gates[::-1], levels[::-1], strict=True):
-            above = dense_drive(gate, [level[-1], None, (above + 2) / 4], 1)
-        frames.append(above)
-    assert_close(found, np.array(frames[5:]), 1e-3)
-    assert_close(pyramid.prediction_loss(KEY, gates, np.array(frames[1:]) + np.eye(7, 5, -6)), 1 / 6, 1e-3)
-    with pytest.raises(ValueError, match="4 or more"):
-        pyramid.rollout(gates, np.array(frames[:3]), 1)
-
-
-def test_a_pyramid_of_binary_frames_predicts_by_cross_entropy():
-    gate = random_gate(sizes=(5, 5, 2), units=units.Bernoulli())
-    a, b, c = frames = sigmoid(normal(0, 3, 5))
-    drive = dense_drive(gate, [b, None, sigmoid(dense_drive(gate, [a, b, None], 2))], 1)
-    assert_close(jax.jit(pyramid.prediction_loss)(KEY, (gate,), frames), (np.logaddexp(0, drive) - drive * c).sum())
-
-
-def test_reconstruction_trains_each_layer_of_a_pyramid_apart():
-    gates, frames = randomised(lambda: pyramid.init(KEY, (5, 4, 3), factors=6)), normal(0, 2, 3, 5)
-    found = jax.jit(jax.grad(functools.partial(pyramid.reconstruction_loss, noise=noise.clean), 1))(KEY, gates, frames)
-    assert_close(found[0], jax.jit(jax.grad(gae.loss, 1))(KEY, gates[0], (frames[:, :-1], frames[:, 1:])), 1e-3)
+def test_the_clustering_loss_shares_each_row_among_its_likeliest_clusters():
+    model = jax.device_get(randomised(lambda: clustering.init(KEY, (np.ones((3, 5)),), hidden=2, factors=6)))
+    (sorter,), (centres,), (gate,), x = model.sorters, model.centres, model.gates, normal(0, 7, 5)
+    log_c, c, residuals = log_softmax(x @ sorter.weights + sorter.bias, 1), np.eye(3), x[:, None] - centres
+    h = np.logaddexp(0, dense_drive(gate, [residuals, c, None], 2))
+    e, d = (np.square(each).sum(-1) / 2 for each in (residuals - dense_drive(gate, [None, c, h], 0), residuals))
+    r = softmax(np.where(log_c > log_c.min(1, keepdims=True), -e - 0.5 * d, -np.inf), 1)
+    found = jax.jit(functools.partial(clustering.loss, rivals=2, compactness=0.5))(KEY, model, (x,))
+    assert_close(found, ((r * (e + d - log_c)).sum(1).mean(), {"reconstruction": (r * e).sum(1).mean()}))
+    with pytest.raises(ValueError, match="rivals"):
+        clustering.loss(KEY, model, (x,), rivals=0)
 
 
 @pytest.mark.slow
@@ -139,17 +116,3 @@ def test_each_preset_learns(name):
         assert relational.relative_error(gae.reconstruct(result.params, x, y), y) < 0.3
     else:
         assert result.history[-1]["loss"] < 0.8 * result.history[0]["loss"]
-
-
-@pytest.mark.parametrize(("sizes", "factors", "tied"), [((4, 4, 3), 7, False), ((4, 5, 6), 2, True)])
-def test_a_pooling_start_keeps_the_gates_form_and_gives_every_unit_a_factor(sizes, factors, tied):
-    fresh = gating.factored(KEY, sizes, factors=factors, tied=tied)
-    core = (gate := gae.pooling_start(fresh)).core
-    assert jax.tree.structure(gate) == jax.tree.structure(fresh)
-    assert np.array_equal(core.filters(0), core.filters(1)) == (sizes[0] == sizes[1])
-    assert all(np.array_equal(core.filters(layer), core.filters(layer, outward=True)) for layer in range(3))
-    pooled = np.asarray(core.filters(2)) > 0.2
-    assert pooled.any(0).all() and pooled.any(1).all() and pooled.sum() == max(pooled.shape)
-    assert len(np.unique(core.filters(2), axis=0)) == sizes[2]  # or two units would stay alike
-    with pytest.raises(ValueError, match="factored"):
-        gae.pooling_start(gating.dense(KEY, sizes))

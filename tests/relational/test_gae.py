@@ -5,7 +5,7 @@ import numpy as np
 import optax
 import pytest
 
-from gated_jax import noise, training, units
+from gated_jax import gating, noise, training, units
 from gated_jax.relational import gae
 from tests.helpers import CORES, KEY, assert_close, assert_same, dense_drive, normal, random_gate, sigmoid, states
 
@@ -17,8 +17,8 @@ def loss(gate=GATE, batch=(X, Y), function=gae.loss, **options):
     return jax.jit(functools.partial(function, **options))(KEY, gate, batch)
 
 
-def rebuilt(gate, x, y):
-    """The drives on x (eq. 17) and on y (eq. 18)."""
+def decoded(gate, x, y):
+    """The pre-activations of x (eq. 17) and of y (eq. 18)."""
     h = sigmoid(dense_drive(gate, [x, y, None], 2))
     return dense_drive(gate, [x, y, h], 0), dense_drive(gate, [x, y, h], 1)
 
@@ -27,22 +27,22 @@ def squared(output, target):
     return ((output - target) ** 2).sum(-1).mean() / 2
 
 
-def cross_entropy(drive, target):
-    return -(target * np.log(sigmoid(drive)) + (1 - target) * np.log(sigmoid(-drive))).sum(-1).mean()
+def cross_entropy(logits, target):
+    return -(target * np.log(sigmoid(logits)) + (1 - target) * np.log(sigmoid(-logits))).sum(-1).mean()
 
 
 @pytest.mark.parametrize("core", CORES)
 def test_losses_are_equations_15_to_19(core):
     gate = random_gate(core, tied=False)
-    on_x, on_y = map(squared, rebuilt(gate, X, Y), (X, Y))
+    on_x, on_y = map(squared, decoded(gate, X, Y), (X, Y))
     found = jax.jit(lambda gate: [gae.loss(KEY, gate, (X, Y), reconstruct=which) for which in ("x", "y", "both")])(gate)
     assert_close(found, [on_x, on_y, on_x + on_y])
 
 
 def test_binary_layers_cost_their_cross_entropy():
     gate, x = random_gate(units=(units.Bernoulli(), units.Gaussian(), units.Bernoulli())), X > 0
-    x_drive, y_drive = rebuilt(gate, x, Y)
-    assert_close(loss(gate, (x, Y)), cross_entropy(x_drive, x) + squared(y_drive, Y))
+    x_logits, y_mean = decoded(gate, x, Y)
+    assert_close(loss(gate, (x, Y)), cross_entropy(x_logits, x) + squared(y_mean, Y))
 
 
 @pytest.mark.parametrize(("target", "cost"), [(0, squared), (1, squared), (2, cross_entropy)])
@@ -69,11 +69,11 @@ def test_encoder_and_decoder_see_one_noisy_copy_and_the_target_is_clean(corrupt)
     x = states(gate)[0]
     found, copies = jax.device_get(loss_and_copies(KEY))
     assert not np.allclose(*copies)
-    assert_close(found, sum(squared(output, x) for output in rebuilt(gate, *copies)))
+    assert_close(found, sum(squared(output, x) for output in decoded(gate, *copies)))
 
 
 def test_noise_reaches_only_its_own_input():
-    assert_close(loss(y_noise=lambda key, y: y + 1), sum(map(squared, rebuilt(GATE, X, Y + 1), (X, Y))))
+    assert_close(loss(y_noise=lambda key, y: y + 1), sum(map(squared, decoded(GATE, X, Y + 1), (X, Y))))
 
 
 def test_dropout_masks_each_layers_factors_independently():
@@ -98,7 +98,7 @@ def test_dropout_masks_each_layers_factors_independently():
 def test_an_analogy_applies_a_pairs_relation_to_another_input():
     other, h = normal(9, 7, 5), sigmoid(dense_drive(GATE, [X, Y, None], 2))
     assert_close(jax.jit(gae.analogy)(GATE, X, Y, other), dense_drive(GATE, [other, None, h], 1))
-    assert_close(jax.jit(gae.reconstruct)(GATE, X, Y), rebuilt(GATE, X, Y)[1])
+    assert_close(jax.jit(gae.reconstruct)(GATE, X, Y), decoded(GATE, X, Y)[1])
 
 
 @pytest.mark.parametrize("core", ["factored", "rotational"])
@@ -107,7 +107,7 @@ def test_the_scores_gradient_is_the_reconstruction_less_y(core):
     score, slope = jax.jit(jax.vmap(jax.value_and_grad(gae.score, 2), (None, 0, 0)))(gate, X, Y)
     hidden = np.logaddexp(dense_drive(gate, [X, Y, None], 2), 0).sum(-1)
     assert_close(score, hidden + Y @ np.asarray(gate.biases[1]) - (Y**2).sum(-1) / 2)
-    assert_close(slope, rebuilt(gate, X, Y)[1] - Y)
+    assert_close(slope, decoded(gate, X, Y)[1] - Y)
 
 
 @pytest.mark.parametrize("options", [{"tied": False}, {"shared": True}])
@@ -144,3 +144,17 @@ def test_frozen_matrices_resist_weight_decay_and_projection():
 def test_misuse_is_refused(call, message):
     with pytest.raises((ValueError, AssertionError), match=message):
         jax.eval_shape(call)
+
+
+@pytest.mark.parametrize(("sizes", "factors", "tied"), [((4, 4, 3), 7, False), ((4, 5, 6), 2, True)])
+def test_a_pooling_start_keeps_the_gates_form_and_gives_every_unit_a_factor(sizes, factors, tied):
+    fresh = gating.factored(KEY, sizes, factors=factors, tied=tied)
+    core = (gate := gae.pooling_start(fresh)).core
+    assert jax.tree.structure(gate) == jax.tree.structure(fresh)
+    assert np.array_equal(core.filters(0), core.filters(1)) == (sizes[0] == sizes[1])
+    assert all(np.array_equal(core.filters(layer), core.filters(layer, outward=True)) for layer in range(3))
+    pooled = np.asarray(core.filters(2)) > 0.2
+    assert pooled.any(0).all() and pooled.any(1).all() and pooled.sum() == max(pooled.shape)
+    assert len(np.unique(core.filters(2), axis=0)) == sizes[2]  # or two units would stay alike
+    with pytest.raises(ValueError, match="factored"):
+        gae.pooling_start(gating.dense(KEY, sizes))

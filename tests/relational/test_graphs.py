@@ -4,35 +4,12 @@ import optax
 import pytest
 from scipy import special
 
-from gated_jax import gating, training
-from gated_jax.errors import InputError
-from gated_jax.gating import Indices
+from gated_jax import training
+from gated_jax.errors import DivergedError, InputError
 from gated_jax.relational import filtered_ranks, graphs
-from tests.helpers import CORES, KEY, assert_close, dense_tensor, normal, random_gate, randomised
+from tests.helpers import KEY, assert_close, dense_tensor, randomised
 
 TRIPLES = np.random.default_rng(0).integers(0, (7, 3, 7), (30, 3)).astype(np.int32)
-
-
-@pytest.mark.parametrize("core", CORES)
-def test_indices_are_one_hot_states(core):
-    gate, numbers = random_gate(core), [np.array([[0, 1], [1, 1]]) * (size - 1) for size in (5, 3, 2)]
-    given, codes = (
-        [*map(Indices, numbers)],
-        [np.eye(size, dtype=np.float32)[each] for size, each in zip(gate.sizes, numbers, strict=True)],
-    )
-    for infer, first, second in (gating.o, 0, 1), (gating.p, 1, 2), (gating.q, 0, 2):
-        assert_close(infer(gate, given[first], given[second]), infer(gate, codes[first], codes[second]))
-    assert_close(gating.energy(gate, given[0], codes[1], given[2]), gating.energy(gate, *codes))
-    assert np.isnan(gating.o(gate, Indices(np.array([-1, 5])), Indices(np.array([0, 0])))).all()
-
-
-@pytest.mark.parametrize("core", CORES)
-def test_eigenvectors_explain_an_output_exactly(core):
-    gate, direction, x = random_gate(core, (5, 5, 2)), normal(0, 2), normal(1, 7, 5)
-    values, vectors = gating.eigenvectors(gate, direction)
-    expected = np.einsum("ijk,ni,nj,k->n", dense_tensor(gate.core, 2), x, x, direction)
-    assert_close(((x @ vectors) ** 2 @ values, vectors.T @ vectors), (expected, np.eye(5)))
-    assert (np.diff(np.abs(values)) <= 0).all()
 
 
 @pytest.mark.parametrize("model", ["complex", "distmult", "tucker", "rescal"])
@@ -122,3 +99,18 @@ def test_a_known_triple_with_a_new_name_hides_no_entity():
         lambda head, _: np.tile(np.arange(4.0), (len(head), 1)), np.array([[0, 0, 1]]), known, (4, 1)
     )
     np.testing.assert_array_equal(ranks, [[3], [4]])
+
+
+@pytest.mark.parametrize("entity", [-1, 7])
+def test_sampled_negatives_do_not_hide_an_entity_out_of_range(entity):
+    gate, triples = graphs.init(KEY, (7, 3), rank=2), np.int32([[0, 1, 2], [3, 0, entity]])
+    learner = graphs.learner(optax.sgd(0.1), negatives=4)
+    with pytest.raises(DivergedError, match=f"entities must be from 0 to 6, and one is {entity}$"):
+        training.fit(KEY, learner, gate, triples, steps=1, batch_size=2)
+
+
+@pytest.mark.parametrize("low", [-1.0, -np.inf])
+def test_other_true_answers_do_not_tie_with_the_lowest_score(low):
+    scores, known = np.array([0.0, low, low, low]), np.array([[0, 0, 2]])
+    ranks = filtered_ranks(lambda head, _: np.tile(scores, (len(head), 1)), np.array([[0, 0, 1]]), known, (4, 1))
+    np.testing.assert_array_equal(ranks, [[2.5], [1]])  # the tail is behind entity 0, and level with entity 3

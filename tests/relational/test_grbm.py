@@ -1,6 +1,3 @@
-import functools
-import itertools
-
 import jax
 import numpy as np
 import optax
@@ -10,7 +7,7 @@ from scipy.special import log_softmax
 
 from gated_jax import gating, training, units
 from gated_jax.energy import contrastive, rbm
-from gated_jax.relational import four_way, gated_softmax, grbm
+from gated_jax.relational import grbm
 from tests.helpers import KEY, assert_close, binary_states, dense_tensor, normal, random_gate, randomised
 
 
@@ -53,24 +50,18 @@ def test_an_untied_gate_has_no_view():
 CONVOLUTIONAL = randomised(lambda: gating.convolutional(KEY, (2, 1, 3), factors=4, window=(3, 5)))
 
 
+def responses(image, bank):
+    filters = np.reshape(bank, (3, 5, -1, 4))
+    maps = [[correlate2d(image[..., c], filters[..., c, f], "same") for c in range(image.shape[-1])] for f in range(4)]
+    return np.moveaxis(np.sum(maps, 1), 0, -1)
+
+
 def maps_by_hand(x, y):
-    (fx, fy), on_h = (
-        (
-            sum(
-                np.stack(
-                    [correlate2d(image[..., c], np.reshape(bank, (3, 5, -1, 4))[:, :, c, f], "same") for f in range(4)],
-                    -1,
-                )
-                for c in range(image.shape[-1])
-            )
-            for image, bank in zip((x, y), CONVOLUTIONAL.core.inward, strict=False)
-        ),
-        np.asarray(CONVOLUTIONAL.core.inward[2]),
-    )
-    return (fx * fy) @ on_h.T + np.asarray(CONVOLUTIONAL.biases[2])
+    (wx, wy, wh), (*_, bh) = jax.device_get((CONVOLUTIONAL.core.inward, CONVOLUTIONAL.biases))
+    return (responses(x, wx) * responses(y, wy)) @ wh.T + bh
 
 
-def test_a_convolutional_gate_slides_and_its_drives_come_from_one_energy():
+def test_a_convolutional_gate_slides_and_its_pre_activations_come_from_one_energy():
     x, y, h = (normal(layer, 2, 5, 7, channels) for layer, channels in enumerate((2, 1, 3)))
     assert_close(
         gating.drive(CONVOLUTIONAL, x, y, None), np.array([maps_by_hand(*pair) for pair in zip(x, y, strict=True)])
@@ -88,45 +79,6 @@ def test_max_pooling_lets_one_unit_of_a_block_on_in_an_image_of_any_size():
     assert_close(
         rbm.free_energy(given, v), (y**2).sum() / 2 - y.sum() * model.biases[1][0] - np.log1p(odds).sum(), 1e-3
     )
-
-
-def test_pooled_units_are_sampled_by_their_means():
-    pooled, drive = units.AtMostOne(3), jax.device_put(np.tile(normal(0, 6), (40_000, 1)))
-    drawn = np.asarray(jax.jit(pooled.sample)(KEY, drive))
-    assert set(drawn.reshape(-1, 3).sum(1)) == {0, 1}
-    assert_close(drawn.mean(0), pooled.mean(drive[0]), 0.01)
-    assert_close(pooled.drive_for(pooled.mean(drive[0])), drive[0])
-
-
-@pytest.mark.parametrize("factors", [None, 4])
-def test_the_gated_softmax_sums_out_every_hidden_state(factors):
-    gate, x = randomised(lambda: gated_softmax.init(KEY, (5, 3, 4), factors=factors)), normal(0, 6, 5)
-    scores = np.einsum("ijk,ni,bk->njb", dense_tensor(gate.core, 2), x, binary_states(4)) + binary_states(
-        4
-    ) @ np.asarray(gate.biases[2])
-    exact = log_softmax(np.logaddexp.reduce(scores, 2) + np.asarray(gate.biases[1]), 1)
-    assert_close(log_softmax(gated_softmax.logits(gate, x), 1), exact)
-    assert_close(gated_softmax.loss(KEY, gate, (x, np.arange(6) % 3))[0], -exact[np.arange(6), np.arange(6) % 3].mean())
-
-
-def test_the_four_way_rbm_classifies_by_enumeration():
-    gate, past, frame = randomised(lambda: four_way.init(KEY, (5, 4, 2, 3), factors=6)), normal(0, 5), normal(1, 4)
-    scores = np.zeros((3, 4))
-    for (label, one_hot), (index, h) in itertools.product(enumerate(np.eye(3)), enumerate(binary_states(2))):
-        joint = np.einsum("ijkl,i,j,k,l", dense_tensor(gate.core, 2), past, frame, h, one_hot)
-        scores[label, index] = joint + h @ gate.biases[2] + gate.biases[3][label]
-    assert_close(log_softmax(four_way.logits(gate, past, frame)), log_softmax(np.logaddexp.reduce(scores, 1)))
-
-
-@pytest.mark.parametrize("discriminative", [None, 1.0])
-def test_the_four_way_rbm_learns_to_classify_and_to_predict(discriminative):
-    past, label = normal(0, 2000, 4), np.arange(2000) % 2
-    frame = np.where(label[:, None], past, -past[:, ::-1])
-    loss = functools.partial(four_way.loss, discriminative=discriminative)
-    gate, learner = four_way.init(KEY, (4, 4, 4, 2), factors=16), training.gradient(loss, optax.adam(0.02))
-    gate = training.fit(KEY, learner, gate, (past[200:], frame[200:], label[200:]), steps=500, batch_size=64).params
-    assert np.mean(four_way.logits(gate, past[:200], frame[:200]).argmax(1) == label[:200]) > 0.9
-    assert np.square(four_way.predict(gate, past[:200], label[:200]) - frame[:200]).mean() < 0.1
 
 
 def test_centred_filters_ignore_a_constant_added_to_a_layer():

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import r2_score
 
-from gated_jax.relational import probe_accuracy, relative_error
+from gated_jax.errors import InputError
+from gated_jax.relational import cluster_accuracy, probe_accuracy, relative_error
 
 
 @pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
@@ -22,3 +23,13 @@ def test_the_probe_is_scored_on_rows_that_it_did_not_see(rng):
     labels = rng.integers(3, size=200)
     assert probe_accuracy(1e-6 * np.eye(3)[labels], labels) == 1
     assert probe_accuracy(rng.normal(size=(200, 150)), labels) < 0.5
+
+
+def test_cluster_accuracy_gives_each_cluster_its_commonest_label():
+    assert cluster_accuracy([0, 0, 0, 1, 1, 2], list("aabbbb")) == 5 / 6
+
+
+@pytest.mark.parametrize("rows", [0, 1, 3])
+def test_rows_that_are_all_the_same_have_no_relative_error(rows):
+    with pytest.raises(InputError, match="all the same"):
+        relative_error(np.zeros((rows, 2)), np.full((rows, 2), 0.1))  # the mean of three is not quite 0.1
