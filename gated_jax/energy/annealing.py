@@ -1,6 +1,5 @@
 """Straight paths from a `Mixture` to a model, and samples that keep the weights of the model's modes."""
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -15,6 +14,7 @@ from gated_jax.energy.bipartite import Bipartite, gibbs, sample_missing
 from gated_jax.energy.mixture import Mixture, independent
 
 _FEWEST_CHAINS = 256
+_MOST_PADDED = 4096  # weights of an anchor; with more, products with zeros would cost more than a compilation
 
 
 class Seen(NamedTuple):
@@ -61,6 +61,7 @@ class Path(NamedTuple):
         pre_activation = _between(self.base.visible_drive(h), self.model.visible_drive(h), beta)
         return sample_missing(visible_key, visible, pre_activation, known)
 
+    @jax.jit(inline=True)
     def anneal(self, key: Key, v: Array, betas: Array, known: Array | None = None) -> tuple[Array, Array]:
         """Takes samples at `betas[0]` to `betas[-1]`, and gives them with their log importance weights.
 
@@ -84,7 +85,10 @@ class Path(NamedTuple):
         return end, total if fast.model is self.model else total + (rounding(end, betas[-1]) - rounding(v, betas[0]))
 
     def forward(self, key: Key, chains: int, betas: Array, known: Array | None = None) -> tuple[Array, Array]:
-        """Anneals exact samples of the base. The mean of their weights is an unbiased estimate of the model's `Z`."""
+        """Anneals exact samples of the base. The mean of their weights is an unbiased estimate of the model's `Z`.
+
+        Its parts are compiled apart, so that paths of one shape, in either direction, share the program of `anneal`.
+        """
         start_key, key = jax.random.split(key)
         rows = self.model.batch_shape if known is None else known.shape[:-1]
         v, log_weights = self.anneal(key, self.base.draw(start_key, (chains, *rows), known), betas, known)
@@ -100,6 +104,15 @@ def paths_to(model: Bipartite, base_bias: ArrayLike) -> list[Path]:
     return [Path(base, model) for base in (*anchors, independent(model, base_bias))]
 
 
+def matched(paths: list[Path]) -> list[Path]:
+    """The same paths, with independent units as copies of one component, if that lets all share the anchor's shapes."""
+    *anchored, plain = paths
+    if not anchored or anchored[0].base.weights.size > _MOST_PADDED:
+        return paths
+    return [*anchored, plain._replace(base=plain.base.replace(weights=jnp.zeros_like(anchored[0].base.weights)))]
+
+
+@jax.jit
 def summarise(log_weights: Array) -> tuple[Array, Array, Array]:
     """The log of the chains' mean weight, its standard error, and the effective number of chains."""
     count = len(log_weights)
@@ -108,7 +121,6 @@ def summarise(log_weights: Array) -> tuple[Array, Array, Array]:
     return jax.nn.logmeanexp(log_weights, 0), error, effective
 
 
-@functools.partial(jax.jit, static_argnames=("count", "sweeps", "mean"))
 def sample(
     key: Key,
     model: Bipartite,
@@ -137,10 +149,19 @@ def sample(
         The samples, of shape `(count, *model.batch_shape, visible)`.
     """
     check_counts(count=count, sweeps=sweeps)
-    anneal_key, pick_key, order_key, last_key = jax.random.split(key, 4)
+    anneal_key, *keys = jax.random.split(key, 4)
     chains, last = count if model.batch_shape else max(count, _FEWEST_CHAINS), max(sweeps // 5, 1)
     betas = jnp.linspace(0, 1, max(sweeps - last, 1) + 1)
-    annealed = [path.forward(anneal_key, chains, betas) for path in paths_to(model, base_bias)]
+    annealed = [path.forward(anneal_key, chains, betas) for path in matched(paths_to(model, base_bias))]
+    return _resampled(keys, model, annealed, count=count, sweeps=last, mean=mean)
+
+
+@jax.jit(static_argnames=("count", "sweeps", "mean"))
+def _resampled(
+    keys: list[Key], model: Bipartite, annealed: list[tuple[Array, Array]], *, count: int, sweeps: int, mean: bool
+) -> Array:
+    """The best path's chains, drawn by their weights and then run on."""
+    pick_key, order_key, last_key = keys
     v, log_weights = map(jnp.stack, zip(*annealed, strict=True))
     log_z, error, _ = jax.vmap(summarise)(log_weights)
     best = jnp.argmax((log_z - 2 * error).reshape(len(v), -1).sum(1))
@@ -149,7 +170,7 @@ def sample(
     marks = (jax.random.permutation(order_key, count) + jax.random.uniform(pick_key)) / count
     search = jnp.vectorize(jnp.searchsorted, signature="(n),(m)->(m)")
     picked = jnp.moveaxis(search(jnp.moveaxis(passed, 0, -1), marks), -1, 0)
-    return gibbs(last_key, model, jnp.take_along_axis(v[best], picked[..., None], 0, "clip"), sweeps=last, mean=mean)
+    return gibbs(last_key, model, jnp.take_along_axis(v[best], picked[..., None], 0, "clip"), sweeps=sweeps, mean=mean)
 
 
 def _between(start: Tree, end: Tree, beta: Scalar) -> Tree:

@@ -14,7 +14,7 @@ from gated_jax._checks import check_width
 from gated_jax._precision import float_type
 from gated_jax._types import Key
 from gated_jax.energy import mixture
-from gated_jax.energy.annealing import Path, paths_to
+from gated_jax.energy.annealing import Path, matched, paths_to
 from gated_jax.energy.bipartite import Bipartite, base_rates, free_energy, row_shares
 from gated_jax.energy.partition import Estimate, ais, backward, exact_log_z, fewest_states, forward, reverse_ais
 from gated_jax.energy.pseudo_likelihood import pseudo_log_likelihood
@@ -127,7 +127,7 @@ def log_likelihood(
             value, value, 0.0, np.inf, "AIS" if np.isnan(rows).any() else "exact", bool(np.isfinite(value)), log_z
         )
 
-    paths = paths_to(model, base_bias)
+    paths = matched(paths_to(model, base_bias))
     paths += [] if len(paths) > 1 else [_from_fitted_mixture(fit_key, model, starts)]
     options = {"chains": chains, "temperatures": temperatures}
     found = jax.device_get([forward(each, path, **options) for each, path in zip(forward_keys, paths, strict=True)])
@@ -137,7 +137,8 @@ def log_likelihood(
     found = [_settled(run_key, way, each, best, slack, chains, temperatures) for run_key, way, each in runs]
     picked = jnp.asarray(starts[np.asarray(jax.random.randint(pick_key, (chains,), 0, len(starts)))], float)
     picked = path.base.draw(fit_key, (chains,), picked) if np.isnan(starts).any() else picked
-    reverse = backward(reverse_key, path, picked, temperatures=temperatures, burn_in=max(temperatures // 10, 1))
+    burn_in = max(temperatures // 10, 1)
+    reverse = jax.device_get(backward(reverse_key, path, picked, temperatures=temperatures, burn_in=burn_in))
 
     least = _least_log_z(model, rows, masses)
     log_z = float(np.max([least, reverse.log_z, *(each.log_z for each in found)]))
@@ -167,9 +168,10 @@ def quick_log_z(key: Key, model: Bipartite, *, base_bias: ArrayLike) -> Array:
     """
     if fewest_states(model) <= _FEW_STATES:
         return exact_log_z(model)
-    paths, chains = paths_to(model, base_bias), 128 if math.prod(model.sizes) < _FEW_WEIGHTS else 32
-    first = forward(key, paths[0], chains=chains, temperatures=300)
-    others = [forward(key, path, chains=32, temperatures=300) for path in paths[1:]]
+    paths, chains = matched(paths_to(model, base_bias)), 128 if math.prod(model.sizes) < _FEW_WEIGHTS else 32
+    at_once = 32 if paths[1:] else chains  # so that both paths share a program
+    first = forward(key, paths[0], chains=at_once, temperatures=300, runs=chains // at_once)
+    others = [forward(key, path, chains=at_once, temperatures=300) for path in paths[1:]]
     return jnp.stack([first.log_z, *(each.log_z - 2 * each.error for each in others)]).max()
 
 

@@ -1,6 +1,5 @@
 """Mixtures of independent units: bipartite models with exact samples and an exact `log Z`, from which to anneal."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,6 +22,7 @@ __all__ = ["Mixture", "choose", "fit", "independent", "log_probability"]
 COMPONENTS, _FEW_COMPONENTS = (1, 4, 16, 64, 128), 16
 
 _ITERATIONS, _SMOOTHINGS, _ROWS_A_COMPONENT, _DRAWS = 40, (1.0, 10.0), 10, 6
+_FEW_VALUES = 300_000  # with no more, a fit takes far less time than its compilation
 
 
 class Mixture(Bipartite):
@@ -59,10 +59,12 @@ class Mixture(Bipartite):
         terms = v @ pre_activations.T + free @ unit_potentials(self.visible, pre_activations).T
         return bias + terms - self.visible.self_energy(v)[..., None]
 
+    @jax.jit(inline=True)
     def log_z(self, known: Array | None = None) -> Array:
         """The exact `log Z`; or, for rows `known`, their unnormalised log-probabilities with NaNs summed out."""
         return jax.nn.logsumexp(self.log_masses(known), -1)
 
+    @jax.jit(static_argnames="shape", inline=True)
     def draw(self, key: Key, shape: tuple[int, ...], known: Array | None = None) -> Array:
         """Exact samples with these leading axes, which agree with `known` where that is not NaN."""
         (pick_key, key), components = jax.random.split(key), self.weights.shape[1]
@@ -90,8 +92,6 @@ def independent(model: Bipartite, bias: ArrayLike) -> Mixture:
     return Mixture(model.visible, model.hidden, visible + bias, hidden, visible[:, None])
 
 
-@functools.partial(jax.jit, static_argnames="components")
-@jax.default_matmul_precision("highest")
 def fit(
     key: Key,
     visible: Units,
@@ -115,7 +115,36 @@ def fit(
     Returns:
         The fitted `Mixture`, to use alone or as the start of `equilibrium.init`.
     """
+    padded = _padded_fit(key, visible, data, components, weights, smoothing)
+    return padded.replace(
+        hidden=Categorical(components),
+        hidden_bias=padded.hidden_bias[:components],
+        weights=padded.weights[:, :components],
+    )
+
+
+def _padded_fit(
+    key: Key, visible: Units, data: ArrayLike, components: int, weights: ArrayLike | None, smoothing: Scalar
+) -> Mixture:
+    """A small table's mixtures are padded with components of probability 0, so that several sizes share a program."""
     check_counts(components=components)
+    slots = max(components, _FEW_COMPONENTS) if np.size(data) <= _FEW_VALUES else components
+    return _fit(key, visible, data, components, weights, smoothing, slots=slots)
+
+
+@jax.jit(static_argnames="slots")
+@jax.default_matmul_precision("highest")
+def _fit(
+    key: Key,
+    visible: Units,
+    data: ArrayLike,
+    components: Scalar,
+    weights: ArrayLike | None,
+    smoothing: Scalar,
+    *,
+    slots: int,
+) -> Mixture:
+    used = jnp.arange(slots) < components
     rows = jnp.asarray(data, float_type(visible, data))
     shares, seen, v = row_shares(weights, rows), 1 - jnp.isnan(rows).astype(rows.dtype), jnp.nan_to_num(rows)
     counts = jnp.ones_like(shares) if weights is None else jnp.asarray(weights, shares.dtype)
@@ -132,13 +161,14 @@ def fit(
         units = _with_variances(visible, (squares + components) / jnp.maximum(sizes.sum(0), 1))
         bias, pre_activations = units.drive_for(overall), units.drive_for(means)
         logits = jnp.log(belonging.sum(0) + 0.1) - units.potential(pre_activations)
-        return Mixture(units, Categorical(components), bias, logits - logits.mean(), (pre_activations - bias).T)
+        logits = jnp.where(used, logits - logits.mean(where=used), -jnp.inf)
+        return Mixture(units, Categorical(slots), bias, logits, (pre_activations - bias).T)
 
     def improved(_: Array, mixture: Mixture) -> Mixture:
         return maximised(jax.nn.softmax(mixture.log_masses(rows)))
 
-    nearest = _nearest_of_spread_rows(key, jnp.where(seen, v, overall), shares, components)
-    return jax.lax.fori_loop(0, _ITERATIONS, improved, maximised(jax.nn.one_hot(nearest, components, dtype=v.dtype)))
+    nearest = _nearest_of_spread_rows(key, jnp.where(seen, v, overall), shares, used)
+    return jax.lax.fori_loop(0, _ITERATIONS, improved, maximised(jax.nn.one_hot(nearest, slots, dtype=v.dtype)))
 
 
 def choose(
@@ -176,7 +206,7 @@ def choose(
     """
 
     def scored(count: int, smoothing: float) -> _Candidate:
-        fitted = fit(key, visible, train, count, weights=weights[0], smoothing=smoothing)
+        fitted = _padded_fit(key, visible, train, count, weights[0], smoothing)
         seen, unseen = (
             float(np.average(np.asarray(log_probability(fitted, rows), float), weights=each))
             for rows, each in zip((train, valid), weights, strict=True)
@@ -243,7 +273,7 @@ def _correlation_left(mixture: Mixture, train: ArrayLike, valid: ArrayLike) -> f
     return float((((unseen / deviation) @ axes.T).var(0) * (1 - 1 / variances) - np.log(variances)).clip(0).sum() / 2)
 
 
-def _nearest_of_spread_rows(key: Key, v: Array, shares: Array, count: int) -> Array:
+def _nearest_of_spread_rows(key: Key, v: Array, shares: Array, used: Array) -> Array:
     """Greedy k-means++: of a few draws, the next row is the one that leaves the others nearest to a chosen one."""
     lengths = (v**2).sum(1)
 
@@ -251,10 +281,10 @@ def _nearest_of_spread_rows(key: Key, v: Array, shares: Array, count: int) -> Ar
         (nearest, least), draw_key = carried, jax.random.fold_in(key, index)
         rows = jax.random.choice(draw_key, len(v), (_DRAWS,), p=shares * jnp.where(index, least + 1e-9, 1))
         distances = jnp.maximum(lengths + lengths[rows, None] - 2 * v[rows] @ v.T, 0)
-        distance = distances[jnp.argmin(jnp.minimum(distances, least) @ shares)]
+        distance = jnp.where(used[index], distances[jnp.argmin(jnp.minimum(distances, least) @ shares)], jnp.inf)
         return jnp.where(distance < least, index, nearest), jnp.minimum(distance, least)
 
-    return jax.lax.fori_loop(0, count, add, (jnp.zeros(len(v), int), jnp.full(len(v), jnp.inf, v.dtype)))[0]
+    return jax.lax.fori_loop(0, len(used), add, (jnp.zeros(len(v), int), jnp.full(len(v), jnp.inf, v.dtype)))[0]
 
 
 def _with_variances(units: Units, variances: Array) -> Units:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import ArrayLike, Float, Shaped
 
@@ -21,6 +22,8 @@ from gated_jax.energy.mixture import independent
 
 MOST_STATES = 2**25
 _BLOCK = 2**10
+
+_burnt_in = jax.jit(gibbs, static_argnames="sweeps")  # in a loop of unknown length, a GPU waits for the host each turn
 
 
 class Estimate(NamedTuple):
@@ -79,8 +82,8 @@ def exact_log_z(model: Bipartite) -> Float[Array, "..."]:
 def schedule(temperatures: int) -> Array:
     """Values of beta from 0 to 1, closer near 1. At 14,500 steps they are those of Salakhutdinov's AIS code."""
     check_counts(temperatures=temperatures)
-    knots = jnp.array([0, 500, 4_500, 14_500]) / 14_500
-    return jnp.interp(jnp.linspace(0, 1, temperatures + 1), knots, jnp.array([0, 0.5, 0.9, 1]))
+    steps = np.linspace(0, 14_500, temperatures + 1)
+    return jax.device_put(np.interp(steps, [0, 500, 4_500, 14_500], [0, 0.5, 0.9, 1]))
 
 
 @functools.partial(jax.jit, static_argnames=("chains", "temperatures"))
@@ -142,19 +145,20 @@ def reverse_ais(
     return backward(key, path, v, temperatures=temperatures, burn_in=burn_in)
 
 
-@functools.partial(jax.jit, static_argnames=("chains", "temperatures"))
 @jax.default_matmul_precision("highest")
-def forward(key: Key, path: Path, known: Array | None = None, *, chains: int, temperatures: int) -> Estimate:
-    """`ais` along any path. For rows `known`, it sums over the states of their NaNs alone."""
+def forward(
+    key: Key, path: Path, known: Array | None = None, *, chains: int, temperatures: int, runs: int = 1
+) -> Estimate:
+    """`ais` along any path, over `runs * chains` chains. For rows `known`, it sums over their NaNs' states alone."""
     check_counts(chains=chains)
-    return Estimate(*summarise(path.forward(key, chains, schedule(temperatures), known)[1]))
+    keys, betas = [key] if runs == 1 else list(jax.random.split(key, runs)), schedule(temperatures)
+    return Estimate(*summarise(jnp.concatenate([path.forward(each, chains, betas, known)[1] for each in keys])))
 
 
-@functools.partial(jax.jit, static_argnames=("temperatures", "burn_in"))
 @jax.default_matmul_precision("highest")
 def backward(key: Key, path: Path, starts: Array, *, temperatures: int, burn_in: int) -> Estimate:
     """`reverse_ais` along any path."""
     burn_key, key = jax.random.split(key)
-    v = gibbs(burn_key, path.model, starts, sweeps=burn_in)
+    v = _burnt_in(burn_key, path.model, starts, sweeps=burn_in)
     log_mean, *spread = summarise(path.anneal(key, v, schedule(temperatures)[::-1])[1])
     return Estimate(path.base.log_z() - log_mean, *spread)

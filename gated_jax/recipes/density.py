@@ -128,10 +128,9 @@ class DensityRecipe(Recipe):
         return {"valid_loss": -rows.mean(log_probabilities)}
 
     def baseline(self, train: Rows, test: Rows) -> float:
-        bias = jnp.asarray(self.base_bias)
-        return self._score(
-            mixture.Mixture(self.visible, units.Categorical(1), bias, bias[:1] * 0, bias[:, None] * 0), test
-        )
+        bias = self.base_bias
+        columns = mixture.Mixture(self.visible, units.Categorical(1), bias, np.zeros(1), np.zeros((len(bias), 1)))
+        return self._score(columns, test)
 
     def evaluate(self, model: rbm.RBM, data: Arrays) -> Json:
         found = self._likelihood(model, rows := self.encode(data))

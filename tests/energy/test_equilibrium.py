@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 from gated_jax import training, units
-from gated_jax.energy import contrastive, equilibrium, likelihood, mixture, rbm
+from gated_jax.energy import annealing, contrastive, equilibrium, likelihood, mixture, rbm
 from tests.energy.tiny import BIMODAL, BINARY, MIXED, MODELS, POTTS, Exact, assert_drawn_from
 from tests.helpers import KEY, assert_close, assert_same
 
@@ -45,6 +45,29 @@ def test_a_mixture_finds_rare_clusters_from_every_key_and_with_gaps(rng):
     for key, rows in zip(jax.random.split(KEY, 6), [x, holed] * 3, strict=True):
         found = mixture.log_probability(mixture.fit(key, units.Bernoulli(), rows, 4), x)
         assert found.mean() == pytest.approx(truth.mean(), abs=0.1)
+
+
+@pytest.mark.parametrize("components", [1, 3])
+def test_the_padding_of_a_small_tables_mixture_changes_nothing(components, monkeypatch):
+    rows = Exact(MIXED).draw(500)
+    padded = mixture.fit(KEY, MIXED.visible, rows, components)
+    monkeypatch.setattr(mixture, "_FEW_VALUES", 0)
+    assert_close(padded, mixture.fit(KEY, MIXED.visible, rows, components), 1e-3)
+
+
+def test_both_paths_to_a_small_anchored_model_have_one_shape_and_the_weights_that_they_had():
+    model = anchored_to(Exact(BINARY).draw(200), BINARY)
+    paths = annealing.paths_to(model, np.float32([0.5, -1, 0, 2]))
+    first, second = annealing.matched(paths)
+    assert jax.tree.map(jax.typeof, first) == jax.tree.map(jax.typeof, second)
+    betas = jax.numpy.linspace(0, 1, 20)
+    assert_close(second.forward(KEY, 50, betas), paths[1].forward(KEY, 50, betas))
+
+
+def test_the_quick_log_z_of_an_anchored_model_is_near_the_exact_one(monkeypatch):
+    monkeypatch.setattr(likelihood, "_FEW_STATES", 0)
+    model = anchored_to(Exact(BINARY).draw(200), BINARY)
+    assert likelihood.quick_log_z(KEY, model, base_bias=0.0) == pytest.approx(Exact(model).log_z, abs=0.05)
 
 
 def test_components_are_chosen_for_clusters_and_not_for_a_chain_of_correlations(rng):

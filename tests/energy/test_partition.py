@@ -29,7 +29,7 @@ def test_too_many_states_are_refused():
 
 def test_the_schedule_is_the_published_one():
     pieces = np.linspace(0, 0.5, 500, False), np.linspace(0.5, 0.9, 4000, False), np.linspace(0.9, 1, 10_001)
-    assert_close(jax.jit(partition.schedule, static_argnums=0)(14_500), np.concatenate(pieces), 1e-6)
+    assert_close(partition.schedule(14_500), np.concatenate(pieces), 1e-6)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
