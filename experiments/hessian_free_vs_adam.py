@@ -1,7 +1,7 @@
 """Hessian-free against tuned Adam, by steps and by the clock, on the multiplicative RNN and two autoencoders.
 
 Hessian-free runs first. Adam then gets either as many steps on the same large batches, or about the same time
-on small ones, compiling left out. Its learning rate has a cosine decay, and is the best of three whole runs on
+on small ones, compiling left out. Its learning rate has a cosine decay, and is the best of five whole runs on
 validation data. Hessian-free is not tuned, nor is Muon, which takes the steps of the longer Adam run. One seed.
 
 *mRNN*: 128 units on the Penn Treebank. *Gated autoencoder*: 100 factors and 25 mapping units on 9 shifts of 8 x 8
@@ -26,7 +26,7 @@ from gated_jax import data, gating, optim, recurrent, relational, training, unit
 from gated_jax.relational import gae
 
 NEEDS_DATA = True
-RATES = (1e-3, 3e-3, 1e-2)
+RATES = (1e-3, 3e-3, 1e-2, 3e-2, 1e-1)
 
 
 @dataclasses.dataclass(frozen=True)

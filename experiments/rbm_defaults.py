@@ -5,9 +5,10 @@ the most cautious of three runs of annealed importance sampling (AIS); *reverse*
 
 MNIST's pixels are sampled from their grey levels, several times over for 200,000 rows. scikit-learn's `BernoulliRBM`
 gets as many hidden units as ours, and as much time as our whole call took, evaluation and report included. It runs with
-its default learning rate and batch size (0.1, 10) and with gentler ones (0.02, 100), and the better on the test set is
-shown. On 200,000 rows our estimate rests on under 10 effective chains, so it is flagged as unreliable, and moves by
-about a nat between runs on one model.
+its default learning rate and batch size (0.1, 10) and with gentler ones (0.02, 100). It has no early stopping, so each
+run is scored after a hundredth, a tenth and all of that time, and the best of the six on the test set is shown. On
+200,000 rows our estimate rests on under 10 effective chains, so it is flagged as unreliable, and moves by about a nat
+between runs on one model.
 
 The clusters are eight Gaussians in 20 columns of very different scales. On real values our default blends the RBM with
 a Gaussian mixture, so the RBM is also shown alone. scikit-learn's RBM cannot model them, so the baseline is a Gaussian
@@ -61,19 +62,21 @@ def clusters(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarra
 def scikit_learn(
     settings: Settings, train: np.ndarray, test: np.ndarray, hidden: int, seconds: float
 ) -> dict[str, float]:
+    def scored(peer: BernoulliRBM) -> likelihood.Likelihood:
+        arrays = jax.device_put((peer.intercept_visible_, peer.intercept_hidden_, peer.components_.T))
+        model = rbm.RBM(units.Bernoulli(), units.Bernoulli(), *arrays)
+        with warnings.catch_warnings(action="ignore"):  # the reverse estimate shows it
+            return likelihood.log_likelihood(jax.random.key(0), model, test, temperatures=settings.temperatures or 2000)
+
     found, rng = [], np.random.default_rng(settings.seed)
     for rate, batch_size in ((0.1, 10), (0.02, 100)):
         peer = BernoulliRBM(hidden, learning_rate=rate, batch_size=batch_size, n_iter=0, random_state=settings.seed)
         peer.fit(train[:batch_size].astype(np.float32))  # which starts its arrays in float32, its faster type
-        end = time.perf_counter() + seconds
-        while time.perf_counter() < end:
-            peer.partial_fit(train[rng.integers(len(train), size=batch_size)].astype(np.float32))
-        arrays = jax.device_put((peer.intercept_visible_, peer.intercept_hidden_, peer.components_.T))
-        model = rbm.RBM(units.Bernoulli(), units.Bernoulli(), *arrays)
-        with warnings.catch_warnings(action="ignore"):  # the reverse estimate shows it
-            found.append(
-                likelihood.log_likelihood(jax.random.key(0), model, test, temperatures=settings.temperatures or 2000)
-            )
+        for share in np.diff([0, 0.01, 0.1, 1]):
+            end = time.perf_counter() + share * seconds
+            while time.perf_counter() < end:
+                peer.partial_fit(train[rng.integers(len(train), size=batch_size)].astype(np.float32))
+            found.append(scored(peer))
     best = max(found, key=lambda each: each.value)
     return {"scikit-learn": best.value, "scikit-learn, reverse": best.reverse}
 

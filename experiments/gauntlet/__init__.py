@@ -1,13 +1,15 @@
 """Every recipe with no settings, on real data, beside the baselines that one would try first.
 
 Lower is better. *Holds* is 1 where the recipe's mean loses to no baseline that is a target, and otherwise 0. Three
-seeds train as one population, so they share what is fitted beforehand: a skip connection's plain model, or k-means'
-centres. Where a set has no test part, that is a fixed third of its rows, the last quarter of each clip, or the text
-that follows. `graph` is measured by `knowledge_graphs` instead.
+seeds train as one population, so they share what is fitted beforehand: a skip connection's plain model, or the mixture
+at which the RBM starts. Where a set has no test part, that is a fixed third of its rows, the last quarter of each clip,
+or the text that follows. `graph` is measured by `knowledge_graphs` instead.
 
 - *Classification*: scikit-learn's logistic regression is the target, and its default MLP is not. Here and in
   clustering, a loss is one beyond a standard error of the baseline's score.
 - *Clustering*: a row is wrong if it is outside its cluster's commonest class. Both methods know the number of classes.
+  Each seed is a run of its own, from its own k-means centres. The baseline is the mean of three seeds, and takes the
+  best of ten starts, as the recipe does.
 - *Density estimation*: the Gaussian mixture's size and covariance are cross-validated. Horse colic lacks column 10,
   where only test rows have a third value, which the RBM refuses.
 - *Pairs*: the error is that of y, which a gate also sees through h, and ridge regression does not.
@@ -24,9 +26,7 @@ skip connection (`dbn` on the tumours). A difference under 0.05% is a tie, a rul
 
 **One target is missed**: `ntm` on 133 Kinect actions, of which 13 choose its weights. It is ahead there on validation
 data, and on test data without the input noise. Gated clustering is behind on the votes, within the allowance.
-`tests/test_gauntlet.py` reruns seven of the trials, and `--recipes` and `--sets` run a part. The record was made a set
-at a time, on one core under other load, and each row trained its own baselines. The rows of `gae` are from release
-0.7.0.
+`tests/test_gauntlet.py` reruns seven of the trials, and `--recipes` and `--sets` run a part.
 """
 
 import dataclasses

@@ -1,6 +1,7 @@
 """The recipes for tables: classifiers, clustering and the RBM."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from experiments import datasets
-from experiments.gauntlet.contest import Baseline, Contest, thirds
+from experiments.gauntlet.contest import Baseline, Contest, Standing, thirds
 from gated_jax.recipes.run import Run
 from gated_jax.relational import cluster_accuracy
 
@@ -100,9 +101,16 @@ class Clusters(Contest):
         return 100 * (1 - cluster_accuracy(run.predict(test.drop(columns="label"))["cluster"], test["label"]))
 
     def baselines(self, run: Run, train: pd.DataFrame, test: pd.DataFrame) -> list[Baseline]:
-        fitted = (_scaled(KMeans(train["label"].nunique(), random_state=seed)).fit(train) for seed in range(3))
+        clusters = train["label"].nunique()
+        fitted = (_scaled(KMeans(clusters, n_init=10, random_state=seed)).fit(train) for seed in range(3))
         error = 100 * (1 - float(np.mean([cluster_accuracy(each.predict(test), test["label"]) for each in fitted])))
         return [Baseline("k-means", error, _noise(error, len(test)))]
+
+    def standing(self, recipe: str, train: Any, test: Any, folder: Path, **options: Any) -> Standing:
+        """A run for each seed, since the members of a population would start from the same centres."""
+        alone, seeds = super().standing, options.pop("seeds", 1)
+        runs = [alone(recipe, train, test, folder / str(seed), seed=seed, **options) for seed in range(seeds)]
+        return Standing([each.scores[0] for each in runs], runs[0].baselines)
 
 
 class Densities(Contest):
