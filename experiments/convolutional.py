@@ -25,7 +25,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from experiments import common
+from experiments import common, datasets
 from experiments.outcome import Outcome
 from gated_jax import data, gating, noise, plots, relational
 from gated_jax.energy import contrastive
@@ -113,10 +113,10 @@ def stereo(settings: Settings) -> Outcome:
     return Outcome({"Stereo disparity": rows}, {"disparity": plots.image_grid(shown, columns=4)})
 
 
-def clips(rng: np.random.Generator, split: str, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def clips(rng: np.random.Generator, bands: list[np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     label = rng.integers(8, size=count)
     moves = (np.r_[np.eye(4), -np.eye(4)][label] * rng.uniform(0.5, 1.5, (count, 1)))[:, None] * np.arange(3)[:, None]
-    images = data.patches(rng, data.photographs(split), count, size=24)  # type: ignore[arg-type]
+    images = data.patches(rng, bands, count, size=24)
     frames = data.filmed(images, size=12, shifts=moves[..., :2], angles=0.2 * moves[..., 2], zooms=1.2 ** moves[..., 3])
     frames = data.normalise_contrast(frames.reshape(count, 3, -1))
     return frames[:, :2].reshape(count, -1), frames[:, 1:].reshape(count, -1), label
@@ -124,8 +124,9 @@ def clips(rng: np.random.Generator, split: str, count: int) -> tuple[np.ndarray,
 
 def camera(settings: Settings) -> Outcome:
     rng, key, count = np.random.default_rng(settings.seed), jax.random.key(settings.seed), settings.clip_factors
-    *train, _ = clips(rng, "train", settings.clips)
-    x, y, label = clips(rng, "train" if settings.validate else "test", settings.clips)
+    train_bands, test_bands = datasets.photographs(validate=settings.validate)
+    *train, _ = clips(rng, train_bands, settings.clips)
+    x, y, label = clips(rng, test_bands, settings.clips)
 
     def accuracy(loss: Callable[..., jax.Array], fresh: gating.Gate) -> float:
         gate = common.descend(settings.seed, loss, fresh, tuple(train), settings.clip_steps)

@@ -3,8 +3,8 @@
 The classifier is a factored gate with x = y, 256 factors and no biases, trained by AdamW with Gaussian noise on the
 pixels. Each class's logit is then exactly a sum over `gating.eigenvectors`, which is truncated to the terms with the
 largest absolute eigenvalues. Beside each truncation is a gate trained from the start with as many squared filters in
-all, which it may share among the classes. Accuracies are on held-out digits. The settings are the paper's, and none was
-tuned. Unlike the paper's model, this one has no linear embedding before the gate.
+all, which it may share among the classes. Accuracies are on held-out digits. No setting was tuned, and none was checked
+against the paper's. Unlike the paper's model, this one has no linear embedding before the gate.
 """
 
 import dataclasses

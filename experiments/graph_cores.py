@@ -39,8 +39,8 @@ def scores(settings: Settings, graph: str, core: str, weight: float) -> list[flo
             graph, core=core, rank=RANKS[core], relation_weight=weight, steps=settings.steps, seeds=settings.seeds
         )
     )
-    population = job.fit(progress=False).params
-    members = (training.member(population, seed) for seed in range(settings.seeds))
+    trained = job.fit(progress=False).params
+    members = [training.member(trained, seed) for seed in range(settings.seeds)] if settings.seeds > 1 else [trained]
     return [job.recipe.score(each, job.valid if settings.validate else test) for each in members]
 
 

@@ -40,6 +40,7 @@ class Settings:
 
 
 QUICK = Settings(units=48, hebb_units=(), trials=1, probes=8)
+REPEATS = 3
 
 
 def retrieved(settings: Settings, rule: str, size: int, flipped: tuple[float, ...]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 Each model is scored on 200 fresh sequences, the same for all. A seed has *solved* a task if under 1% of the bits are
 wrong. All seeds count, and one that met a NaN would end the run. The LSTM beside each has two layers of 128, and trains
-on as many sequences.
+on the same sequences, with the machine's optimizer and learning rates.
 
 Departures: Muon with a cosine decay (for copy, Adam) in place of RMSProp, for under 130,000 sequences (the paper's
 n-gram and sort curves run to a million); the controllers, heads and training memories of `PRESETS`, with 128 slots for

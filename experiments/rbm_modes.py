@@ -1,8 +1,9 @@
 """The default RBM on distributions whose modes are separate, and whose likelihood is known.
 
 Each set is trained as `gated-jax train rbm --seeds 10` does, with no other setting. The tables give the extremes over
-all those seeds, with no selection. The clusters have shares of 70, 20 and 10%, and 3,000 rows. The Ising models, named
-by their temperature T, have 8 x 8 spins on a torus and 10,000 rows, and their `log Z` is from the transfer matrix.
+all those seeds, with no selection. The seeds share the data and the mixture at which the RBM starts. The clusters have
+shares of 70, 20 and 10%, and 3,000 rows. The Ising models, named by their temperature T, have 8 x 8 spins on a torus
+and 10,000 rows, and their `log Z` is from the transfer matrix.
 
 The *gap* is the true log-likelihood of 10,000 test rows less the reported one. On real values the default blends the
 RBM with a Gaussian mixture, so the RBM's own gap is shown too. The modes' shares and the mean energy, as a ratio to the
