@@ -1,5 +1,6 @@
 """What the bAbI experiments share: the splits, arrays in a few common shapes, and the table of tasks."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +11,7 @@ from experiments import parallel
 from experiments.outcome import PUBLISHED, Outcome
 from gated_jax import data
 from gated_jax.data import Question
+from gated_jax.errors import InputError
 
 ALL = tuple(range(1, 21))
 FAILED_ABOVE = 5.0
@@ -49,10 +51,10 @@ def load(size: Literal["1k", "10k"], numbers: Sequence[int], *, validate: bool) 
     itself, and a task that it lacks, give up the last tenth of their training questions instead.
     """
     found = data.babi("train", size=size, tasks=None if numbers == ALL else numbers)
-    if validate:
-        tests = data.babi("train", size="10k") if size == "1k" else {}
-    else:
-        tests = data.babi("test", size=size, tasks=found)
+    tests = {} if validate else data.babi("test", size=size, tasks=found)
+    for number in found if validate and size == "1k" else ():
+        with contextlib.suppress(InputError):  # the 10k set lacks it
+            tests |= data.babi("train", size="10k", tasks=(number,))
 
     def task(number: int) -> Task:
         own, test = (found[number], tests[number][-1000:]) if number in tests else _cut(found[number])
@@ -70,7 +72,7 @@ def rounded_up(size: int, *choices: int) -> int:
     return next((choice for choice in choices if choice >= size), choices[-1])
 
 
-def each_task(solve: Callable[[Task], float], tasks: Sequence[Task]) -> dict[int, float]:
+def each_task(solve: Callable[[Task], parallel.Result], tasks: Sequence[Task]) -> dict[int, parallel.Result]:
     """The result for each task, by its number."""
     longest_first = sorted(tasks, key=lambda task: -task.facts)
     return dict(zip((task.number for task in longest_first), parallel.each(solve, longest_first), strict=True))

@@ -37,6 +37,12 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture
+def no_report(monkeypatch):
+    """For tests that read a run's metrics alone. Each recipe's own tests draw its report."""
+    monkeypatch.setattr("gated_jax.recipes.driver._report", lambda *_: "")
+
+
 @pytest.fixture(autouse=True, scope="module")
 def forget_programs():
     """Each compiled program keeps some memory maps, and a process that runs out of those crashes."""

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import json
 import math
 import os
@@ -6,7 +7,7 @@ import os
 import jax
 import pytest
 
-from experiments import NAMES, RACES, records, scoreboard
+from experiments import NAMES, RACES, common, datasets, records, scoreboard
 from experiments.__main__ import main
 from experiments.benchmarks import table
 
@@ -54,9 +55,21 @@ def test_a_record_goes_stale_with_its_code_and_not_with_its_comments(tmp_path, m
     assert records.changed_sources(record) == ["model.py"]
 
 
+@pytest.fixture
+def less_work(monkeypatch):
+    """Fewer digits, and an RBM that tries one mixture and anneals briefly: no `QUICK` setting reaches these."""
+
+    def mnist(*, validate):
+        return tuple((images[:1000], labels[:1000]) for images, labels in whole(validate=validate))
+
+    whole = datasets.mnist
+    monkeypatch.setattr(datasets, "mnist", mnist)
+    monkeypatch.setattr(common, "default_rbm", functools.partial(common.default_rbm, components=1, temperatures=100))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
-def test_a_quick_run_records_its_figures(name, tmp_path, capsys):
+def test_a_quick_run_records_its_figures(name, tmp_path, capsys, no_report, less_work):
     if getattr(records.script(name), "NEEDS_DATA", False) and "GATED_JAX_DATA" not in os.environ:
         pytest.skip("it would download its data")
     pytest.importorskip(getattr(records.script(name), "NEEDS_PACKAGE", "jax"))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from experiments import gauntlet
-from experiments.gauntlet.contest import Baseline, Standing
+from experiments.gauntlet.contest import Baseline, Contest, Standing
 from experiments.gauntlet.text import kneser_ney_bits
 from gated_jax import recipes
 from gated_jax.data.public import locate
@@ -16,15 +16,27 @@ from gated_jax.recipes.memn2n import Memn2nRecipe
 BUNDLED = [("gated-softmax", "tumours"), ("gated-clustering", "wine"), ("gae", "tumours")]
 BUNDLED += [("gated-rbm", "wine"), ("rbm", "tumours")]
 FROM_FILES = [("pyramid", "temperatures"), ("mrnn", "Shakespeare, 10,000")]
+SHORTER = {"rbm": {"steps": 200, "components": 1, "temperatures": 200}}  # on the tumours its Gaussians decide
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("recipe", "name"), BUNDLED + FROM_FILES)
-def test_a_default_holds_its_own_against_the_baselines(recipe, name):
+def test_a_default_holds_its_own_against_the_baselines(recipe, name, no_report):
     if (recipe, name) in FROM_FILES and "GATED_JAX_DATA" not in os.environ:
         pytest.skip("it needs the data folder")
-    found = gauntlet.standing(recipe, name, **({"steps": 600} if recipe == "rbm" else {}))  # whose 12,000 take minutes
+    found = gauntlet.standing(recipe, name, **SHORTER.get(recipe, {}))
     assert not found.lost_to, found
+
+
+def test_each_seed_of_a_clustering_is_a_run_of_its_own(monkeypatch):
+    def alone(self, recipe, train, test, folder, *, seed):
+        folders.add(folder)
+        return Standing([seed], [])
+
+    folders = set()
+    monkeypatch.setattr(Contest, "standing", alone)
+    assert gauntlet.standing("gated-clustering", "wine", seeds=3).scores == [0, 1, 2]
+    assert len(folders) == 3
 
 
 def test_a_loss_is_by_the_mean_and_beyond_the_allowance():
