@@ -100,8 +100,8 @@ def binary_states(size):
     return (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(np.float32)
 
 
-def sigmoid(drive):
-    return 1 / (1 + np.exp(-drive))
+def sigmoid(a):
+    return 1 / (1 + np.exp(-a))
 
 
 def dense_tensor(core, driven):
@@ -136,5 +136,5 @@ def dense_drive(gate, layers, driven):
 def finite_gradient(function, point, step=1e-5):
     """Central differences of a scalar NumPy function, in float64."""
     point = np.asarray(point, float)
-    nudges = step * np.eye(point.size).reshape(-1, *point.shape)
-    return np.reshape([(function(point + d) - function(point - d)) / (2 * step) for d in nudges], point.shape)
+    offsets = step * np.eye(point.size).reshape(-1, *point.shape)
+    return np.reshape([(function(point + d) - function(point - d)) / (2 * step) for d in offsets], point.shape)

@@ -53,7 +53,7 @@ def test_an_rbm_learns_from_weighted_rows_with_gaps(rng):
     assert machine.transform(rows).shape == (2000, 3) and np.isfinite(machine.transform(rows)).all()
 
 
-def test_clustering_keeps_blobs_that_any_cluster_could_rebuild():
+def test_clustering_keeps_blobs_that_any_cluster_could_reconstruct():
     x, label = make_blobs(300, 5, centers=3, random_state=1)
     model = GatedClustering(n_clusters=3, factors=20, steps=1500, random_state=0).fit(x)
     assert adjusted_rand_score(label, model.labels_) > 0.9

@@ -95,7 +95,7 @@ def test_late_rows_are_read_like_early_ones(saved, monkeypatch):
         read_matrix(saved(start + "5,l,oak"))
 
 
-def test_a_table_of_single_digits_takes_under_five_times_its_size(saved, rng, monkeypatch):
+def test_a_table_of_single_digits_takes_under_four_times_its_size(saved, rng, monkeypatch):
     monkeypatch.setattr("gated_jax.data.delimited._HEAD_LINES", 20)
     monkeypatch.setattr("gated_jax.data.delimited._CELLS_AT_ONCE", 2**15)
     path = saved("".join(",".join(map(str, row)) + "\n" for row in rng.integers(3, 9, (100, 50))) * 150)

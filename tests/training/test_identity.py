@@ -12,8 +12,7 @@ import gated_jax
 from gated_jax import training
 from gated_jax.errors import RunError
 from tests.helpers import assert_close, assert_same
-from tests.training.test_loop import generate
-from tests.training.toy import BATCHES, PARAMS, fit, loss, make, total
+from tests.training.toy import BATCHES, PARAMS, fit, generate, loss, make, total
 
 
 def contents(directory):

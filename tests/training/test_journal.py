@@ -11,11 +11,7 @@ from gated_jax import training
 from gated_jax.errors import DivergedError, RunError
 from gated_jax.training import checkpoints
 from tests.helpers import assert_same
-from tests.training.toy import BATCHES, DATA, KEYS, PARAMS, POPULATION, fit, make, steps_of, total
-
-
-def press_ctrl_c(*_):
-    signal.default_int_handler(signal.SIGINT, None)
+from tests.training.toy import BATCHES, DATA, KEYS, PARAMS, POPULATION, fit, make, press_ctrl_c, steps_of, total
 
 
 def written_history(directory):

@@ -7,7 +7,7 @@ import pytest
 from gated_jax import training
 from gated_jax.errors import DivergedError
 from tests.helpers import KEY, assert_close
-from tests.training.toy import BATCHES, DATA, KEYS, PARAMS, POPULATION, fit, loss, make, steps_of, total
+from tests.training.toy import BATCHES, DATA, KEYS, PARAMS, POPULATION, fit, generate, loss, make, steps_of, total
 from tests.training.toy import LEARNER as SHARED
 
 
@@ -24,11 +24,6 @@ def numpy_loop(batch_at, steps):
         b_velocity = 0.5 * b_velocity + 2 * error.sum(0) / error.size + pull
         w, b = w - 0.1 * w_velocity, b - 0.1 * b_velocity
     return {"w": w, "b": b}, losses
-
-
-def generate(key):
-    x = jax.random.normal(key, (8, 3))
-    return x, x[:, 1:]
 
 
 def draw_rows(step, key):
@@ -121,6 +116,18 @@ def test_the_step_is_traced_once_even_on_resume(tmp_path):
     learner = SHARED._replace(step=counted)
     for steps in (4, 11):
         fit(learner=learner, params=PARAMS | {"weakly typed": 1.0}, steps=steps, directory=tmp_path)
+    assert len(traces) == 1
+
+
+def test_learners_that_differ_in_their_first_state_alone_share_a_trace():
+    def moved(key, state, batch):
+        traces.append(1)
+        return state._replace(params=state.params + state.carry), {"loss": 0.0}
+
+    traces = []
+    for stride in (2.0, 3.0):
+        learner = training.Learner(lambda params, stride=stride: training.State(params, carry=stride), moved)
+        assert fit(learner=learner, params=1.0, steps=7).params == 1 + 7 * stride
     assert len(traces) == 1
 
 

@@ -8,8 +8,7 @@ import gated_jax
 from gated_jax import training
 from gated_jax.errors import DivergedError
 from tests.helpers import KEY, assert_same
-from tests.training.test_journal import press_ctrl_c
-from tests.training.toy import steps_of
+from tests.training.toy import press_ctrl_c, steps_of
 
 # Each member's weight walks up at its own speed, and the validation loss is least at 10.
 SPEEDS = [0.5, 2.0, 1.0]

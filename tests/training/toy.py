@@ -1,5 +1,7 @@
 """A noisy regression. The tests share its learner, so that they share its compiled step."""
 
+import signal
+
 import jax
 import numpy as np
 import optax
@@ -19,6 +21,11 @@ def loss(key, params, batch):
     return (error**2).mean() + 0.1 * jax.random.uniform(key) * params["b"].sum(), {"error": abs(error).mean()}
 
 
+def generate(key):
+    x = jax.random.normal(key, (8, 3))
+    return x, x[:, 1:]
+
+
 def make(rate):
     return training.gradient(loss, optax.sgd(rate, momentum=0.5))
 
@@ -33,6 +40,10 @@ def fit(data=DATA, *, key=KEY, learner=LEARNER, params=PARAMS, **options):
 
 def total(params):
     return {"total": np.sum(np.asarray(params["w"]))}
+
+
+def press_ctrl_c(*_):
+    signal.default_int_handler(signal.SIGINT, None)
 
 
 def steps_of(result):
