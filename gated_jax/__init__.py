@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gated_jax.recipes.driver import train
     from gated_jax.recipes.run import Run, load
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 __all__ = [
     "Node",
     "Run",

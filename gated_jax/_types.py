@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 Key: TypeAlias = Array
 Tree: TypeAlias = Any
 Scalar: TypeAlias = ArrayLike  # a Python number, or a traced one when a population sweeps it
+Json: TypeAlias = dict[str, Any]
 Metrics: TypeAlias = Mapping[str, ArrayLike]
 
 # These go unchecked at run time. A leaf is an array in a model's field, where JAX also puts shapes and placeholders.

@@ -102,7 +102,7 @@ def test_every_builder_takes_a_dtype():
     def builds(signature):
         made, first = signature.return_annotation, next(iter(signature.parameters), None)
         is_model = made == pyramid.Pyramid or (inspect.isclass(made) and hasattr(made, "replace"))
-        return is_model and first in ("key", "patterns")
+        return is_model and first in ("key", "patterns") and "data" not in signature.parameters  # whose type it takes
 
     families = (
         getattr(gated_jax, name) for name in ("gating", "layers", "energy", "relational", "recurrent", "memory")

@@ -181,11 +181,11 @@ def _embed(model: QRN, memory: Tree, question: Tree) -> tuple[Array, Array, Arra
 
 def _reduce(model: QRN, x: Array, q: Array, present: Array) -> Reading:
     of_fact, of_query = jnp.split(model.candidate.weights, 2)
-    drive, older, attention = model.candidate.replace(weights=of_fact)(x), ~jnp.tri(x.shape[-2], dtype=bool), []
+    from_facts, older, attention = model.candidate.replace(weights=of_fact)(x), ~jnp.tri(x.shape[-2], dtype=bool), []
     for depth in range(model.layers):
         update, forwards, backwards = jnp.unstack(model.gates(x * q), axis=-1)
         z, fading = jax.nn.sigmoid(update) * present, jax.nn.softplus(update) * present  # fading is -log(1 - z)
-        candidate = jnp.tanh(drive + q @ of_query)
+        candidate = jnp.tanh(from_facts + q @ of_query)
         # Slot 0 is the newest fact. What slot s writes fades by all slots between it and the reader t, and by t's own.
         through = jnp.cumsum(fading, -1)
         before = through - fading

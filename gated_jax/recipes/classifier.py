@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gated_jax._types import Self, Tree
+from gated_jax._types import Json, Self, Tree
 from gated_jax.data import Coding, read_arrays, read_matrix, small_digits
 from gated_jax.data.rows import Arrays, flat_labels, given_matrix, hold_out_rows, row_count, subsample, take
 from gated_jax.errors import InputError
-from gated_jax.recipes.recipe import Json
 from gated_jax.recipes.skips import SHARE, SkipRecipe, affine, encoded_parts, nearest_share
 from gated_jax.recipes.tabular import TableRecipe
 

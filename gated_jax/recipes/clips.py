@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from gated_jax import training
-from gated_jax._types import Tree
+from gated_jax._types import Json, Tree
 from gated_jax.data import Coding, histories
 from gated_jax.data.clips import given, read_clips
 from gated_jax.data.rows import Arrays, shuffle, subsample, take
 from gated_jax.errors import InputError
 from gated_jax.recipes.blend import Autoregression, Blend, autoregression, blending
-from gated_jax.recipes.recipe import Json, Plan, Recipe
+from gated_jax.recipes.recipe import Plan, Recipe
 from gated_jax.relational import relative_error
 
 HORIZON = 10

@@ -10,20 +10,18 @@ import jax
 import numpy as np
 
 from gated_jax import noise, training, units
-from gated_jax._types import Key, Metrics, Self, Tree
+from gated_jax._types import Json, Key, Metrics, Self, Tree
 from gated_jax.data import Coding
 from gated_jax.data.coding import without_gaps
 from gated_jax.data.rows import Arrays, subsample
 from gated_jax.data.schema import Schema
 from gated_jax.energy import dbn
 from gated_jax.recipes.classifier import ClassifierRecipe, Labelled, classes_of, error
-from gated_jax.recipes.recipe import Json, Phase, Plan, adamw
+from gated_jax.recipes.recipe import Phase, Plan, adamw
 from gated_jax.recipes.settings import Dbn
 from gated_jax.recipes.tabular import for_rows, visible_units
 
 Networks = dict[str, dbn.DBN]
-
-_VARIANCE_FLOOR = 0.02  # of a column's own variance; without one, repeated values would drive it to 0
 
 
 class DbnRecipe(ClassifierRecipe):
@@ -46,7 +44,7 @@ class DbnRecipe(ClassifierRecipe):
 
     @property
     def visible(self) -> units.Units:
-        return visible_units(self.x, _VARIANCE_FLOOR)
+        return visible_units(self.x)
 
     def plan(self, train: Labelled) -> Plan:
         settings, x = self.settings, train[0]

@@ -9,11 +9,11 @@ import numpy as np
 import optax
 
 from gated_jax import noise, optim, units
-from gated_jax._types import Key, Self
+from gated_jax._types import Json, Key, Self
 from gated_jax.data.rows import Arrays, subsample
 from gated_jax.energy import Bipartite, contrastive, equilibrium, likelihood, mixture, potts, rbm
 from gated_jax.energy.sites import is_discrete
-from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw, schedule
+from gated_jax.recipes.recipe import Plan, Recipe, adamw, schedule
 from gated_jax.recipes.settings import Rbm
 from gated_jax.recipes.skips import encoded_parts
 
@@ -108,9 +108,8 @@ class DensityRecipe(Recipe):
                 return fresh.replace(visible_bias=jnp.asarray(self.base_bias))
             # Every seed starts from the very mixture that validation chose: another might miss a mode.
             v, weights = self._states(train.for_mixture())
-            start = mixture.fit(
-                jax.random.key(0), self.visible, v, settings.components, weights=weights, smoothing=self.smoothing
-            )
+            chosen: Json = {"components": settings.components, "smoothing": self.smoothing}
+            start = mixture.fit(jax.random.key(0), self.visible, v, weights=weights, **chosen)
             return equilibrium.init(key, start, hidden, hidden=layer)
 
         def penalty(model: Bipartite, v: jax.Array) -> jax.Array:
@@ -128,8 +127,8 @@ class DensityRecipe(Recipe):
         return {"valid_loss": -rows.mean(log_probabilities)}
 
     def baseline(self, train: Rows, test: Rows) -> float:
-        bias = self.base_bias
-        columns = mixture.Mixture(self.visible, units.Categorical(1), bias, np.zeros(1), np.zeros((len(bias), 1)))
+        arrays = jax.device_put((self.base_bias, np.zeros(1), np.zeros((len(self.base_bias), 1))))
+        columns = mixture.Mixture(self.visible, units.Categorical(1), *arrays)
         return self._score(columns, test)
 
     def evaluate(self, model: rbm.RBM, data: Arrays) -> Json:

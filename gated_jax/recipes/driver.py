@@ -15,6 +15,7 @@ from jax.sharding import Mesh
 
 from gated_jax._atomic import write_text
 from gated_jax._memory import check_fits
+from gated_jax._types import Json
 from gated_jax.data.frames import check_columns, column_names
 from gated_jax.data.rows import Arrays, row_count
 from gated_jax.data.schema import Schema
@@ -23,7 +24,7 @@ from gated_jax.recipes import sources
 from gated_jax.recipes.environment import environment
 from gated_jax.recipes.guard import METRICS, PHASES, REPORT, SETTINGS, input_paths
 from gated_jax.recipes.job import Job
-from gated_jax.recipes.recipe import Json, Recipe
+from gated_jax.recipes.recipe import Recipe
 from gated_jax.recipes.run import Run, load, recipe_spec
 from gated_jax.recipes.settings import Settings
 from gated_jax.recipes.settings.registry import recipe_class

@@ -8,13 +8,12 @@ import jax
 import numpy as np
 
 from gated_jax import units
-from gated_jax._types import Key, Self
+from gated_jax._types import Json, Key, Self
 from gated_jax.data import Alignment, hold_out_families, read_alignment, sequence_weights
 from gated_jax.data.rows import Arrays, hold_out_rows, row_count, take
 from gated_jax.energy import rbm
 from gated_jax.errors import InputError
 from gated_jax.recipes.density import DensityRecipe, Rows
-from gated_jax.recipes.recipe import Json
 from gated_jax.recipes.settings import Rbm
 
 

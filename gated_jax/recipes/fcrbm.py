@@ -8,12 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from gated_jax._types import Key, Self, Tree
+from gated_jax._types import Json, Key, Self, Tree
 from gated_jax.data import Coding, clips, read_bvh
 from gated_jax.data.rows import Arrays
 from gated_jax.errors import InputError
 from gated_jax.recipes.clips import Clips, ClipsRecipe, network_of
-from gated_jax.recipes.recipe import Json, Plan, adamw
+from gated_jax.recipes.recipe import Plan, adamw
 from gated_jax.recipes.settings import Fcrbm
 from gated_jax.relational import motion
 

@@ -9,14 +9,14 @@ import jax
 import numpy as np
 
 from gated_jax import gating, noise, training
-from gated_jax._types import Key, Self
+from gated_jax._types import Json, Key, Self
 from gated_jax.data import Coding, analogy_partners, random_dots, read_arrays, shift_grid, shifted
 from gated_jax.data.arrays import checked_arrays
 from gated_jax.data.rows import Arrays, row_count, shuffle, subsample, take
 from gated_jax.data.scaling import as_rows
 from gated_jax.errors import InputError
 from gated_jax.gating import Gate
-from gated_jax.recipes.recipe import Json, Plan, adamw
+from gated_jax.recipes.recipe import Plan, adamw
 from gated_jax.recipes.settings import Gae
 from gated_jax.recipes.skips import SHARE, SkipRecipe, affine, encoded_parts, nearest_share
 from gated_jax.relational import gae, probe_accuracy, relative_error
@@ -189,7 +189,7 @@ class GaeRecipe(PairsRecipe):
             gae.loss, reconstruct=settings.reconstruct, x_noise=corrupt, y_noise=corrupt, factor_noise=drop
         )
         learner = training.gradient(loss, adamw(settings.learning_rate, settings.weight_decay, b2=0.95))
-        return Plan(self._init, learner, train, settings.batch_size)
+        return Plan(jax.jit(self._init), learner, train, settings.batch_size)
 
     def _init(self, key: Key) -> Gate:
         core, tied, mappings = self.settings.core, self.settings.tied, self.settings.mappings

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from gated_jax import noise, training
-from gated_jax._types import Self
+from gated_jax._types import Json, Self
 from gated_jax.data import Coding, read_named
 from gated_jax.data.arrays import checked_arrays
 from gated_jax.data.coding import without_gaps
@@ -17,7 +17,7 @@ from gated_jax.data.rows import Arrays, flat_labels, row_count, subsample
 from gated_jax.data.schema import Schema
 from gated_jax.errors import InputError
 from gated_jax.recipes.classifier import digits
-from gated_jax.recipes.recipe import Json, Plan, adamw
+from gated_jax.recipes.recipe import Plan, adamw
 from gated_jax.recipes.settings import GatedClustering
 from gated_jax.recipes.tabular import SHOWN_ROWS, TableRecipe, for_rows
 from gated_jax.relational import cluster_accuracy, clustering, relative_error

@@ -8,14 +8,14 @@ import numpy as np
 
 from gated_jax import noise, training
 from gated_jax._kernels import normal
-from gated_jax._types import Key, Self
+from gated_jax._types import Json, Key, Self
 from gated_jax.data import Coding
 from gated_jax.data.coding import without_gaps
 from gated_jax.data.rows import Arrays, row_count
 from gated_jax.data.schema import Schema
 from gated_jax.gating import Gate, H, X
 from gated_jax.recipes.classifier import ClassifierRecipe, Labelled, classes_of
-from gated_jax.recipes.recipe import Json, Plan, adamw
+from gated_jax.recipes.recipe import Plan, adamw
 from gated_jax.recipes.settings import GatedSoftmax
 from gated_jax.recipes.tabular import for_rows
 from gated_jax.relational import gated_softmax
@@ -36,6 +36,7 @@ class GatedSoftmaxRecipe(ClassifierRecipe):
         settings = self.settings
         sizes = train[0].shape[1], len(self.classes), settings.hidden
 
+        @jax.jit
         def init(key: Key) -> Gate:
             """With no hidden biases a unit's bend is an even function of x, and the gate stays nearly linear."""
             key, bias_key = jax.random.split(key)

@@ -13,13 +13,13 @@ import pandas as pd
 from scipy import sparse
 
 from gated_jax import gating
-from gated_jax._types import Self
+from gated_jax._types import Json, Self
 from gated_jax.data import triples as files
 from gated_jax.data.rows import Arrays, hold_out_rows, subsample
 from gated_jax.data.schema import listed
 from gated_jax.errors import InputError
 from gated_jax.gating import Gate, Indices, X
-from gated_jax.recipes.recipe import Json, Plan, Recipe
+from gated_jax.recipes.recipe import Plan, Recipe
 from gated_jax.recipes.settings import Graph
 from gated_jax.relational import graphs
 from gated_jax.relational.ranking import SCORES_AT_ONCE, Answers, filtered_ranks
@@ -129,7 +129,7 @@ class GraphRecipe(Recipe):
         init = functools.partial(graphs.init, sizes=self.sizes, model=settings.core, rank=settings.rank)
         every = max(round(2 * len(train) / settings.batch_size, -2), 100)
         return Plan(
-            init,
+            jax.jit(init),
             learner,
             graphs.both_ways(train, len(self.relations)),
             2 * settings.batch_size,

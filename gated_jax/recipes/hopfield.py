@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import ndimage
 
-from gated_jax._types import Key, Metrics, Self
+from gated_jax._types import Json, Key, Metrics, Self
 from gated_jax.data import read_matrix, small_digits
 from gated_jax.data.coding import two_levels
 from gated_jax.data.rows import Arrays, given_matrix
 from gated_jax.data.scaling import as_rows
 from gated_jax.energy import hopfield
 from gated_jax.errors import InputError
-from gated_jax.recipes.recipe import Json, Plan, Recipe
+from gated_jax.recipes.recipe import Plan, Recipe
 from gated_jax.recipes.settings import Hopfield
 from gated_jax.training import Learner, State
 

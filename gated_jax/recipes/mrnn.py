@@ -12,14 +12,14 @@ import numpy as np
 import optax
 
 from gated_jax import optim, recurrent, training
-from gated_jax._types import Key, Self
+from gated_jax._types import Json, Key, Self
 from gated_jax.data import Text, as_text, read_text, streams, windows
 from gated_jax.data.ngrams import imitation
 from gated_jax.data.rows import Arrays
 from gated_jax.data.text import CODE_POINTS
 from gated_jax.errors import InputError
 from gated_jax.layers import Linear
-from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw, schedule
+from gated_jax.recipes.recipe import Plan, Recipe, adamw, schedule
 from gated_jax.recipes.settings import Mrnn
 
 _MOST_TESTED, _MOST_VALIDATED, _MOST_SAMPLED = 500_000, 20_000, 10_000_000
@@ -102,6 +102,7 @@ class MrnnRecipe(Recipe):
             )
         letters = np.log(_frequencies(train, self.alphabet))
 
+        @jax.jit
         def init(key: Key) -> recurrent.Recurrent:
             """At the baseline: a short text is learned by heart before its letters' frequencies would be."""
             model = getattr(recurrent, settings.network)(key, (count, settings.hidden, count))

@@ -10,13 +10,13 @@ import numpy as np
 import optax
 
 from gated_jax import noise, training
-from gated_jax._types import Key, Self
+from gated_jax._types import Json, Key, Self
 from gated_jax.data import read_arrays
 from gated_jax.data.rows import Arrays, given_matrix
 from gated_jax.errors import InputError
 from gated_jax.memory import ntm
 from gated_jax.memory.tasks import TASKS
-from gated_jax.recipes.recipe import Json, Plan, Recipe, adamw
+from gated_jax.recipes.recipe import Plan, Recipe, adamw
 from gated_jax.recipes.settings import Ntm
 
 Episodes = tuple[np.ndarray, np.ndarray, np.ndarray]

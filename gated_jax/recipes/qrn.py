@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable
 
 from gated_jax import noise, training
+from gated_jax._types import Json
 from gated_jax.memory import qrn
 from gated_jax.memory.reading import Reading
-from gated_jax.recipes.recipe import Json, Plan
+from gated_jax.recipes.recipe import Plan
 from gated_jax.recipes.settings import Qrn
 from gated_jax.recipes.stories import StoriesRecipe
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from gated_jax import units
-from gated_jax._types import Key
+from gated_jax._types import Json, Key
 from gated_jax.data import Coding, is_alignment, small_digits
 from gated_jax.data.arrays import read_with_weights, weighted
 from gated_jax.data.rows import Arrays, given_matrix, row_count, subsample, take
@@ -19,12 +19,9 @@ from gated_jax.energy import rbm
 from gated_jax.recipes.density import DensityRecipe, Rows
 from gated_jax.recipes.families import FamilyRecipe
 from gated_jax.recipes.gaussians import Gaussians, fitter
-from gated_jax.recipes.recipe import Json
 from gated_jax.recipes.settings import Rbm
 from gated_jax.recipes.skips import SHARE, SkipRecipe, encoded_parts, likeliest_share, log_mixed
 from gated_jax.recipes.tabular import TableRecipe, for_rows, visible_units
-
-_VARIANCE_FLOOR = 0.02  # of a column's own variance; without one, repeated values would have infinite density
 
 
 class RbmRecipe(DensityRecipe, TableRecipe, SkipRecipe):
@@ -104,7 +101,7 @@ class RbmRecipe(DensityRecipe, TableRecipe, SkipRecipe):
 
     @property
     def visible(self) -> units.Units:
-        return visible_units(self.coding, _VARIANCE_FLOOR)
+        return visible_units(self.coding)
 
     @property
     def grey(self) -> bool:

@@ -11,15 +11,13 @@ import numpy as np
 import optax
 import pandas as pd
 
-from gated_jax._types import Key, Scalar, Self, Tree
+from gated_jax._types import Json, Key, Scalar, Self, Tree
 from gated_jax.data import read_matrix
 from gated_jax.data.frames import plain_arrays
 from gated_jax.data.rows import Arrays, hold_out_rows, row_count
 from gated_jax.errors import InputError
 from gated_jax.training import Learner
 from gated_jax.training.structure import as_json
-
-Json = dict[str, Any]
 
 _FEWEST_SPLIT = 20
 
@@ -37,7 +35,7 @@ class Plan(NamedTuple):
     """How a model trains.
 
     Attributes:
-        init: `key -> params`.
+        init: `key -> params`. Under `jax.jit` it compiles sooner, unless it holds data.
         learner: It must know no last step, so that a run can be extended: see `adamw`.
         data: As for `fit`.
         batch_size: As for `fit`.
@@ -206,7 +204,7 @@ def schedule(rate: Scalar) -> optax.Schedule:
     return lambda step: rate * jnp.minimum((step + 1) / 100, 1) / jnp.sqrt(1 + step / 1000)
 
 
-def adamw(rate: float | None, weight_decay: float | None = 0.01, **options: Any) -> optax.GradientTransformation:
+def adamw(rate: Scalar | None, weight_decay: Scalar | None = 0.01, **options: Any) -> optax.GradientTransformation:
     """The recipes' optimizer: AdamW at `rate / sqrt(1 + step / 1000)`, after a warm-up of 100 steps."""
     assert rate is not None and weight_decay is not None, "`prepare` must fill in the settings that are None"
     return optax.adamw(schedule(rate), weight_decay=weight_decay, **options)

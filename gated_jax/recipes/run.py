@@ -15,14 +15,14 @@ import gated_jax.energy
 import gated_jax.memory
 import gated_jax.recurrent
 import gated_jax.relational  # noqa: F401  # a model's class is known once it is defined
-from gated_jax._types import Tree
+from gated_jax._types import Json, Tree
 from gated_jax.data.frames import as_table, check_columns
 from gated_jax.data.rows import Arrays, take
 from gated_jax.data.schema import Schema
 from gated_jax.errors import InputError, RunError
 from gated_jax.recipes import sources
 from gated_jax.recipes.guard import METRICS, SETTINGS, read_json
-from gated_jax.recipes.recipe import Json, Recipe
+from gated_jax.recipes.recipe import Recipe
 from gated_jax.recipes.settings.registry import recipe_class
 from gated_jax.recipes.skips import with_share
 from gated_jax.recipes.tabular import schema_of

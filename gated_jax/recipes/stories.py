@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gated_jax import data as readers
-from gated_jax._types import Key, Self, Tree
+from gated_jax._types import Json, Key, Scalar, Self, Tree
 from gated_jax.data import Question
 from gated_jax.data.babi_tasks import is_collection
 from gated_jax.data.files import text_pieces
@@ -24,7 +24,7 @@ from gated_jax.data.vocabulary import sentences_of
 from gated_jax.errors import InputError
 from gated_jax.memory.reading import Reading
 from gated_jax.recipes.classifier import brier_and_error
-from gated_jax.recipes.recipe import Json, Recipe, adamw
+from gated_jax.recipes.recipe import Recipe, adamw
 from gated_jax.recipes.settings.memory import Stories
 
 _OWN_FILE = 0  # in place of a task's number
@@ -98,7 +98,7 @@ class StoriesRecipe(Recipe):
     def encode(self, data: Arrays) -> tuple:
         return self._numbered(self._trained_on(data)["questions"].tolist())
 
-    def optimizer(self, share_of_rate: float = 1.0, decay: float = 0.1) -> optax.GradientTransformation:
+    def optimizer(self, share_of_rate: Scalar = 1.0, decay: Scalar = 0.1) -> optax.GradientTransformation:
         return optax.chain(optax.clip_by_global_norm(1.0), adamw(share_of_rate * self.settings.learning_rate, decay))
 
     @staticmethod
@@ -110,7 +110,7 @@ class StoriesRecipe(Recipe):
 
     def validate(self, model: Tree, rows: tuple) -> Json:
         *story, answer = subsample(rows, _MOST_VALIDATED)
-        return brier_and_error(np.asarray(jax.nn.softmax(_read(self.reader(), model, *story).logits)), answer)
+        return brier_and_error(np.asarray(_read(self.reader(), model, *story)[0]), answer)
 
     def baseline(self, train: tuple, test: tuple) -> float:
         return 100 * float(np.mean(test[2] != np.bincount(train[2]).argmax()))
@@ -167,11 +167,8 @@ class StoriesRecipe(Recipe):
         if unknown := readers.unknown_words(questions, self.vocabulary):
             named = ", ".join(unknown[:20]) + f" and {len(unknown) - 20} more" * (len(unknown) > 20)
             warnings.warn(f"these words were not in the training data, and are ignored: {named}", stacklevel=2)
-        reading = _read(self.reader(), model, *self._numbered(questions)[:2])
-        return {
-            "answers": np.array(self.vocabulary)[np.asarray(reading.answer)],
-            "attention": np.asarray(reading.attention),
-        }
+        _, answers, attention = jax.device_get(_read(self.reader(), model, *self._numbered(questions)[:2]))
+        return {"answers": np.array(self.vocabulary)[answers], "attention": attention}
 
     def _explained(self, model: Tree, questions: list[Question]) -> Iterator[tuple[str, list[str], np.ndarray]]:
         """Each question with its answer, the facts in memory as they were told, and the weights on them."""
@@ -190,5 +187,7 @@ def _table(tasks: Mapping[int, list[Question]]) -> Arrays:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _read(reader: Callable[..., Reading], model: Tree, memory: Tree, question: Tree) -> Reading:
-    return jax.lax.map(lambda example: reader(model, *example), (memory, question), batch_size=250)
+def _read(reader: Callable[..., Reading], model: Tree, memory: Tree, question: Tree) -> tuple:
+    """The answers' probabilities, the likeliest answers, and the attention."""
+    reading = jax.lax.map(lambda example: reader(model, *example), (memory, question), batch_size=250)
+    return jax.nn.softmax(reading.logits), reading.answer, reading.attention

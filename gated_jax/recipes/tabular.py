@@ -8,16 +8,18 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from gated_jax import units
-from gated_jax._types import Self, Tree
+from gated_jax._types import Json, Self, Tree
 from gated_jax.data import Coding
 from gated_jax.data.columns import Column
 from gated_jax.data.rows import Arrays, row_count, subsample
 from gated_jax.data.schema import Schema
-from gated_jax.recipes.recipe import Json, Recipe
+from gated_jax.recipes.recipe import Recipe
 
 SHOWN_ROWS = 2000
 
 _MOST_PADDED = 16  # categories
+
+_VARIANCE_FLOOR = 0.02  # of a column's own variance; without one, repeated values would have infinite density
 
 
 class TableRecipe(Recipe):
@@ -78,8 +80,8 @@ def for_rows(coding: Coding, x: np.ndarray, schema: Schema | None, *, fill: bool
     return coding.filling(subsample(x, 20_000)) if fill else coding
 
 
-def visible_units(coding: Coding, floor: float) -> units.Units:
-    """A unit for each of a coding's layer. The real ones learn variances of at least `floor`."""
+def visible_units(coding: Coding) -> units.Units:
+    """A unit for each of a coding's layer. The real ones learn their variances."""
     real, counts = len(coding.columns("real")), collections.Counter(sorted(filter(None, coding.states)))
     codes: list[tuple[units.Units, int]] = [
         (units.Categorical(states), states * count) for states, count in counts.items()
@@ -90,7 +92,7 @@ def visible_units(coding: Coding, floor: float) -> units.Units:
     groups: list[tuple[units.Units, int]] = [
         (units.Bernoulli(), len(coding.columns("bounded", "binary", "probability"))),
         *codes,
-        (units.LearnedGaussian.create(real, floor=floor), real),
+        (units.LearnedGaussian.create(real, floor=_VARIANCE_FLOOR), real),
     ]
     parts, sizes = zip(*(group for group in groups if group[1]), strict=True)
     return units.Mixed(parts, sizes) if len(parts) > 1 or counts else parts[0]  # `Categorical` alone is an alignment

@@ -12,14 +12,12 @@ from jax.extend.core import Literal
 
 import gated_jax
 from gated_jax._kernels import bfloat16_is_fast
-from gated_jax._types import Tree, to_host
+from gated_jax._types import Json, Tree, to_host
 from gated_jax.training.batches import Source, is_loader
 from gated_jax.training.checksum import checksum
 from gated_jax.training.learner import State
 from gated_jax.training.stepping import Stepper
 from gated_jax.training.structure import first_difference
-
-Json = dict[str, Any]
 
 _WORDS = {
     "key": "the random key's checksum",

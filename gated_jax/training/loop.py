@@ -24,7 +24,7 @@ from gated_jax.training.journal import Journal, Position
 from gated_jax.training.learner import STOPPED_BY, Learner, State, Sweep
 from gated_jax.training.progress import progress_bar
 from gated_jax.training.selection import Kept, Row, members_of, table_of
-from gated_jax.training.stepping import Stepper, keep_finite, member
+from gated_jax.training.stepping import Stepper, all_finite, choose_members, member
 
 Evaluate = Callable[[Tree], Mapping[str, Any]]
 Callback = Callable[[Record, Tree], object]
@@ -258,8 +258,8 @@ def _chunk(
     if not totals:
         return position, {}
     sums = functools.reduce(functools.partial(jax.tree.map, jnp.add), totals)
-    finite, state = keep_finite(active, position.state, state, sums["loss"])
-    finite = np.asarray(finite)  # the host waits only here, once all the chunk's work is queued
+    finite = np.asarray(all_finite(state.params, sums["loss"])) & active  # the host waits here, with all work queued
+    state = choose_members(finite, state, position.state)
     means = {name: np.where(finite, np.asarray(total) / (step - position.step), np.nan) for name, total in sums.items()}
     return Position(step, state, np.where(active, finite, position.healthy), position.kept), to_record(step, means)
 

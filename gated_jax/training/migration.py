@@ -1,10 +1,8 @@
 """Checkpoints of format 1, read as format 2. Only their JSON differs, and no other module knows that it did."""
 
-from typing import Any
-
 import numpy as np
 
-Json = dict[str, Any]
+from gated_jax._types import Json
 
 _INPUTS = {
     "key": "the random key's checksum",

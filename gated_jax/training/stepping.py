@@ -61,6 +61,8 @@ class Stepper:
         self._keys = _threefry(self.key)
         sweep = learner if isinstance(learner, Sweep) else Sweep(_Fixed(learner), {})
         self._make, self.values = sweep.make, sweep.values
+        # Learners that differ in `init` alone, such as the phases of a recipe, share their compiled steps.
+        self._make_step = learner.make if isinstance(learner, Sweep) else _Fixed(Learner(State, learner.step))
         self._mixed_precision = mixed_precision and _has_bfloat16()
         self.same_batches = same_batches and self.key.ndim == 1
         self.batch_key = self._keys[0] if self.same_batches else self._keys
@@ -82,7 +84,7 @@ class Stepper:
         """The jaxprs of the learner's `init` and `step`, each with how many of its first results are the state."""
         arguments = self.devices.local((self._keys, self.values, params))
         one = jax.eval_shape(lambda tree: self._member(tree, 0), (self.values, self._keys, state))
-        programs = _compiled_init(self._make).trace(*arguments), _compiled_step(self._make).trace(*one, batch)
+        programs = _compiled_init(self._make).trace(*arguments), _compiled_step(self._make_step).trace(*one, batch)
         return [(program.jaxpr, len(jax.tree.leaves(state))) for program in programs]
 
     def advance(
@@ -95,7 +97,8 @@ class Stepper:
             first, start, block = span
             if self._program is None:
                 options = tuple(step_options(state.params, block.shapes()).items())
-                self._program = _Program(self._make, jax.tree.structure(block), None, self._mixed_precision, options)
+                form = jax.tree.structure(block)
+                self._program = _Program(self._make_step, form, None, self._mixed_precision, options)
             # On a CPU one program runs any number of steps, so a resumed run rounds as an unbroken one does. Elsewhere
             # a loop of unknown length waits for the host at every step, so the few lengths of a chunk get one each.
             length = None if jax.default_backend() == "cpu" or source.in_blocks else start - first
@@ -219,17 +222,20 @@ def _compiled(program: _Program) -> Callable:
 
 
 @jax.jit
-def keep_finite(active: Array | np.ndarray, old: State, new: State, loss: Array) -> tuple[Array, State]:
-    """Which active members are still finite, and the state with every other member put back as it was."""
-    numbers = [leaf for leaf in (loss, *jax.tree.leaves(new.params)) if not is_key(leaf)]
-    finite = jnp.stack([jnp.isfinite(leaf).all(range(active.ndim, leaf.ndim)) for leaf in numbers]).all(0) & active
-    return finite, choose_members(finite, new, old)
+def all_finite(params: Tree, loss: Array) -> Array:
+    """Whether each member's loss and parameters are finite."""
+    numbers = [leaf for leaf in (loss, *jax.tree.leaves(params)) if not is_key(leaf)]
+    return jnp.stack([jnp.isfinite(leaf).all(range(loss.ndim, leaf.ndim)) for leaf in numbers]).all(0)
+
+
+def choose_members(chosen: np.ndarray | np.bool_, these: Tree, others: Tree) -> Tree:
+    """Each member from `these` if it is chosen, and else from `others`. Where all agree, nothing is copied."""
+    return these if chosen.all() else _select_members(chosen, these, others) if chosen.any() else others
 
 
 @jax.jit
-def choose_members(chosen: Array | np.ndarray, these: Tree, others: Tree) -> Tree:
-    """Each member from `these` if it is chosen, and else from `others`."""
-    return jax.tree.map(functools.partial(_each_member(jax.lax.select, chosen), chosen), these, others)
+def _select_members(chosen: Array | np.ndarray, these: Tree, others: Tree) -> Tree:
+    return jax.tree.map(functools.partial(jax.vmap(jax.lax.select), chosen), these, others)
 
 
 def member(population: Tree, index: int | np.integer | Array) -> Tree:
@@ -245,7 +251,7 @@ def member(population: Tree, index: int | np.integer | Array) -> Tree:
     return jax.tree.map(lambda leaf: leaf[index], population)
 
 
-def _each_member(function: Callable, one_per_member: Array | np.ndarray) -> Callable:
+def _each_member(function: Callable, one_per_member: Array) -> Callable:
     return jax.vmap(function, axis_size=len(one_per_member)) if one_per_member.ndim else function
 
 

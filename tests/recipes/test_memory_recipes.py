@@ -1,13 +1,16 @@
 import json
 
+import jax
 import numpy as np
 import pytest
 
 import gated_jax
-from gated_jax import data
+from gated_jax import data, recipes
 from gated_jax.data.stories import errands
+from gated_jax.memory import memn2n
+from gated_jax.recipes.memn2n import Memn2nRecipe
 from gated_jax.recipes.qrn import QrnRecipe
-from tests.helpers import assert_refused, command, metrics
+from tests.helpers import KEY, assert_close, assert_refused, command, metrics
 
 STORIES = errands(np.random.default_rng(0), 300)
 TYPED = "Mary went to the garden.\nJohn moved to the office.\nWhere is John?\nWhere is Mary?\n"
@@ -39,6 +42,16 @@ def test_ask_names_unknown_words_and_shows_the_attention(answerer, capsys):
 def test_an_answer_that_was_never_seen_counts_as_an_error(answerer, tmp_path):
     (tmp_path / "test.txt").write_text("Mary went to the garden.\nWhere is Mary? garden\nWhere is Mary? moon")
     assert gated_jax.load(answerer).evaluate(tmp_path / "test.txt")["test_error"] == 50
+
+
+def test_attention_has_no_softmax_in_the_linear_start_alone():
+    rest, _ = Memn2nRecipe.builtin(None)
+    recipe = Memn2nRecipe.prepare(recipes.Memn2n(), rest)
+    plan = recipe.plan(recipe.encode(rest))
+    model, batch = plan.init(KEY), jax.tree.map(lambda rows: rows[:9], plan.data)
+    for learner, linear in ((plan.before[0].learner, True), (plan.learner, False)):
+        found = jax.jit(learner.step)(KEY, learner.init(model), batch)[1]["loss"]
+        assert_close(found, memn2n.loss(KEY, model, batch, linear=linear, gaps=0.1)[0])
 
 
 def test_whole_stories_are_held_out():
