@@ -12,13 +12,12 @@ import dataclasses
 import functools
 from typing import Any
 
-import jax
 import numpy as np
 
 from experiments import graph_runs
 from experiments.common import job_and_test
 from experiments.outcome import COMPILED, Outcome
-from experiments.stopwatch import Curve, Stopwatch, standing
+from experiments.stopwatch import Curve, Stopwatch, cold_and_compiled, standing
 from gated_jax import plots
 from gated_jax.relational import filtered_ranks, graphs
 
@@ -95,8 +94,7 @@ def raced(settings: Settings, graph: str) -> Outcome:
     peer = by_pykeen(job, settings.seed, round(settings.share_of_run * epochs), batch, rate, penalty)
     best, lines = curve(job, peer, job.valid)[1].argmax(), {"PyKEEN": curve(job, peer, test)}
     needed, reached = (each[best] for each in lines["PyKEEN"])
-    jax.clear_caches()
-    ours = {name: curve(job, by_us(job), test) for name in ("ours, with compiling", "ours, compiled")}
+    ours = cold_and_compiled(lambda: curve(job, by_us(job), test))
     cold, warm = (each.time_to(reached, higher_is_better=True) for each in ours.values())
     others = {COMPILED: warm, "Our last result": ours["ours, compiled"][1][-1]}
     picture = plots.comparison(lines | ours, x="seconds", y=f"mean reciprocal rank, {graph}", log_x=True)

@@ -5,6 +5,9 @@ and ours 4, from each of 10 seeds, with compiling off the clock. Its figure is t
 that it reaches, and beside that is the median time in which `optim.least_squares` reaches the same. Optimistix has the
 better of two linear solvers, and python-somax of two limits on conjugate gradient, by one further seed. The latter's
 direct solver takes many seconds for a step here, and is left out.
+
+The second table is against the library with the least error. There our clock includes compiling, as in the other races,
+and the peer's does not. The plot is of the first seed.
 """
 
 import dataclasses
@@ -17,10 +20,12 @@ import numpy as np
 
 from experiments import racing
 from experiments.equations import EQUATIONS, Equation
-from experiments.outcome import Outcome
-from experiments.stopwatch import Curve
+from experiments.outcome import COMPILED, Outcome
+from experiments.stopwatch import Curve, standing
+from gated_jax import plots
 
 NEEDS_PACKAGE = "nlls_gram"
+ERROR, NEEDED = "Relative error", "Ours reaches that in, s"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,20 +95,27 @@ def somax(equation: Equation) -> list[racing.Runner]:
 
 
 def run(settings: Settings) -> Outcome:
-    equation, rows = EQUATIONS["Poisson"], {}
+    equation = EQUATIONS["Poisson"]
 
     def curves(runner: racing.Runner, seconds: float) -> list[Curve]:
         return [racing.timed(runner, equation, seed, seconds) for seed in range(settings.seeds)]
 
     with jax.enable_x64():
         compiling, _ = racing.compiled(runner := racing.least_squares(equation), equation)
-        ours = curves(runner, settings.seconds / 5)
-        rows["gated_jax"] = {"Relative error": np.median([each.scores[-1] for each in ours]), "Compiling, s": compiling}
+        ours, theirs = curves(runner, settings.seconds / 5), {}
+        rows = {"gated_jax": {ERROR: np.median([each.scores[-1] for each in ours]), "Compiling, s": compiling}}
         for name, peer in {"Optimistix": optimistix, "python-somax": somax, "nlls-gram": nlls_gram}.items():
             setup = {each: racing.compiled(each, equation)[0] for each in peer(equation)}
             best = racing.tuned([*setup], equation, settings.seconds)
-            theirs = curves(best, settings.seconds)
-            error = np.median([np.nanmin(each.scores) for each in theirs])
-            needed = np.median([each.time_to(error) for each in ours])
-            rows[name] = {"Relative error": error, "Ours reaches that in, s": needed, "Compiling, s": setup[best]}
-    return Outcome({"Median over seeds": rows})
+            theirs[name] = curves(best, settings.seconds)
+            error = np.median([np.nanmin(each.scores) for each in theirs[name]])
+            rows[name] = {ERROR: error, NEEDED: np.median([each.time_to(error) for each in ours])}
+            rows[name]["Compiling, s"] = setup[best]
+    rival = min(theirs, key=lambda name: rows[name][ERROR])
+    result, needed = float(rows[rival][ERROR]), float(rows[rival][NEEDED])
+    taken = float(np.median([min(each.time_to(result), settings.seconds) for each in theirs[rival]]))
+    race = standing("Least squares, Poisson", result, taken, compiling + needed, **{COMPILED: needed})
+    lines = {name: each[0] for name, each in (theirs | {"ours, compiled": ours}).items()}
+    figure = plots.comparison(lines, x="seconds", y="relative error", log_x=True)
+    figure.axes[0].set_yscale("log")
+    return Outcome({"Median over seeds": rows} | race, {"poisson": figure})

@@ -8,20 +8,21 @@ The paper has no word matching, and takes the best of 10 restarts, with 2 layers
 10k. Other departures: AdamW with a cosine decay, dropout on the facts, and a memory of the last 32 facts. The settings
 were chosen on held-out training questions.
 
-**Task 16 fails at 10k.** The network guesses a story's commonest colour, which is right half the time. In two short,
-unrecorded trials on stories with no such colour it stayed near chance, so the three hops may give it little gradient.
-`gated-jax train memn2n` solves the task, through its linear start.
+**The QRN fails task 16.** It guesses a story's commonest colour, which is right half the time, and a linear start did
+not move it. The columns *or a memory network* are no replication: where no QRN gets to 1%, they add an end-to-end
+memory network with a linear start as a last attempt, and validation chooses as before.
 """
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import jax
 import optax
 
-from experiments import babi
+from experiments import babi, memn2n_10k, memn2n_babi
 from experiments.outcome import Outcome, Table
 from gated_jax import data, noise, training
 from gated_jax.memory import qrn
@@ -33,6 +34,7 @@ PUBLISHED: Table = {
 }
 
 Attempt = tuple[int, int, int]
+Size = Literal["1k", "10k"]
 
 errors = babi.errors(qrn.read)
 
@@ -43,11 +45,12 @@ class Settings:
     attempts_1k: tuple[Attempt, ...] = ((2, 50, 1000), (3, 50, 2000), (4, 50, 2500))
     """The layers, dimensions and steps of each."""
     attempts_10k: tuple[Attempt, ...] = ((2, 50, 2000), (4, 50, 8000), (3, 80, 12_000))
+    memory_network: bool = True
     tasks: tuple[int, ...] = babi.ALL
     validate: bool = True
 
 
-QUICK = Settings(attempts_1k=((2, 10, 110),), attempts_10k=((2, 10, 110),), tasks=(4,))
+QUICK = Settings(attempts_1k=((2, 10, 110),), attempts_10k=((2, 10, 110),), memory_network=False, tasks=(4,))
 
 
 @functools.cache
@@ -72,13 +75,25 @@ def trained(task: babi.Task, seed: int, attempt: Attempt) -> babi.Measure:
     return lambda questions: errors(jax.tree.map(lambda leaf: leaf[None], model), prepare(questions))
 
 
-def column(settings: Settings, size: Literal["1k", "10k"], attempts: Sequence[Attempt]) -> Outcome:
-    def solve(task: babi.Task) -> float:
-        return babi.first_good_enough(task, (trained(task, settings.seed, attempt) for attempt in attempts), 1.0)
+def memory_network(task: babi.Task, seed: int, size: Size) -> babi.Measure:
+    """The restarts of `memn2n_babi` or of `memn2n_10k`."""
+    protocol = memn2n_babi.Settings() if size == "1k" else memn2n_10k.Settings()
+    linear, steps = memn2n_babi.steps_of(task, protocol.linear_epochs, protocol.epochs)
+    learner = memn2n_babi.authors_learner(linear, steps)
+    return memn2n_babi.restarts(task, seed, protocol.restarts, learner, linear + steps)
 
-    return babi.table(babi.each_task(solve, babi.load(size, settings.tasks, validate=settings.validate)), variant=size)
+
+def columns(settings: Settings, size: Size, attempts: Sequence[Attempt]) -> list[Outcome]:
+    def solve(task: babi.Task) -> tuple[float, float]:
+        alone, first = itertools.tee(trained(task, settings.seed, attempt) for attempt in attempts)
+        last = (memory_network(task, settings.seed, size) for _ in range(settings.memory_network))
+        return babi.first_good_enough(task, alone, 1.0), babi.first_good_enough(task, itertools.chain(first, last), 1.0)
+
+    found = babi.each_task(solve, babi.load(size, settings.tasks, validate=settings.validate))
+    names = size, f"{size}, or a memory network"
+    return [babi.table({task: pair[index] for task, pair in found.items()}, variant=names[index]) for index in (0, 1)]
 
 
 def run(settings: Settings) -> Outcome:
-    columns = column(settings, "1k", settings.attempts_1k), column(settings, "10k", settings.attempts_10k)
-    return Outcome.joined([*columns, Outcome({babi.CAPTION: PUBLISHED})])
+    measured = *columns(settings, "1k", settings.attempts_1k), *columns(settings, "10k", settings.attempts_10k)
+    return Outcome.joined([*measured, Outcome({babi.CAPTION: PUBLISHED})])

@@ -76,4 +76,4 @@ def tuned(runners: list[Runner], equation: Equation, seconds: float) -> Runner:
         compiled(runner, equation)
         return float(np.nan_to_num(timed(runner, equation, 999, seconds).scores[-1], nan=np.inf))
 
-    return min(runners, key=final_error)
+    return min(runners, key=final_error) if len(runners) > 1 else runners[0]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from experiments.outcome import RACE, Table
@@ -29,6 +30,12 @@ class Stopwatch:
     def curve(self, score: Callable[[Any], float]) -> Curve:
         seconds, models = zip(*self.laps, strict=True)
         return Curve(np.array(seconds), np.array([*map(score, models)]))
+
+
+def cold_and_compiled(train: Callable[[], Curve]) -> dict[str, Curve]:
+    """Our curves, by their legends: with nothing compiled, and then again."""
+    jax.clear_caches()
+    return {name: train() for name in ("ours, with compiling", "ours, compiled")}
 
 
 def standing(name: str, result: float, theirs: float, ours: float, **others: float) -> dict[str, Table]:

@@ -11,8 +11,8 @@ megabyte of Shakespeare. On bAbI's task 2 at 10k it is the pass mark, 5% wrong. 
 peer, and a seed in which we do not reach the result counts as a ratio of 0.
 
 **We lose two of the three.** On the dots the peer, whose rate falls to zero, ends lower than we ever get: our schedule
-knows no last step, so that a run can be extended, and it levels off near 0.03. On bAbI most of our time goes on
-compiling, once for the linear start and once for the rest.
+knows no last step, so that a run can be extended, and it levels off near 0.03. A rate that falls as 1 / step gets
+nearer, but does worse on real stereo pairs, so it is not the default. On bAbI most of our time goes on compiling.
 """
 
 import dataclasses
@@ -25,7 +25,7 @@ import jax
 from experiments import datasets
 from experiments.common import job_and_test
 from experiments.outcome import COMPILED, Outcome
-from experiments.stopwatch import Stopwatch, standing
+from experiments.stopwatch import Stopwatch, cold_and_compiled, standing
 from gated_jax import plots, recipes
 from gated_jax.data.public import locate
 from gated_jax.recipes.driver import mesh_for
@@ -109,13 +109,10 @@ def raced(settings: Settings, kind: str) -> Outcome:
     job, test = job_and_test(race.settings(seed=settings.seed, steps=3 * steps // 2))
     scored = functools.partial(score, job, job.valid if settings.validate else test)
     theirs = by_torch(job, steps, race.rate).curve(scored)
-    jax.clear_caches()
-    ours = {name: by_us(job).curve(scored) for name in ("ours, with compiling", "ours, compiled")}
+    ours = cold_and_compiled(lambda: by_us(job).curve(scored))
     result = race.mark or theirs.scores[-1]
-    needed, (cold, warm) = (
-        min(theirs.time_to(result), theirs.seconds[-1]),
-        (each.time_to(result) for each in ours.values()),
-    )
+    needed = min(theirs.time_to(result), theirs.seconds[-1])
+    cold, warm = (each.time_to(result) for each in ours.values())
     return Outcome(
         standing(race.name, result, needed, cold, **{COMPILED: warm}),
         {kind: plots.comparison({"PyTorch": theirs} | ours, x="seconds", y=race.metric)},

@@ -15,12 +15,12 @@ from gated_jax.gating import H, X, Y
 from gated_jax.relational import gae
 
 
-def torch_drive(gate: Any, layer: int, factors: torch.Tensor) -> torch.Tensor:
+def torch_pre_activation(gate: Any, layer: int, factors: torch.Tensor) -> torch.Tensor:
     return linear(factors, gate.core.filters(layer, outward=True), gate.biases[layer])
 
 
 def torch_o(gate: Any, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    return torch_drive(gate, H, (x @ gate.core.filters(X)) * (y @ gate.core.filters(Y))).sigmoid()
+    return torch_pre_activation(gate, H, (x @ gate.core.filters(X)) * (y @ gate.core.filters(Y))).sigmoid()
 
 
 def torch_errors(
@@ -28,13 +28,13 @@ def torch_errors(
 ) -> torch.Tensor:
     """The summed squared errors of both reconstructions, from each layer's factors."""
     error = functools.partial(mse_loss, reduction="sum")
-    return error(torch_drive(gate, X, fy * fh), x) + error(torch_drive(gate, Y, fx * fh), y)
+    return error(torch_pre_activation(gate, X, fy * fh), x) + error(torch_pre_activation(gate, Y, fx * fh), y)
 
 
 def torch_rebuilding(gate: Any, x: torch.Tensor, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The symmetric loss, and h."""
     fx, fy = x @ gate.core.filters(X), y @ gate.core.filters(Y)
-    fh = (h := torch_drive(gate, H, fx * fy).sigmoid()) @ gate.core.filters(H)
+    fh = (h := torch_pre_activation(gate, H, fx * fy).sigmoid()) @ gate.core.filters(H)
     return torch_errors(gate, x, y, fx, fy, fh) / (2 * len(x)), h
 
 

@@ -128,10 +128,10 @@ def torch_qrn(embed: Embedding, model: Any, memory: torch.Tensor, question: torc
     x, q = embed(memory, model.words), embed(question, model.words)[:, None]
     older = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=DEVICE).triu(1)
     of_fact, of_query = model.candidate.weights.chunk(2)
-    drive = x @ of_fact + model.candidate.bias
+    a = x @ of_fact + model.candidate.bias
     for depth in range(3):
         update, forwards, backwards = ((x * q) @ model.gates.weights + model.gates.bias).unbind(2)
-        z, fading, candidate = update.sigmoid(), functional.softplus(update), (drive + q @ of_query).tanh()
+        z, fading, candidate = update.sigmoid(), functional.softplus(update), (a + q @ of_query).tanh()
         before = (through := fading.cumsum(1)) - fading
         if depth < 2:
             faded = torch.where(older, before[:, None] - before[..., None], through[..., None] - through[:, None])

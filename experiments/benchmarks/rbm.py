@@ -96,11 +96,9 @@ def torch_ais(model: rbm.RBM, temperatures: int, precision: str) -> float:
     log_weights = functional.softplus(b).sum() + len(c) * np.log(2)
     with torch_precision(precision):
         for before, after in itertools.pairwise(betas):
-            drive = torch.addmm(c, v, w)
-            log_weights = log_weights + (functional.softplus(after * drive) - functional.softplus(before * drive)).sum(
-                1
-            )
-            v = draw(torch.addmm(b, draw(after * drive), w.T, alpha=after))
+            a = torch.addmm(c, v, w)
+            log_weights = log_weights + (functional.softplus(after * a) - functional.softplus(before * a)).sum(1)
+            v = draw(torch.addmm(b, draw(after * a), w.T, alpha=after))
     return float(log_weights.logsumexp(0) - np.log(len(v)))
 
 
@@ -137,14 +135,14 @@ def torch_up_down(network: Any, x: torch.Tensor) -> torch.Tensor:
     for recogniser, generator in zip(network.upward, network.downward, strict=True):
         below, awake = awake, draw(up(recogniser, awake))
         costs.append(cost(down(generator, awake), below))
-    drive = first = up(top, awake)
+    a = first = up(top, awake)
     rounded = rbm.bfloat16_is_fast() and top.weights.numel() >= rbm._FEWEST_ROUNDED  # as our later sweeps are
     with torch_precision("medium" if rounded else torch.get_float32_matmul_precision()):
         for _ in range(3):
-            drive = up(top, asleep := draw(down(top, draw(drive))))
+            a = up(top, asleep := draw(down(top, draw(a))))
     costs += [
         ((asleep - awake) @ top.visible_bias).sum(),
-        (functional.softplus(drive) - functional.softplus(first)).sum(),
+        (functional.softplus(a) - functional.softplus(first)).sum(),
     ]
     for recogniser, generator in zip(network.upward[::-1], network.downward[::-1], strict=True):
         above, asleep = asleep, draw(down(generator, asleep))

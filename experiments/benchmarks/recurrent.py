@@ -21,9 +21,9 @@ def torch_run(model: Any, x: torch.Tensor, h: Any = None) -> tuple[torch.Tensor,
     """Logits, `(batch, symbols, time)`, and the last h."""
     cell = torch.zeros(len(x), model.sizes[1], device=x.device)
     h, states = cell if h is None else h, []
-    for gate, drive in zip(*((layer.weights + layer.bias)[x.T] for layer in (model.fx, model.hx)), strict=True):
-        drive = torch.addmm(drive, gate * (h @ model.fh.weights), model.hf.weights)
-        h, cell = lstm(drive, cell) if isinstance(model, recurrent.MLSTM) else (drive.tanh(), cell)
+    for gate, a in zip(*((layer.weights + layer.bias)[x.T] for layer in (model.fx, model.hx)), strict=True):
+        a = torch.addmm(a, gate * (h @ model.fh.weights), model.hf.weights)
+        h, cell = lstm(a, cell) if isinstance(model, recurrent.MLSTM) else (a.tanh(), cell)
         states.append(h)
     return (torch.stack(states, 1) @ model.oh.weights + model.oh.bias).mT, h
 

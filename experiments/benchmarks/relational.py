@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from experiments.benchmarks.gae import torch_drive, torch_errors, torch_o, torch_rebuilding
+from experiments.benchmarks.gae import torch_errors, torch_o, torch_pre_activation, torch_rebuilding
 from experiments.benchmarks.timing import Case
 from experiments.benchmarks.torch_peer import draw, normal, training_case
 from gated_jax import gating, noise
@@ -40,12 +40,12 @@ def torch_contrast(gate: Any, context: Tensor, v: Tensor, visible_bias: Tensor, 
     of_v, of_h = gate.core.filters(Y), gate.core.filters(H)
 
     def free_energy(v: Tensor) -> tuple[Tensor, Tensor]:
-        drive = (v @ of_v * context) @ of_h.T + hidden_bias
-        return ((v / 2 - visible_bias) * v).sum() - functional.softplus(drive).sum(), drive
+        a = (v @ of_v * context) @ of_h.T + hidden_bias
+        return ((v / 2 - visible_bias) * v).sum() - functional.softplus(a).sum(), a
 
-    positive, drive = free_energy(v)
+    positive, a = free_energy(v)
     with torch.no_grad():
-        negatives = (draw(drive) @ of_h * context) @ of_v.T + visible_bias
+        negatives = (draw(a) @ of_h * context) @ of_v.T + visible_bias
     return (positive - free_energy(negatives)[0]) / len(v)
 
 
@@ -75,8 +75,8 @@ def fcrbm(width: int, hidden: int, factors: int) -> tuple:
 
 def softmax(width: int, hidden: int, factors: int) -> tuple:
     def loss(gate: Any, x: Tensor, label: Tensor) -> Tensor:
-        drives = torch_drive(gate, H, (x @ gate.core.filters(X))[:, None] * gate.core.filters(Y))
-        return functional.cross_entropy(functional.softplus(drives).sum(2) + gate.biases[Y], label)
+        a = torch_pre_activation(gate, H, (x @ gate.core.filters(X))[:, None] * gate.core.filters(Y))
+        return functional.cross_entropy(functional.softplus(a).sum(2) + gate.biases[Y], label)
 
     init = functools.partial(gated_softmax.init, sizes=(width, 10, hidden), factors=factors)
     return "gated softmax, 10 classes", init, gated_softmax.loss, loss, (normal(ROWS, width), np.arange(ROWS) % 10)
@@ -91,8 +91,8 @@ def clusters(width: int, hidden: int, factors: int) -> tuple:
             x[:, None] - functional.embedding(tried, centres),
             functional.embedding(tried, gate.core.filters(Y)),
         )
-        h = functional.softplus(torch_drive(gate, H, offsets @ gate.core.filters(X) * scales))
-        rebuilding = (torch_drive(gate, X, h @ gate.core.filters(H) * scales) - offsets).square().sum(2) / 2
+        h = functional.softplus(torch_pre_activation(gate, H, offsets @ gate.core.filters(X) * scales))
+        rebuilding = (torch_pre_activation(gate, X, h @ gate.core.filters(H) * scales) - offsets).square().sum(2) / 2
         costs = rebuilding + offsets.square().sum(2) / 2 - logits.log_softmax(1).gather(1, tried)
         return ((-rebuilding.detach()).softmax(1) * costs).sum() / len(x)
 
@@ -102,7 +102,7 @@ def clusters(width: int, hidden: int, factors: int) -> tuple:
 
 def two_layers(width: int, hidden: int, factors: int) -> tuple:
     def q(gate: Any, x: Tensor, h: Tensor) -> Tensor:
-        return torch_drive(gate, Y, (x @ gate.core.filters(X)) * (h @ gate.core.filters(H)))
+        return torch_pre_activation(gate, Y, (x @ gate.core.filters(X)) * (h @ gate.core.filters(H)))
 
     def loss(model: Any, frames: Tensor) -> Tensor:
         (low, high), xs = model, list(frames[:, :3].unbind(1))
@@ -123,9 +123,9 @@ def class_conditional(width: int, hidden: int, factors: int) -> tuple:
     def loss(gate: Any, x: Tensor, label: Tensor) -> Tensor:
         scales, state, costs = functional.embedding(label, gate.core.filters(Y)), x, []
         for _ in range(5):
-            h = torch_drive(gate, H, state @ gate.core.filters(X) * scales).relu()
-            state = draw(drive := torch_drive(gate, X, h @ gate.core.filters(H) * scales))
-            costs.append(functional.binary_cross_entropy_with_logits(drive, x, reduction="sum"))
+            h = torch_pre_activation(gate, H, state @ gate.core.filters(X) * scales).relu()
+            state = draw(a := torch_pre_activation(gate, X, h @ gate.core.filters(H) * scales))
+            costs.append(functional.binary_cross_entropy_with_logits(a, x, reduction="sum"))
         return torch.stack(costs).mean() / len(x)
 
     init = functools.partial(conditional.init, sizes=(width, 10, hidden), factors=factors)
@@ -194,7 +194,7 @@ def convolutional_case(side: int, window: int, maps: int, factors: int, batch_si
         fx, fy = (
             functional.conv2d(*each, padding="same").permute(0, 2, 3, 1) for each in zip(pair, kernels, strict=True)
         )
-        fh = torch_drive(gate, H, fx * fy).sigmoid() @ gate.core.filters(H)
+        fh = torch_pre_activation(gate, H, fx * fy).sigmoid() @ gate.core.filters(H)
         rebuilt = (
             functional.conv_transpose2d(
                 (other * fh).permute(0, 3, 1, 2), kernels[layer], gate.biases[layer], padding=window // 2

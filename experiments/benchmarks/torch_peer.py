@@ -54,14 +54,14 @@ def flops(step: Callable[[], object]) -> int:
     return counter.get_total_flops()
 
 
-def draw(drive: torch.Tensor) -> torch.Tensor:
+def draw(a: torch.Tensor) -> torch.Tensor:
     """Bernoulli states."""
-    return (torch.rand_like(drive) < drive.detach().sigmoid()).float()
+    return (torch.rand_like(a) < a.detach().sigmoid()).float()
 
 
-def lstm(drive: torch.Tensor, cell: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def lstm(a: torch.Tensor, cell: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """As `layers.lstm`."""
-    i, f, o, g = drive.chunk(4, 1)
+    i, f, o, g = a.chunk(4, 1)
     cell = torch.sigmoid(f + 1) * cell + i.sigmoid() * g.tanh()
     return o.sigmoid() * cell.tanh(), cell
 
@@ -203,9 +203,9 @@ def _in_float32() -> Iterator[None]:
 def _without_chance() -> Iterator[None]:
     """The two sides' generators differ, so for a check every unit takes its most probable state."""
     with (
-        mock.patch("gated_jax.units.uniform", return_value=0.5),
+        mock.patch("gated_jax.units._distributions.uniform", return_value=0.5),
         mock.patch("jax.random.categorical", lambda key, logits: logits.argmax(-1)),
-        mock.patch("torch.rand_like", lambda drive: torch.full_like(drive, 0.5)),
+        mock.patch("torch.rand_like", lambda like: torch.full_like(like, 0.5)),
     ):
         yield
 
