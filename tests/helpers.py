@@ -124,7 +124,7 @@ def as_complex(bank):
     return real + 1j * imaginary
 
 
-def dense_drive(gate, layers, driven):
+def dense_pre_activation(gate, layers, driven):
     """Eq. 1. The entry of `layers` for the driven layer is ignored."""
     axes = "ijklm"[: len(layers)]
     others = [layer for layer in range(len(layers)) if layer != driven]

@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 
 from gated_jax import gating
-from tests.helpers import CORES, as_complex, assert_close, dense_drive, dense_tensor, random_gate, sigmoid, states
+from tests.helpers import (
+    CORES,
+    as_complex,
+    assert_close,
+    dense_pre_activation,
+    dense_tensor,
+    random_gate,
+    sigmoid,
+    states,
+)
 
 TYINGS = {"tied": {}, "untied": {"tied": False}, "shared": {"shared": True, "tied": (False, True, False)}}
 
@@ -23,7 +32,7 @@ def test_o_p_and_q_equal_those_of_the_dense_tensor(core, tying):
         return gating.p(gate, y, h), gating.q(gate, x, h), gating.o(gate, x, y), tensors
 
     gate = random_gate(core, **TYINGS[tying])
-    x, y, h = (dense_drive(gate, states(gate), layer) for layer in range(3))
+    x, y, h = (dense_pre_activation(gate, states(gate), layer) for layer in range(3))
     tensors = [dense_tensor(gate.core, layer) for layer in range(3)]
     assert_close(outputs(gate, *states(gate)), (x, y, sigmoid(h), tensors))
     assert gate.core.tied == (tying == "tied") == np.allclose(tensors[0], tensors[2])
@@ -33,7 +42,9 @@ def test_o_p_and_q_equal_those_of_the_dense_tensor(core, tying):
 def test_a_factored_core_joins_any_number_of_layers(sizes):
     gate = random_gate(sizes=sizes, tied=False)
     layers = states(gate)
-    assert_close(pre_activations(gate, layers), [dense_drive(gate, layers, layer) for layer in range(len(sizes))])
+    assert_close(
+        pre_activations(gate, layers), [dense_pre_activation(gate, layers, layer) for layer in range(len(sizes))]
+    )
     assert_close(jax.jit(lambda core: core.tensor(1))(gate.core), dense_tensor(gate.core, 1))
 
 

@@ -3,7 +3,16 @@ import numpy as np
 import pytest
 
 from gated_jax import gating, units
-from tests.helpers import CORES, assert_close, dense_drive, dense_tensor, finite_gradient, normal, random_gate, states
+from tests.helpers import (
+    CORES,
+    assert_close,
+    dense_pre_activation,
+    dense_tensor,
+    finite_gradient,
+    normal,
+    random_gate,
+    states,
+)
 
 
 @pytest.mark.parametrize("core", CORES)
@@ -14,14 +23,14 @@ def test_each_pre_activation_is_minus_the_gradient_of_the_energy(core):
     energy, slopes = jax.jit(jax.vmap(slope, (None, 0, 0, 0)))(gate, *layers)
     linear = sum(state @ np.asarray(bias) for state, bias in zip(layers, gate.biases, strict=True))
     assert_close(energy, (x**2).sum(-1) - np.einsum("ijk,ni,nj,nk->n", dense_tensor(gate.core, 0), x, y, h) - linear)
-    on_x, on_y, on_h = (dense_drive(gate, layers, layer) for layer in range(3))
+    on_x, on_y, on_h = (dense_pre_activation(gate, layers, layer) for layer in range(3))
     assert_close(slopes, (x / 0.5 - on_x, -on_y, -on_h))
 
 
 @pytest.mark.parametrize("core", CORES)
 def test_leading_axes_broadcast(core):
     gate, x, h = random_gate(core), normal(0, 6, 1, 5), normal(1, 7, 2)
-    assert_close(jax.jit(gating.q)(gate, x, h), dense_drive(gate, [x, None, h], 1))
+    assert_close(jax.jit(gating.q)(gate, x, h), dense_pre_activation(gate, [x, None, h], 1))
 
 
 def test_a_shared_bank_gets_the_gradient_of_all_its_uses():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gated_jax import gating, plots, units
-from tests.helpers import dense_drive, random_gate, sigmoid, states
+from tests.helpers import dense_pre_activation, random_gate, sigmoid, states
 
 
 def pictures(figure):
@@ -58,7 +58,7 @@ def test_filter_pairs_show_the_strongest_factor_on_both_layers():
 def test_analogies_end_with_the_relation_applied_to_the_new_input():
     gate = random_gate()
     x, y, _ = states(gate, rows=1)
-    expected = dense_drive(gate, [1 - x, None, sigmoid(dense_drive(gate, [x, y, None], 2))], 1)
+    expected = dense_pre_activation(gate, [1 - x, None, sigmoid(dense_pre_activation(gate, [x, y, None], 2))], 1)
     shown = pictures(plots.analogies(gate, x, y, 1 - x, (1, 5), y_shape=(1, 3)))
     for picture, row in zip(shown, (x, y, 1 - x, expected), strict=True):
         np.testing.assert_allclose(picture, row, atol=1e-5)

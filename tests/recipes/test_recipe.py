@@ -9,7 +9,7 @@ from gated_jax.recipes import Gae
 from gated_jax.recipes.gae import GaeRecipe
 from gated_jax.recipes.pyramid import PyramidRecipe
 from gated_jax.recipes.settings.registry import recipe_class
-from tests.helpers import dense_drive, normal, random_gate, sigmoid
+from tests.helpers import dense_pre_activation, normal, random_gate, sigmoid
 
 
 @pytest.mark.parametrize(("count", "held_out"), [(4, 2), (250, 25), (200_000, 10_000)])
@@ -34,7 +34,9 @@ def test_the_metrics_follow_their_definitions_whatever_the_units():
     gate, raw_y = random_gate(), y * spread + 5
 
     def error(source_x, source_y, new_x, target):
-        output = dense_drive(gate, [new_x, None, sigmoid(dense_drive(gate, [source_x, source_y, None], 2))], 1)
+        output = dense_pre_activation(
+            gate, [new_x, None, sigmoid(dense_pre_activation(gate, [source_x, source_y, None], 2))], 1
+        )
         return ((output - target) ** 2).mean() / target.var(0).mean()
 
     found = recipe.evaluate(gate, {"x": x, "y": raw_y, "transformation": np.array([0, 0, 1, 1])})

@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from gated_jax import gating, noise, relational, training, units
 from gated_jax.relational import clustering, conditional, gae, hybrid, synchrony
-from tests.helpers import KEY, assert_close, dense_drive, normal, random_gate, randomised, sigmoid
+from tests.helpers import KEY, assert_close, dense_pre_activation, normal, random_gate, randomised, sigmoid
 
 
 def test_walkback_scores_each_step_against_the_clean_input():
@@ -19,8 +19,8 @@ def test_walkback_scores_each_step_against_the_clean_input():
     )
 
     def cost(seen):
-        h = np.maximum(dense_drive(gate, [seen, np.eye(3)[label], None], 2), 0)
-        logits = dense_drive(gate, [None, np.eye(3)[label], h], 0)
+        h = np.maximum(dense_pre_activation(gate, [seen, np.eye(3)[label], None], 2), 0)
+        logits = dense_pre_activation(gate, [None, np.eye(3)[label], h], 0)
         return (np.logaddexp(0, logits) - logits * x).sum(1).mean()
 
     assert_close(conditional.walkback_loss(KEY, gate, (x, label), sweeps=1, noise=lambda key, x: 1 - x), cost(1 - x))
@@ -52,7 +52,9 @@ def test_the_hybrid_loss_is_the_weighted_sum():
         normal(1, 6, 3),
         np.arange(6) % 3,
     )
-    logits = sigmoid(dense_drive(model.gate, [x, y, None], 2)) @ model.classifier.weights + model.classifier.bias
+    logits = (
+        sigmoid(dense_pre_activation(model.gate, [x, y, None], 2)) @ model.classifier.weights + model.classifier.bias
+    )
     expected = 0.3 * gae.loss(KEY, model.gate, (x, y)) - 2 * log_softmax(logits, 1)[np.arange(6), label].mean()
     assert_close(hybrid.loss(KEY, model, (x, y, label), generative=0.3, discriminative=2)[0], expected)
 
@@ -81,11 +83,11 @@ def test_clustering_follows_its_equations_with_a_modality_missing():
     )
     probabilities = softmax(x @ model.sorters[0].weights + model.sorters[0].bias, 1)
     c = np.eye(3)[probabilities.argmax(1)]
-    h = np.logaddexp(0, dense_drive(model.gates[0], [x - c @ model.centres[0], c, None], 2))
+    h = np.logaddexp(0, dense_pre_activation(model.gates[0], [x - c @ model.centres[0], c, None], 2))
     assert_close(jax.jit(clustering.memberships)(model, x, None), probabilities)
     assert_close(
         jax.jit(clustering.reconstruct)(model, x, None)[1],
-        c @ model.centres[1] + dense_drive(model.gates[1], [None, c, h], 0),
+        c @ model.centres[1] + dense_pre_activation(model.gates[1], [None, c, h], 0),
     )
     with pytest.raises(ValueError, match="2 modalities"):
         clustering.memberships(model, x)
@@ -95,8 +97,10 @@ def test_the_clustering_loss_shares_each_row_among_its_likeliest_clusters():
     model = jax.device_get(randomised(lambda: clustering.init(KEY, (np.ones((3, 5)),), hidden=2, factors=6)))
     (sorter,), (centres,), (gate,), x = model.sorters, model.centres, model.gates, normal(0, 7, 5)
     log_c, c, residuals = log_softmax(x @ sorter.weights + sorter.bias, 1), np.eye(3), x[:, None] - centres
-    h = np.logaddexp(0, dense_drive(gate, [residuals, c, None], 2))
-    e, d = (np.square(each).sum(-1) / 2 for each in (residuals - dense_drive(gate, [None, c, h], 0), residuals))
+    h = np.logaddexp(0, dense_pre_activation(gate, [residuals, c, None], 2))
+    e, d = (
+        np.square(each).sum(-1) / 2 for each in (residuals - dense_pre_activation(gate, [None, c, h], 0), residuals)
+    )
     r = softmax(np.where(log_c > log_c.min(1, keepdims=True), -e - 0.5 * d, -np.inf), 1)
     found = jax.jit(functools.partial(clustering.loss, rivals=2, compactness=0.5))(KEY, model, (x,))
     assert_close(found, ((r * (e + d - log_c)).sum(1).mean(), {"reconstruction": (r * e).sum(1).mean()}))

@@ -7,7 +7,17 @@ import pytest
 
 from gated_jax import gating, noise, training, units
 from gated_jax.relational import gae
-from tests.helpers import CORES, KEY, assert_close, assert_same, dense_drive, normal, random_gate, sigmoid, states
+from tests.helpers import (
+    CORES,
+    KEY,
+    assert_close,
+    assert_same,
+    dense_pre_activation,
+    normal,
+    random_gate,
+    sigmoid,
+    states,
+)
 
 GATE = random_gate(tied=False)
 X, Y, H = states(GATE)
@@ -19,8 +29,8 @@ def loss(gate=GATE, batch=(X, Y), function=gae.loss, **options):
 
 def decoded(gate, x, y):
     """The pre-activations of x (eq. 17) and of y (eq. 18)."""
-    h = sigmoid(dense_drive(gate, [x, y, None], 2))
-    return dense_drive(gate, [x, y, h], 0), dense_drive(gate, [x, y, h], 1)
+    h = sigmoid(dense_pre_activation(gate, [x, y, None], 2))
+    return dense_pre_activation(gate, [x, y, h], 0), dense_pre_activation(gate, [x, y, h], 1)
 
 
 def squared(output, target):
@@ -48,7 +58,7 @@ def test_binary_layers_cost_their_cross_entropy():
 @pytest.mark.parametrize(("target", "cost"), [(0, squared), (1, squared), (2, cross_entropy)])
 def test_supervised_towards_each_layer_with_noise_on_the_others(target, cost):
     batch = X, Y, sigmoid(H)
-    expected = cost(dense_drive(GATE, [state + 1 for state in batch], target), batch[target])
+    expected = cost(dense_pre_activation(GATE, [state + 1 for state in batch], target), batch[target])
     found = loss(batch=batch, function=gae.supervised_loss, target=target, noise=lambda key, state: state + 1)
     assert_close(found, expected)
 
@@ -96,8 +106,8 @@ def test_dropout_masks_each_layers_factors_independently():
 
 
 def test_an_analogy_applies_a_pairs_relation_to_another_input():
-    other, h = normal(9, 7, 5), sigmoid(dense_drive(GATE, [X, Y, None], 2))
-    assert_close(jax.jit(gae.analogy)(GATE, X, Y, other), dense_drive(GATE, [other, None, h], 1))
+    other, h = normal(9, 7, 5), sigmoid(dense_pre_activation(GATE, [X, Y, None], 2))
+    assert_close(jax.jit(gae.analogy)(GATE, X, Y, other), dense_pre_activation(GATE, [other, None, h], 1))
     assert_close(jax.jit(gae.reconstruct)(GATE, X, Y), decoded(GATE, X, Y)[1])
 
 
@@ -105,7 +115,7 @@ def test_an_analogy_applies_a_pairs_relation_to_another_input():
 def test_the_scores_gradient_is_the_reconstruction_less_y(core):
     gate = random_gate(core)
     score, slope = jax.jit(jax.vmap(jax.value_and_grad(gae.score, 2), (None, 0, 0)))(gate, X, Y)
-    hidden = np.logaddexp(dense_drive(gate, [X, Y, None], 2), 0).sum(-1)
+    hidden = np.logaddexp(dense_pre_activation(gate, [X, Y, None], 2), 0).sum(-1)
     assert_close(score, hidden + Y @ np.asarray(gate.biases[1]) - (Y**2).sum(-1) / 2)
     assert_close(slope, decoded(gate, X, Y)[1] - Y)
 
