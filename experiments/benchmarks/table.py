@@ -19,9 +19,9 @@ run and from host to host. The peers come with `pip install ".[peers]"`.
 ## Time to a result
 
 How long each side takes to reach the peer's best result, on two CPU cores. Our time includes compiling. Where there are
-several seeds, their range is in brackets, and a dash is a result that we never reach. The peers are `rbms` for the RBM,
-PyKEEN for ComplEx, and tuned PyTorch for the rest. Least squares, which reaches three libraries' 20-second results in
-about a second once compiled, is [below](#the-races), with the methods and curves.
+several seeds, their range is in brackets, and a dash is a result that we never reach. The peers are the best of three
+libraries for least squares, `rbms` for the RBM, PyKEEN for ComplEx, and tuned PyTorch for the rest. No peer's compiling
+is on its clock. The methods and curves are [below](#the-races).
 
 {races}
 
