@@ -57,6 +57,16 @@ def slowed(clip: np.ndarray, scaling: data.Scaling) -> list[np.ndarray]:
     return [scaling.apply(clip[phase::4], "the clip") for phase in range(4)]
 
 
+def beside(past: np.ndarray, style: np.ndarray) -> np.ndarray:
+    """A linear model's inputs, where a style has its own biases."""
+    return np.c_[past.reshape(len(past), -1), style]
+
+
+def gated_by(past: np.ndarray, style: np.ndarray) -> np.ndarray:
+    """Those where it also has its own change to the shared weights."""
+    return np.c_[beside(past, style), np.einsum("ntf,ns->ntfs", past, style).reshape(len(past), -1)]
+
+
 def prediction(settings: Settings, name: str, clips: list[np.ndarray], *, styled: bool) -> Outcome:
     """Rollouts start all along the held-out part, from a past that may reach into the training part."""
     clips = [clip[: len(clip) * 3 // 4] for clip in clips] if settings.validate else clips
@@ -78,12 +88,14 @@ def prediction(settings: Settings, name: str, clips: list[np.ndarray], *, styled
         gated = common.fit(settings.seed, learner, gated, (past, style, frame[:, 0]), settings.steps)
         guesses[f"Conditional RBM, noise {level}"] = motion.predict(plain, start, max(horizons))
         guesses[f"Factored, noise {level}"] = motion.predict(gated, start, max(horizons), style=new_style)
-    linear = RidgeCV(np.logspace(-2, 3, 11)).fit(np.c_[past.reshape(len(past), -1), style], frame[:, 0])
-    unrolled = start
-    for _ in range(max(horizons)):
-        inputs = np.c_[unrolled[:, -settings.order :].reshape(len(start), -1), new_style]
-        unrolled = np.hstack([unrolled, linear.predict(inputs)[:, None]])
-    guesses |= {"Linear": unrolled[:, settings.order :], "Last frame": start[:, -1:].repeat(max(horizons), 1)}
+    for model, inputs in {"Linear": beside, **({"Linear for each style": gated_by} if styled else {})}.items():
+        linear, unrolled = RidgeCV(np.logspace(-2, 3, 11)).fit(inputs(past, style), frame[:, 0]), start
+        for _ in range(max(horizons)):
+            unrolled = np.hstack([unrolled, linear.predict(inputs(unrolled[:, -settings.order :], new_style))[:, None]])
+        guesses[model] = unrolled[:, settings.order :]
+    network = guesses[f"Factored, noise {settings.prediction_noises[0]}"]
+    guesses["Mean of linear and factored"] = (guesses["Linear"] + network) / 2
+    guesses["Last frame"] = start[:, -1:].repeat(max(horizons), 1)
     rows = {
         model: {f"{t} ahead": relative_error(guess[:, t - 1], future[:, t - 1]) for t in horizons}
         for model, guess in guesses.items()

@@ -7,6 +7,9 @@ five test scores. Ours is the training of `gated-jax train rbm` with no settings
 doubled. Our clock includes compiling, choosing the mixture, and validation. Both are scored off the clock by
 `log_likelihood`, in nats a row, from one seed. WW's test sequences have no close relative in training, and both sides
 weight at 80% identity.
+
+**The ratio on the genomes is loose.** The peer's score swings by several nats from look to look, and AIS is not always
+reliable for it, so chance decides whether its best comes after 20 s or after 90 s: a ratio of about 1, or of about 5.
 """
 
 import dataclasses
