@@ -38,7 +38,7 @@ POOL, MASKING = (7, 11), noise.dropout(0.3)
 @dataclasses.dataclass(frozen=True)
 class Settings:
     seed: int = 0
-    steps: int = 1500
+    steps: int = 600
     factors: int = 64
     maps: int = 64
     clips: int = 10_000
@@ -92,6 +92,8 @@ def stereo(settings: Settings) -> Outcome:
 
     def probed(maps: np.ndarray) -> np.ndarray:
         features, known = ndimage.uniform_filter(maps, (*POOL, 1)), np.isfinite(disparity) & ~held_out[:, None]
+        features -= features[known].mean(0)
+        features /= np.linalg.norm(features, axis=-1, keepdims=True)  # block matching, too, is blind to contrast
         probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=300, tol=1e-3))
         probe.fit(features[known][::3], disparity[known][::3].round())
         return (probe.classes_[0] + peak(probe.decision_function(features.reshape(-1, settings.maps)))).reshape(500, -1)
