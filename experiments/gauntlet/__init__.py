@@ -26,7 +26,8 @@ skip connection (`dbn` on the tumours). A difference under 0.05% is a tie, a rul
 
 **One target is missed**: `ntm` on 133 Kinect actions, of which 13 choose its weights. It is ahead there on validation
 data, and on test data without the input noise. Gated clustering is behind on the votes, within the allowance.
-`tests/test_gauntlet.py` reruns seven of the trials, and `--recipes` and `--sets` run a part.
+`tests/test_gauntlet.py` reruns seven of the trials, and `--recipes` and `--sets` run a part. The record was made a set
+at a time. Its rows for `gae` are from release 0.7.0, and those for `gated-clustering` from 0.8.0.
 """
 
 import dataclasses
