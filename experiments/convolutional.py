@@ -2,16 +2,18 @@
 
 *Stereo*: Middlebury's motorcycle, narrowed fivefold and whitened, with disparities from 1 to 12 pixels. Both models
 learn without labels from 8 x 40 crops, and are then applied to whole images. A logistic probe reads each pixel's
-disparity from the hidden maps. The baseline is block matching, with no learning: the shift of least squared difference.
-All pool over 7 x 11 pixels, and refine their best whole disparity from its two neighbours. Every fifth band of 25 rows
-is held out from models and probe, and settings were chosen on another fifth.
+disparity from the hidden maps, centred and scaled to unit length at each pixel. The baseline is block matching, with no
+learning: the shift of least squared difference. All pool over 7 x 11 pixels, and refine their best whole disparity from
+its two neighbours. Every fifth band of 25 rows is held out from models and probe, and settings were chosen on another
+fifth.
 
 *Camera*: clips of 12 x 12 pixels from photographs, in which the camera pans in one of four directions, rolls either
 way, or zooms in or out. x is frames 1 and 2, and y frames 2 and 3. A probe reads the eight classes from h, on clips
 from held-out parts of the photographs. The baseline is a factored gated autoencoder with as many filters. The synchrony
 autoencoder was published without noise, so each is given with and without masking.
 
-**Block matching stays ahead on stereo**, most of all below a pixel.
+**Block matching stays ahead on stereo**, most of all below a pixel: the probe learns from whole disparities. Longer
+training, other windows, more noise and more factors did not help on validation data.
 """
 
 import dataclasses

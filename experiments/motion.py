@@ -10,7 +10,9 @@ available. A generated frame's style is that of the nearest training frame withi
 in standard deviations a feature. Each style runs for 1,000 frames. A switch changes the label halfway through 200
 frames, for each ordered pair of styles. A blend gives two styles equal weight.
 
-**The RBMs predict no better than the linear model**, on several styles or far ahead. Their merit is generation.
+**The RBMs predict no better than the linear model**, on several styles or far ahead. The styles do differ: a linear
+model for each is the best four frames ahead. But nine clips of a few seconds decide little, and on validation data the
+RBMs were ahead there. The mean of the linear and the factored forecasts beats both in four columns of five.
 """
 
 import dataclasses
