@@ -12,8 +12,8 @@ way, or zooms in or out. x is frames 1 and 2, and y frames 2 and 3. A probe read
 from held-out parts of the photographs. The baseline is a factored gated autoencoder with as many filters. The synchrony
 autoencoder was published without noise, so each is given with and without masking.
 
-**Block matching stays ahead on stereo**, most of all below a pixel: the probe learns from whole disparities. Longer
-training, other windows, more noise and more factors did not help on validation data.
+**Block matching stays ahead on stereo**, most of all below a pixel, perhaps since the probe learns from whole
+disparities. On validation data, longer training, other windows, more noise and more factors gained under a point.
 """
 
 import dataclasses
